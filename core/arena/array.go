@@ -1,0 +1,125 @@
+// Package arena provides pointer-free arrays outside the Go heap. They can use
+// huge pages, cost the garbage collector nothing, and fail with an error where
+// the heap would end the process.
+package arena
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"sync/atomic"
+	"unsafe"
+)
+
+// ErrNoMemory is wrapped by every failure to allocate.
+var ErrNoMemory = errors.New("out of memory")
+
+var inUse atomic.Int64
+
+// InUse is the number of regions that have not been released.
+func InUse() int { return int(inUse.Load()) }
+
+// An Array is a view of a region of memory that its copies share. T must hold
+// no pointers. The zero value is empty and ready to grow.
+type Array[T any] struct {
+	Items  []T
+	region *region
+}
+
+// Shared is what an owner of several arrays does to all of them alike.
+type Shared interface {
+	Retain()
+	Release()
+	Trim()
+	Bytes() int
+}
+
+// Grow lengthens the view to n items and keeps the old ones. The array grows in
+// place if it can. If it moves, other views go on seeing the old memory.
+func (a *Array[T]) Grow(n int) error {
+	if n <= len(a.Items) {
+		return nil
+	}
+	if a.region == nil || n > len(a.region.memory)/itemBytes[T]() {
+		return a.move(n)
+	}
+	if err := a.region.commit(n * itemBytes[T]()); err != nil {
+		return noMemory[T](n, err)
+	}
+	a.Items = unsafe.Slice(&a.Items[0], n)
+	return nil
+}
+
+// Detach moves the items to memory that no other view shares.
+func (a *Array[T]) Detach() error { return a.move(len(a.Items)) }
+
+func (a *Array[T]) move(n int) error {
+	moved, err := allocate[T](n, newGrowableRegion)
+	if err == nil {
+		copy(moved.Items, a.Items)
+		a.Release()
+		*a = moved
+	}
+	return err
+}
+
+// Scratch makes sure of at least n items. If it has to allocate, the old items
+// are lost and the new ones are zero. Pages cost nothing until they are touched.
+func (a *Array[T]) Scratch(n int) error {
+	if n <= len(a.Items) {
+		return nil
+	}
+	n = max(n, 2*len(a.Items))
+	a.Release()
+	var err error
+	*a, err = allocate[T](n, newFixedRegion)
+	return err
+}
+
+func allocate[T any](n int, newRegion func(size int) (*region, error)) (Array[T], error) {
+	if n == 0 {
+		return Array[T]{}, nil
+	}
+	if n > math.MaxInt/16/itemBytes[T]() {
+		return Array[T]{}, noMemory[T](n, errors.New("beyond the address space"))
+	}
+	r, err := newRegion(n * itemBytes[T]())
+	if err != nil {
+		return Array[T]{}, noMemory[T](n, err)
+	}
+	r.views.Store(1)
+	inUse.Add(1)
+	return Array[T]{unsafe.Slice((*T)(unsafe.Pointer(&r.memory[0])), n), r}, nil
+}
+
+func noMemory[T any](n int, cause error) error {
+	return fmt.Errorf("%w: cannot allocate %.0f MB: %v", ErrNoMemory, float64(n)*float64(itemBytes[T]())/1e6, cause)
+}
+
+func itemBytes[T any]() int { return int(unsafe.Sizeof(*new(T))) }
+
+// Retain records that a copy of the array was made, which must be released too.
+func (a *Array[T]) Retain() {
+	if a.region != nil {
+		a.region.views.Add(1)
+	}
+}
+
+// Release empties the view. The memory goes back with the last view.
+func (a *Array[T]) Release() {
+	if a.region != nil && a.region.views.Add(-1) == 0 {
+		a.region.free()
+		inUse.Add(-1)
+	}
+	*a = Array[T]{}
+}
+
+// Trim gives back the memory past this view. No longer view may be in use.
+func (a *Array[T]) Trim() {
+	if a.region != nil {
+		a.region.trim(a.Bytes())
+	}
+}
+
+// Bytes is the size of the items.
+func (a *Array[T]) Bytes() int { return len(a.Items) * itemBytes[T]() }

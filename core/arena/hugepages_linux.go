@@ -1,0 +1,8 @@
+//go:build !race
+
+package arena
+
+import "golang.org/x/sys/unix"
+
+// A kernel without huge pages refuses, and small pages serve.
+func adviseHugePages(memory []byte) { _ = unix.Madvise(memory, unix.MADV_HUGEPAGE) }

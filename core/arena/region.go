@@ -1,0 +1,86 @@
+//go:build !race
+
+package arena
+
+import (
+	"sync/atomic"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	hugePage = 2 << 20
+	// A large region reserves address space, which is free, so that it seldom
+	// has to be copied: a copy doubles its memory for a moment.
+	reserveFactor = 256
+	reserveLimit  = 64 << 30
+	readWrite     = unix.PROT_READ | unix.PROT_WRITE
+)
+
+// A region is a mapping of which the first committed bytes are usable.
+type region struct {
+	mapping   []byte
+	memory    []byte // the aligned part of mapping
+	committed int
+	views     atomic.Int32
+}
+
+func mapAnonymous(size, protection int) ([]byte, error) {
+	return unix.Mmap(-1, 0, size, protection, unix.MAP_ANON|unix.MAP_PRIVATE)
+}
+
+func newFixedRegion(size int) (*region, error) {
+	mapping, err := mapAnonymous(size, readWrite)
+	return &region{mapping: mapping, memory: mapping, committed: size}, err
+}
+
+func newGrowableRegion(size int) (*region, error) {
+	// The kernel merges plain mappings, so many small indexes do not exhaust its map count.
+	if size < hugePage/2 {
+		return newFixedRegion(2 * size)
+	}
+	reserved := 2 * size
+	var limit unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_AS, &limit) == nil && limit.Cur == unix.RLIM_INFINITY {
+		reserved = max(4*size, min(size, reserveLimit/reserveFactor)*reserveFactor)
+	}
+	reserved = wholeHugePages(reserved)
+	mapping, err := mapAnonymous(reserved+hugePage, unix.PROT_NONE)
+	if err != nil {
+		return nil, err
+	}
+	start := int(-uintptr(unsafe.Pointer(&mapping[0])) % hugePage)
+	r := &region{mapping: mapping, memory: mapping[start : start+reserved]}
+	adviseHugePages(r.memory)
+	if err := r.commit(size); err != nil {
+		r.free()
+		return nil, err
+	}
+	return r, nil
+}
+
+func wholeHugePages(size int) int { return (size + hugePage - 1) / hugePage * hugePage }
+
+func (r *region) commit(size int) error {
+	if size <= r.committed {
+		return nil
+	}
+	size = wholeHugePages(size)
+	if err := unix.Mprotect(r.memory[r.committed:size], readWrite); err != nil {
+		return err
+	}
+	r.committed = size
+	return nil
+}
+
+func (r *region) trim(size int) {
+	if size = wholeHugePages(size); size < r.committed {
+		spare := r.memory[size:r.committed]
+		if unix.Madvise(spare, unix.MADV_DONTNEED) == nil && unix.Mprotect(spare, unix.PROT_NONE) == nil {
+			r.committed = size
+		}
+	}
+}
+
+func (r *region) free() { _ = unix.Munmap(r.mapping) }

@@ -1,0 +1,36 @@
+//go:build race
+
+package arena
+
+import (
+	"errors"
+	"sync/atomic"
+)
+
+// The race detector watches only the Go heap, so that is where regions go.
+type region struct {
+	memory []byte
+	views  atomic.Int32
+}
+
+const heapLimit = 4 << 30
+
+func newFixedRegion(size int) (*region, error) {
+	if size > heapLimit {
+		return nil, errors.New("too large for the heap")
+	}
+	return &region{memory: make([]byte, max(size, 64))}, nil
+}
+
+func newGrowableRegion(size int) (*region, error) { return newFixedRegion(2 * size) }
+
+func (r *region) commit(int) error { return nil }
+
+func (r *region) trim(int) {}
+
+// free writes to the memory, so that a use after it is reported as a race.
+func (r *region) free() {
+	for i := range r.memory {
+		r.memory[i] = 0xA5
+	}
+}

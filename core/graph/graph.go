@@ -1,0 +1,139 @@
+// Package graph stores the links of a layered proximity graph.
+package graph
+
+import (
+	"math"
+	"sync/atomic"
+
+	"annpar/core/arena"
+	"annpar/core/simd"
+)
+
+// NoLink pads link lists. It is above every slot, so a walk passes over it.
+const NoLink = math.MaxUint32
+
+// A Node is what the graph knows of a slot besides its links.
+type Node struct {
+	UpperRow uint32 // its list on level 1; those on higher levels follow
+	Level    uint8
+	// Anchored is how many of its first links on level 0 are never pruned. Each
+	// node is anchored by an earlier one, which keeps every node reachable.
+	Anchored uint8
+	// Crowded nodes have neighbours too near, or lie too far out, for codes to rank them.
+	Crowded bool
+}
+
+// Shape is the scalar part of a Graph.
+type Shape struct {
+	Degree int
+	Linked int    // how many nodes have been linked in
+	Entry  uint32 // a node on the top level
+	Top    int
+	Latest uint32 // the node linked in last
+}
+
+// A Graph has every node on level 0 and fewer on each level above.
+type Graph struct {
+	Shape
+	Nodes         arena.Array[Node]
+	bottom, upper arena.Array[uint32]
+}
+
+// Arrays lists the memory held.
+func (g *Graph) Arrays() []arena.Shared { return []arena.Shared{&g.Nodes, &g.bottom, &g.upper} }
+
+// MaxLinks is the most links a node has on a level.
+func (g *Graph) MaxLinks(level int) int {
+	if level == 0 {
+		return g.Degree
+	}
+	return g.Degree / 2
+}
+
+// Lists returns the memory that holds a level's lists, and the width of one.
+func (g *Graph) Lists(level int) (links []uint32, width int) {
+	links = g.bottom.Items
+	if level > 0 {
+		links = g.upper.Items
+	}
+	return links, simd.Padded(g.MaxLinks(level), simd.LinkAlignment)
+}
+
+// ListIndex says which of the level's lists is a node's.
+func (g *Graph) ListIndex(level int, slot uint32) uint32 {
+	if level == 0 {
+		return slot
+	}
+	return g.Nodes.Items[slot].UpperRow + uint32(level) - 1
+}
+
+func (g *Graph) list(level int, slot uint32) []uint32 {
+	links, width := g.Lists(level)
+	return links[int(g.ListIndex(level, slot))*width:][:width]
+}
+
+// Links are a node's neighbours on a level. Only the writer may read them so.
+func (g *Graph) Links(level int, slot uint32) []uint32 {
+	list := g.list(level, slot)
+	n := len(list)
+	for n > 0 && list[n-1] == NoLink {
+		n--
+	}
+	return list[:n]
+}
+
+// SetLinks replaces a node's neighbours. A walk that reads them meanwhile sees
+// a mixture of old and new links, all of them valid.
+func (g *Graph) SetLinks(level int, slot uint32, links []uint32) {
+	list := g.list(level, slot)
+	for i, old := range list {
+		link := uint32(NoLink)
+		if i < len(links) {
+			link = links[i]
+		}
+		if link != old {
+			atomic.StoreUint32(&list[i], link)
+		}
+	}
+}
+
+// Extend makes nodes, as yet without lists, for slots start to end.
+func (g *Graph) Extend(start, end int, levelOf func(slot uint32) int) error {
+	if err := g.Nodes.Grow(end); err != nil {
+		return err
+	}
+	upperRows := 0
+	if start > 0 {
+		last := g.Nodes.Items[start-1]
+		upperRows = int(last.UpperRow) + int(last.Level)
+	}
+	for slot := start; slot < end; slot++ {
+		level := levelOf(uint32(slot))
+		g.Nodes.Items[slot] = Node{UpperRow: uint32(upperRows), Level: uint8(level)}
+		upperRows += level
+	}
+	_, bottomWidth := g.Lists(0)
+	_, upperWidth := g.Lists(1)
+	if err := g.bottom.Grow(end * bottomWidth); err != nil {
+		return err
+	}
+	return g.upper.Grow(upperRows * upperWidth)
+}
+
+// InitLinks is SetLinks for a node that nothing links to yet.
+func (g *Graph) InitLinks(level int, slot uint32, links []uint32) {
+	list := g.list(level, slot)
+	for i := copy(list, links); i < len(list); i++ {
+		list[i] = NoLink
+	}
+}
+
+// Detach moves the graph to memory of its own, so that changes to it reach no search.
+func (g *Graph) Detach() error {
+	for _, detach := range []func() error{g.Nodes.Detach, g.bottom.Detach, g.upper.Detach} {
+		if err := detach(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

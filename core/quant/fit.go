@@ -1,0 +1,128 @@
+package quant
+
+import (
+	"math"
+	"slices"
+
+	"annpar/core/simd"
+	"annpar/core/store"
+	"annpar/core/team"
+)
+
+const (
+	sampleRows   = 2048
+	sampleValues = 1 << 21
+	medianRows   = 63
+	// An inner-product grid is refitted for any row off it. Headroom makes that rare.
+	innerProductHeadroom = 1.1
+	minStep              = 1e-37 // its inverse is finite
+)
+
+// fit chooses the grid for the first count rows.
+func (c *Codes) fit(v *store.Vectors, count int, budget team.Budget) error {
+	sample := make([]uint32, min(count, sampleRows, sampleValues/v.Dim))
+	for i := range sample {
+		sample[i] = uint32(i * count / len(sample))
+	}
+	box, headroom := newBox(v), 1.0
+	if v.Metric == store.InnerProduct {
+		headroom = innerProductHeadroom
+		for slot := range uint32(count) {
+			if err := budget.Err(); err != nil {
+				return err
+			}
+			box.include(slot)
+		}
+	} else {
+		for _, slot := range withoutOutliers(v, sample) {
+			box.include(slot)
+		}
+	}
+
+	c.origin.Release()
+	if err := c.origin.Grow(v.Width()); err != nil {
+		return err
+	}
+	step := max(box.widest()*headroom/(simd.MaxCode-1), minStep)
+	centre := make([]float32, v.Dim)
+	for column := range centre {
+		centre[column] = (box.low[column] + box.high[column]) / 2
+		// Columns are shifted by different parts of a step. Otherwise whole numbers,
+		// such as pixels, round the same way in all of them and the errors add up.
+		shift := float64(store.Mix(uint64(column))>>40)/(1<<24) - 0.5
+		c.origin.Items[column] = centre[column] - float32(step*(simd.MaxCode/2.0+shift))
+	}
+	reach := 0.0
+	for _, slot := range sample {
+		_, squared := offset(v, slot, centre)
+		reach = max(reach, squared/(step*step))
+	}
+	c.Grid = Grid{Step: float32(step), Reach: float32(reach), Width: simd.Padded(v.Dim, simd.LineBytes), Fitted: count}
+	return nil
+}
+
+// withoutOutliers drops the rows that would stretch the grid for all the others.
+// Their codes are clipped, which only brings them nearer: rescoring puts that right.
+func withoutOutliers(v *store.Vectors, sample []uint32) []uint32 {
+	median, values := make([]float32, v.Dim), make([]float32, min(len(sample), medianRows))
+	for column := range median {
+		for i := range values {
+			slot := sample[i*len(sample)/len(values)]
+			values[i] = v.Row(slot)[column] * v.Factor(slot)
+		}
+		slices.Sort(values)
+		median[column] = values[len(values)/2]
+	}
+	radii := make([]float64, len(sample))
+	for i, slot := range sample {
+		radii[i], _ = offset(v, slot, median)
+	}
+	sorted := slices.Sorted(slices.Values(radii))
+	limit := sorted[len(sorted)*998/1000]
+	if typical := sorted[len(sorted)*9/10]; typical > 0 {
+		limit = min(limit, 4*typical)
+	}
+	var kept []uint32
+	for i, slot := range sample {
+		if radii[i] <= limit {
+			kept = append(kept, slot)
+		}
+	}
+	return kept
+}
+
+// offset gives a row's largest difference from a point in any column, and its squared distance.
+func offset(v *store.Vectors, slot uint32, point []float32) (largest, squared float64) {
+	row, factor := v.Row(slot), v.Factor(slot)
+	for column, x := range point {
+		difference := float64(row[column]*factor) - float64(x)
+		largest, squared = max(largest, math.Abs(difference)), squared+difference*difference
+	}
+	return largest, squared
+}
+
+// A box is the range of each column over some rows.
+type box struct {
+	vectors   *store.Vectors
+	low, high []float32
+}
+
+func newBox(v *store.Vectors) box {
+	return box{v, slices.Repeat([]float32{math.MaxFloat32}, v.Dim), slices.Repeat([]float32{-math.MaxFloat32}, v.Dim)}
+}
+
+func (b box) include(slot uint32) {
+	factor := b.vectors.Factor(slot)
+	for column, x := range b.vectors.Row(slot)[:len(b.low)] {
+		if x *= factor; x < b.low[column] || x > b.high[column] {
+			b.low[column], b.high[column] = min(b.low[column], x), max(b.high[column], x)
+		}
+	}
+}
+
+func (b box) widest() (width float64) {
+	for column, low := range b.low {
+		width = max(width, float64(b.high[column])-float64(low))
+	}
+	return width
+}

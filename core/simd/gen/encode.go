@@ -1,0 +1,57 @@
+package main
+
+import (
+	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// encodeKernel emits the twin of simd.encodePortable.
+func encodeKernel() {
+	build.TEXT("encodeAVX2", build.NOSPLIT,
+		"func(vector, origin *float32, count int, scale, perStep, lowest, highest float32, code *byte) float32")
+	build.Pragma("noescape")
+	vector, origin, count, code := param("vector"), param("origin"), param("count"), param("code")
+	broadcast := func(name string) reg.VecVirtual {
+		r := build.YMM()
+		build.VBROADCASTSS(paramAddress(name), r)
+		return r
+	}
+	scale, perStep := broadcast("scale"), broadcast("perStep")
+	lowest, highest := broadcast("lowest"), broadcast("highest")
+	losses := [2]reg.VecVirtual{build.YMM(), build.YMM()}
+	for _, loss := range losses {
+		build.VXORPS(loss, loss, loss)
+	}
+
+	index := zeroed()
+	build.Label("sixteen")
+	var levels [2]reg.VecVirtual
+	for half, loss := range losses {
+		steps, level := build.YMM(), build.YMM()
+		build.VMULPS(element(vector, index, 4).Offset(32*half), scale, steps)
+		build.VSUBPS(element(origin, index, 4).Offset(32*half), steps, steps)
+		build.VMULPS(perStep, steps, steps)
+		build.VMAXPS(lowest, steps, level)
+		build.VMINPS(highest, level, level)
+		build.VROUNDPS(operand.U8(0), level, level)
+		build.VSUBPS(level, steps, steps)
+		build.VFMADD231PS(steps, steps, loss)
+		build.VCVTPS2DQ(level, level)
+		levels[half] = level
+	}
+	words, upper := levels[0], build.XMM()
+	build.VPACKSSDW(levels[1], levels[0], words)
+	build.VPERMQ(operand.U8(0b11_01_10_00), words, words)
+	build.VEXTRACTI128(operand.U8(1), words, upper)
+	build.VPACKSSWB(upper, words.AsX(), upper)
+	build.VMOVDQU(upper, element(code, index, 1))
+	build.ADDQ(operand.U8(16), index)
+	build.CMPQ(index, count)
+	build.JLT(label("sixteen"))
+
+	loss := scorer{set: avx2}.totals([][]reg.VecVirtual{losses[:]})
+	build.VZEROUPPER()
+	build.Store(loss, build.ReturnIndex(0))
+	build.RET()
+}

@@ -1,0 +1,95 @@
+package main
+
+import (
+	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// linkUnroll is simd.LinkAlignment.
+const linkUnroll = 8
+
+// gatherKernel emits the twin of simd.gatherPortable. The first loop only reads
+// the visited set, so its iterations do not wait on each other's stores. The
+// second marks what the first let through and drops repeats. Neither branches
+// on the data.
+func gatherKernel() {
+	build.TEXT("gatherBMI2", build.NOSPLIT,
+		"func(links *uint32, width int, lists *uint32, count int, visited *uint64, limit, foreign uint64, fresh *uint32) int")
+	build.Pragma("noescape")
+	visited, limit, foreign, fresh := param("visited"), param("limit"), param("foreign"), param("fresh")
+	wordShift := build.GP64()
+	build.MOVQ(operand.U32(6), wordShift)
+	// keepIfUnset appends the slot to fresh, and counts it unless its bit in word is set.
+	keepIfUnset := func(slot, word, kept reg.GPVirtual) {
+		build.MOVL(slot.As32(), element(fresh, kept, 4))
+		build.BTQ(slot, word)
+		build.SBBQ(operand.I8(-1), kept)
+	}
+
+	found, list := zeroed(), zeroed()
+	build.Label("list")
+	link, end := build.GP64(), param("width")
+	build.MOVL(element(param("lists"), list, 4), link.As32())
+	build.SHLQ(operand.U8(2), end)
+	build.IMULQ(end, link)
+	build.ADDQ(paramAddress("links"), link)
+	build.ADDQ(link, end)
+	build.Label("links")
+	for i := range linkUnroll {
+		slot, word := build.GP64(), build.GP64()
+		build.MOVL(operand.Mem{Base: link, Disp: 4 * i}, slot.As32())
+		build.CMPQ(slot, limit)
+		build.CMOVQCC(limit, slot)
+		build.SHRXQ(wordShift, slot, word)
+		build.MOVQ(element(visited, word, 8), word)
+		build.ORQ(foreign, word)
+		keepIfUnset(slot, word, found)
+	}
+	build.ADDQ(operand.U8(4*linkUnroll), link)
+	build.CMPQ(link, end)
+	build.JCS(label("links"))
+	build.INCQ(list)
+	build.CMPQ(list, paramAddress("count"))
+	build.JLT(label("list"))
+
+	kept, next := zeroed(), zeroed()
+	build.TESTQ(found, found)
+	build.JZ(label("done"))
+	build.Label("mark")
+	slot, place, word := build.GP64(), build.GP64(), build.GP64()
+	build.MOVL(element(fresh, next, 4), slot.As32())
+	build.SHRXQ(wordShift, slot, place)
+	build.MOVQ(element(visited, place, 8), word)
+	keepIfUnset(slot, word, kept)
+	build.BTSQ(slot, word)
+	build.MOVQ(word, element(visited, place, 8))
+	build.INCQ(next)
+	build.CMPQ(next, found)
+	build.JLT(label("mark"))
+	build.Label("done")
+	build.Store(kept, build.ReturnIndex(0))
+	build.RET()
+}
+
+// prefetchKernel emits a function that asks for every cache line of some rows.
+func prefetchKernel() {
+	build.TEXT("prefetchRows", build.NOSPLIT, "func(rows *byte, stride int, slots *uint32, count int)")
+	build.Pragma("noescape")
+	rows, stride, slots, count := param("rows"), param("stride"), param("slots"), param("count")
+	index := zeroed()
+	build.Label("row")
+	row, offset := build.GP64(), zeroed()
+	build.MOVL(element(slots, index, 4), row.As32())
+	build.IMULQ(stride, row)
+	build.ADDQ(rows, row)
+	build.Label("line")
+	build.PREFETCHT0(element(row, offset, 1))
+	build.ADDQ(operand.U8(cacheLine), offset)
+	build.CMPQ(offset, stride)
+	build.JLT(label("line"))
+	build.INCQ(index)
+	build.CMPQ(index, count)
+	build.JLT(label("row"))
+	build.RET()
+}

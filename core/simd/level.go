@@ -1,0 +1,40 @@
+// Package simd holds the inner loops: scoring rows, encoding vectors and
+// gathering unvisited links. Each has a portable form, which is the oracle for
+// its assembly forms, and all forms give the same result.
+package simd
+
+//go:generate go run -C gen . -out ../kernels_amd64.s -stubs ../kernels_amd64.go -pkg simd
+
+import (
+	"fmt"
+	"os"
+	"slices"
+)
+
+// kernelSet is the inner loops of one instruction set.
+type kernelSet struct {
+	name     string
+	score    [measureCount]kernel
+	encode   func(vector, origin *float32, count int, scale, perStep, lowest, highest float32, code *byte) float32
+	gather   func(links *uint32, width int, lists *uint32, count int, visited *uint64, limit, foreign uint64, fresh *uint32) int
+	prefetch func(rows *byte, stride int, slots *uint32, count int)
+}
+
+var levelNames = []string{"portable", "avx2", "avx512"}
+
+var active, errLevel = choose(supported(), os.Getenv("ANNPAR_SIMD"))
+
+// choose picks the best of sets, which follow levelNames, that ceiling allows.
+func choose(sets []kernelSet, ceiling string) (kernelSet, error) {
+	if ceiling == "" {
+		return sets[len(sets)-1], nil
+	}
+	level := slices.Index(levelNames, ceiling)
+	if level < 0 {
+		return sets[0], fmt.Errorf("ANNPAR_SIMD is %q; expected one of %q", ceiling, levelNames)
+	}
+	return sets[min(level, len(sets)-1)], nil
+}
+
+// Level names the instruction set in use. It fails if ANNPAR_SIMD names none.
+func Level() (string, error) { return active.name, errLevel }

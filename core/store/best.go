@@ -1,0 +1,114 @@
+package store
+
+import (
+	"math"
+	"slices"
+
+	"annpar/core/arena"
+)
+
+// A Hit is a neighbour with its exact score.
+type Hit struct {
+	Score float32
+	ID    int64
+}
+
+func (h Hit) before(other Hit) bool {
+	return h.Score < other.Score || h.Score == other.Score && h.ID < other.ID
+}
+
+// Best keeps the k best hits offered to it, by score and then id.
+type Best struct {
+	buffer arena.Array[Hit]
+	hits   []Hit
+	k      int
+	worst  Hit // the k-th, as of the last Settle
+}
+
+// Reset empties the collection.
+func (b *Best) Reset(k int) error {
+	room := 2*k + 16
+	if err := b.buffer.Scratch(room); err != nil {
+		return err
+	}
+	b.hits, b.k, b.worst = b.buffer.Items[:0:room], k, Hit{float32(math.Inf(1)), math.MaxInt64}
+	return nil
+}
+
+// Release frees the collection's memory.
+func (b *Best) Release() { b.buffer.Release() }
+
+// Bound is a score that no hit above can be among the best.
+func (b *Best) Bound() float32 { return b.worst.Score }
+
+// Offer considers the slots with the given scores, as a reader of one write sees them.
+func (b *Best) Offer(slots []uint32, scores []float32, records []Record, write uint64) {
+	for i, score := range scores[:len(slots)] {
+		if score <= b.worst.Score {
+			if record := &records[slots[i]]; record.VisibleAt(write) {
+				b.add(Hit{score, record.ID})
+			}
+		}
+	}
+}
+
+func (b *Best) add(hit Hit) {
+	if b.worst.before(hit) {
+		return
+	}
+	if b.hits = append(b.hits, hit); len(b.hits) == cap(b.hits) {
+		b.Settle()
+	}
+}
+
+// Settle returns the best hits so far, in order.
+func (b *Best) Settle() []Hit {
+	sortHits(b.hits)
+	b.cut()
+	return b.hits
+}
+
+func (b *Best) cut() {
+	if len(b.hits) >= b.k {
+		b.hits = b.hits[:b.k]
+		b.worst = b.hits[b.k-1]
+	}
+}
+
+// Merge takes in the hits of another collection with the same k.
+func (b *Best) Merge(other *Best) {
+	mine, theirs := len(b.Settle()), other.Settle()
+	b.hits = b.hits[:mine+len(theirs)]
+	for len(theirs) > 0 {
+		place, last := mine+len(theirs)-1, theirs[len(theirs)-1]
+		if mine > 0 && last.before(b.hits[mine-1]) {
+			mine--
+			b.hits[place] = b.hits[mine]
+		} else {
+			b.hits[place], theirs = last, theirs[:len(theirs)-1]
+		}
+	}
+	b.cut()
+}
+
+// sortHits is an insertion sort, because rescored candidates arrive nearly in
+// order. It hands over to a general sort when they turn out not to.
+func sortHits(hits []Hit) {
+	moves := 0
+	for i := 1; i < len(hits) && moves >= 0; i++ {
+		hit, place := hits[i], i
+		for ; place > 0 && hit.before(hits[place-1]); place-- {
+			hits[place] = hits[place-1]
+		}
+		hits[place] = hit
+		moves += 32 - (i - place)
+	}
+	if moves < 0 {
+		slices.SortFunc(hits, func(a, b Hit) int {
+			if a.before(b) {
+				return -1
+			}
+			return 1
+		})
+	}
+}

@@ -1,0 +1,171 @@
+package store
+
+import (
+	"math"
+	"slices"
+
+	"annpar/core/arena"
+	"annpar/core/simd"
+	"annpar/core/team"
+)
+
+const (
+	leafRows    = 32
+	sampleRows  = 32
+	refinements = 2
+	// A part up to this size is sorted by one thread, and a larger one is split by all.
+	taskRows = 4096
+)
+
+// SortByLocality reorders the slots from start to end, which no search can see
+// yet, so that near vectors lie near in memory. It halves them again and again
+// along a direction in which they spread widely.
+func (s *Store) SortByLocality(start, end int, budget team.Budget) error {
+	var order arena.Array[uint32]
+	var heights arena.Array[float32]
+	defer order.Release()
+	defer heights.Release()
+	if err := order.Scratch(end - start); err != nil {
+		return err
+	}
+	if err := heights.Scratch(end - start); err != nil {
+		return err
+	}
+	for i := range order.Items {
+		order.Items[i] = uint32(start + i)
+	}
+
+	var tasks []part
+	shared := newSplitter(&s.Vectors, budget)
+	err := shared.divide(part{order.Items, heights.Items}, taskRows, func(p part) { tasks = append(tasks, p) })
+	if err != nil {
+		return err
+	}
+	splitters := make([]*splitter, budget.Threads)
+	err = budget.For(len(tasks), 1, func(worker, task, _ int) error {
+		if splitters[worker] == nil {
+			splitters[worker] = newSplitter(&s.Vectors, team.Budget{Threads: 1, Progress: budget.Progress})
+		}
+		return splitters[worker].divide(tasks[task], leafRows, func(part) {})
+	})
+	if err != nil {
+		return err
+	}
+	return s.permute(uint32(start), order.Items, budget.Progress)
+}
+
+// permute moves the slot order[i] to start + i, in place. It uses up order.
+func (s *Store) permute(start uint32, order []uint32, progress *team.Progress) error {
+	spare, records := make([]float32, s.Width()), s.Records.Items
+	for i := range order {
+		first := start + uint32(i)
+		slot := first
+		for order[slot-start] != first {
+			if err := progress.Err(); err != nil {
+				return err
+			}
+			source := order[slot-start]
+			s.Swap(slot, source, spare)
+			records[slot], records[source] = records[source], records[slot]
+			order[slot-start], slot = slot, source
+		}
+		order[slot-start] = slot
+	}
+	return nil
+}
+
+// A part is some slots, with room for each one's height along a direction.
+type part struct {
+	slots   []uint32
+	heights []float32
+}
+
+type splitter struct {
+	vectors   *Vectors
+	table     simd.Table
+	budget    team.Budget
+	direction []float32
+}
+
+func newSplitter(v *Vectors, budget team.Budget) *splitter {
+	return &splitter{v, v.TableBy(simd.NegDot), budget, make([]float32, v.Width())}
+}
+
+// divide splits p until its pieces have at most size slots, and hands those to done.
+func (s *splitter) divide(p part, size int, done func(part)) error {
+	if len(p.slots) <= size {
+		done(p)
+		return nil
+	}
+	threshold := s.chooseDirection(p.slots)
+	err := s.budget.For(len(p.slots), taskRows, func(_, start, end int) error {
+		s.measure(part{p.slots[start:end], p.heights[start:end]})
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	low := 0
+	for i, height := range p.heights {
+		if height < threshold {
+			p.slots[i], p.slots[low] = p.slots[low], p.slots[i]
+			low++
+		}
+	}
+	if min(low, len(p.slots)-low) < len(p.slots)/8 { // duplicates must not make the recursion deep
+		low = len(p.slots) / 2
+	}
+	if err := s.divide(part{p.slots[:low], p.heights[:low]}, size, done); err != nil {
+		return err
+	}
+	return s.divide(part{p.slots[low:], p.heights[low:]}, size, done)
+}
+
+func (s *splitter) measure(p part) {
+	s.table.Score(simd.Address(s.direction), p.slots, p.heights)
+	for i, slot := range p.slots {
+		p.heights[i] *= s.vectors.Factor(slot)
+	}
+}
+
+// chooseDirection runs a few rounds of balanced 2-means on a sample, and returns its median height.
+func (s *splitter) chooseDirection(slots []uint32) (median float32) {
+	sample := part{make([]uint32, sampleRows), make([]float32, sampleRows)}
+	for i := range sample.slots {
+		sample.slots[i] = slots[i*len(slots)/sampleRows]
+	}
+	s.aim(sample.slots[:1], sample.slots[sampleRows-1:])
+	for round := 0; ; round++ {
+		s.measure(sample)
+		for i := 1; i < sampleRows; i++ {
+			for j := i; j > 0 && sample.heights[j] < sample.heights[j-1]; j-- {
+				slices.Reverse(sample.heights[j-1 : j+1])
+				slices.Reverse(sample.slots[j-1 : j+1])
+			}
+		}
+		if round == refinements {
+			return sample.heights[sampleRows/2]
+		}
+		s.aim(sample.slots[:sampleRows/2], sample.slots[sampleRows/2:])
+	}
+}
+
+// aim points the direction from some slots to as many others.
+func (s *splitter) aim(from, to []uint32) {
+	direction := s.direction
+	clear(direction)
+	for i := range from {
+		a, aFactor := s.vectors.Row(from[i])[:len(direction)], s.vectors.Factor(from[i])
+		b, bFactor := s.vectors.Row(to[i])[:len(direction)], s.vectors.Factor(to[i])
+		for column := range direction {
+			direction[column] += float32(b[column]*bFactor) - float32(a[column]*aFactor)
+		}
+	}
+	largest := math.SmallestNonzeroFloat32
+	for _, x := range direction {
+		largest = max(largest, math.Abs(float64(x)))
+	}
+	for column := range direction { // heights then neither overflow nor vanish
+		direction[column] = float32(float64(direction[column]) / largest)
+	}
+}

@@ -1,0 +1,79 @@
+// Package store keeps what was added, the vectors and their ids, and finds
+// exact neighbours among them.
+package store
+
+import (
+	"fmt"
+	"math"
+
+	"annpar/core/simd"
+)
+
+// A Metric is a way to compare vectors.
+type Metric int32
+
+const (
+	L2 Metric = iota
+	Cosine
+	InnerProduct
+)
+
+// MetricNames are indexed by Metric.
+var MetricNames = []string{"l2", "cosine", "ip"}
+
+// Cosine is scored as the squared distance between unit vectors. Unlike
+// 1 − cosine, that keeps its precision when the angle is tiny.
+var measures = [...]simd.Measure{L2: simd.L2, Cosine: simd.ScaledL2, InnerProduct: simd.NegDot}
+
+// Distance turns a score, by which neighbours are ranked, into what users see.
+func (m Metric) Distance(score float32) float32 {
+	switch m {
+	case Cosine:
+		return min(score/2, 2)
+	case InnerProduct:
+		return 1 + score
+	}
+	return score
+}
+
+const (
+	// Two vectors within this squared length have a finite distance.
+	maxSquaredLength = math.MaxFloat32 / 4.01
+	// Below this, a float32 sum of squares may have lost terms to underflow.
+	minSquaredLength = 1e-30
+)
+
+// check refuses a padded vector that cannot be scored, and returns 1 / its length.
+func (m Metric) check(vector []float32) (scale float32, err error) {
+	squared := float64(simd.Dot(vector, vector))
+	if !(squared >= minSquaredLength && squared <= maxSquaredLength) {
+		squared = 0
+		for column, x := range vector {
+			if math.IsNaN(float64(x)) || math.IsInf(float64(x), 0) {
+				return 0, fmt.Errorf("has %v in column %d; expected a finite float32", x, column)
+			}
+			squared += float64(x) * float64(x)
+		}
+		if squared > maxSquaredLength {
+			return 0, fmt.Errorf("has length %.3g, so its squared distances overflow float32; expected at most %.2g",
+				math.Sqrt(squared), math.Sqrt(maxSquaredLength))
+		}
+	}
+	inverse := 1 / math.Sqrt(squared)
+	if inverse > math.MaxFloat32 && m == Cosine {
+		return 0, fmt.Errorf("has zero length, so its cosine is undefined")
+	}
+	return float32(min(inverse, math.MaxFloat32)), nil
+}
+
+// PrepareQuery checks a query and writes it to padded in the form that is scored.
+func (m Metric) PrepareQuery(padded, query []float32) error {
+	clear(padded[copy(padded, query):])
+	scale, err := m.check(padded)
+	if m == Cosine {
+		for i := range query {
+			padded[i] *= scale
+		}
+	}
+	return err
+}

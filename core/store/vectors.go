@@ -1,0 +1,77 @@
+package store
+
+import (
+	"annpar/core/arena"
+	"annpar/core/simd"
+)
+
+// Vectors are float32 rows, bit for bit as added, padded with zeros to whole cache lines.
+type Vectors struct {
+	Metric Metric
+	Dim    int
+	rows   arena.Array[float32]
+	scales arena.Array[float32] // 1 / length; not kept under L2
+}
+
+// Arrays lists the memory held.
+func (v *Vectors) Arrays() []arena.Shared { return []arena.Shared{&v.rows, &v.scales} }
+
+// Width is the length of a padded row.
+func (v *Vectors) Width() int { return PaddedWidth(v.Dim) }
+
+// PaddedWidth is the length that a vector of dim values is padded to.
+func PaddedWidth(dim int) int { return simd.Padded(dim, simd.LineFloats) }
+
+// Grow makes room for count rows in all.
+func (v *Vectors) Grow(count int) error {
+	if err := v.rows.Grow(count * v.Width()); err != nil || v.Metric == L2 {
+		return err
+	}
+	return v.scales.Grow(count)
+}
+
+// Row is the padded row of a slot.
+func (v *Vectors) Row(slot uint32) []float32 {
+	width := v.Width()
+	return v.rows.Items[int(slot)*width:][:width]
+}
+
+// Scales holds 1 / length for each slot, except under L2.
+func (v *Vectors) Scales() []float32 { return v.scales.Items }
+
+// Factor is what a slot's row is multiplied by before it is compared.
+func (v *Vectors) Factor(slot uint32) float32 {
+	if v.Metric == Cosine {
+		return v.scales.Items[slot]
+	}
+	return 1
+}
+
+// Set checks a vector and stores it in a slot that no search can see yet.
+func (v *Vectors) Set(slot uint32, vector []float32) error {
+	row := v.Row(slot)
+	clear(row[copy(row, vector):])
+	scale, err := v.Metric.check(row)
+	if v.Metric != L2 {
+		v.scales.Items[slot] = scale
+	}
+	return err
+}
+
+// Swap exchanges two slots that no search can see yet. spare holds a row.
+func (v *Vectors) Swap(a, b uint32, spare []float32) {
+	copy(spare, v.Row(a))
+	copy(v.Row(a), v.Row(b))
+	copy(v.Row(b), spare)
+	if scales := v.scales.Items; v.Metric != L2 {
+		scales[a], scales[b] = scales[b], scales[a]
+	}
+}
+
+// Table scores the rows by the index's metric, against a prepared query.
+func (v *Vectors) Table() simd.Table { return v.TableBy(measures[v.Metric]) }
+
+// TableBy scores the rows by another measure.
+func (v *Vectors) TableBy(m simd.Measure) simd.Table {
+	return simd.NewTable(m, v.rows.Items, v.Width(), v.scales.Items)
+}

@@ -1,0 +1,27 @@
+//go:build !linux
+
+package team
+
+import (
+	"runtime"
+	"sync/atomic"
+)
+
+// A bed parks one thread.
+type bed struct{ alarm atomic.Pointer[chan struct{}] }
+
+func (b *bed) sleepUnless(ready func() bool) {
+	alarm := make(chan struct{})
+	b.alarm.Store(&alarm)
+	if !ready() {
+		<-alarm
+	}
+}
+
+func (b *bed) wake() {
+	if alarm := b.alarm.Swap(nil); alarm != nil {
+		close(*alarm)
+	}
+}
+
+func yieldCore() { runtime.Gosched() }

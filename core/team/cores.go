@@ -1,0 +1,75 @@
+// Package team runs work on several threads: Budget.For for long loops, and a
+// persistent team of helpers for work too short to wait for a thread to wake.
+package team
+
+import (
+	"runtime"
+	"sync/atomic"
+	"time"
+)
+
+// CPUs is how many the process may use, by its affinity and cgroup quota at start-up.
+var CPUs = runtime.GOMAXPROCS(0)
+
+var epoch = time.Now()
+
+// Now reads a monotonic clock.
+func Now() time.Duration { return time.Since(epoch) }
+
+const (
+	// crowdMemory bridges the gaps between the calls of concurrent callers,
+	// during which their cores only look free.
+	crowdMemory = 20 * time.Millisecond
+	maxBackoff  = 128
+	maxPause    = time.Second
+)
+
+var (
+	working      atomic.Int32 // threads between Enter and Leave
+	crowd        atomic.Int32 // the most that were, lately
+	crowdedUntil atomic.Int64
+	backoff      atomic.Int64
+	pausedUntil  atomic.Int64
+)
+
+// Enter records that the calling thread takes up a core, until it calls Leave.
+func Enter() {
+	if n := working.Add(1); n > 1 {
+		if now := int64(Now()); n >= crowd.Load() || now > crowdedUntil.Load() {
+			crowd.Store(n)
+			crowdedUntil.Store(now + int64(crowdMemory))
+		}
+	}
+}
+
+// Leave ends an Enter.
+func Leave() { working.Add(-1) }
+
+// SpareCores is how many cores a thread that has entered may ask helpers onto:
+// its share of those that no other caller is using.
+func SpareCores() int {
+	now, callers := int64(Now()), max(working.Load(), 1)
+	if now < pausedUntil.Load() {
+		return 0
+	}
+	if now < crowdedUntil.Load() {
+		callers = max(callers, crowd.Load())
+	}
+	return max(CPUs/int(callers)-1, 0)
+}
+
+// ReportStall records that shared work was lost because a thread lost its core,
+// most likely to another process. Helpers rest for a multiple of the lost time,
+// which doubles while stalls go on.
+func ReportStall(lost time.Duration) {
+	factor := min(2*backoff.Load()+1, maxBackoff)
+	backoff.Store(factor)
+	pausedUntil.Store(int64(Now() + min(lost*time.Duration(factor), maxPause)))
+}
+
+// ReportSuccess records that shared work ran through.
+func ReportSuccess() {
+	if factor := backoff.Load(); factor > 0 {
+		backoff.Store(factor * 3 / 4)
+	}
+}

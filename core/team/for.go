@@ -1,0 +1,80 @@
+package team
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+)
+
+// ErrCancelled is returned by work whose Progress was cancelled.
+var ErrCancelled = errors.New("cancelled")
+
+// Progress lets another thread watch and cancel long work. It may be nil.
+type Progress struct {
+	Done   atomic.Int64
+	Cancel atomic.Int64
+}
+
+// Advance counts n more rows as done.
+func (p *Progress) Advance(n int) {
+	if p != nil {
+		p.Done.Add(int64(n))
+	}
+}
+
+// Err is ErrCancelled once Cancel has been set.
+func (p *Progress) Err() error {
+	if p != nil && p.Cancel.Load() != 0 {
+		return ErrCancelled
+	}
+	return nil
+}
+
+// A Budget is what long work may use, and how it is watched.
+type Budget struct {
+	Threads int
+	*Progress
+}
+
+// For calls body on pieces of [0, n) of at most grain, which the threads claim
+// in order. It stops at an error, a panic or a cancellation, and returns that.
+// worker is below b.Threads, and no two running calls share it.
+func (b Budget) For(n, grain int, body func(worker, start, end int) error) error {
+	var next atomic.Int64
+	var failure atomic.Pointer[error]
+	work := func(worker int) {
+		var err error
+		defer func() {
+			if cause := recover(); cause != nil {
+				err = fmt.Errorf("internal error: %v", cause)
+			}
+			if err != nil {
+				failure.CompareAndSwap(nil, &err)
+			}
+		}()
+		for err == nil && failure.Load() == nil {
+			start := int(next.Add(int64(grain))) - grain
+			if start >= n {
+				return
+			}
+			if err = b.Err(); err == nil {
+				err = body(worker, start, min(start+grain, n))
+			}
+		}
+	}
+	var others sync.WaitGroup
+	for worker := 1; worker < b.Threads && worker*grain < n; worker++ {
+		others.Go(func() {
+			Enter()
+			defer Leave()
+			work(worker)
+		})
+	}
+	work(0)
+	others.Wait()
+	if err := failure.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
