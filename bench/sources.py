@@ -1,0 +1,109 @@
+"""Makes the vectors of the three benchmark sets from Debian packages and a public model."""
+
+import gzip
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+SIFT_ROWS = 1_001_000
+TEXT_MODEL = "Xenova/all-MiniLM-L6-v2"
+TEXT_SHARD_ROWS = 4096
+
+
+def debian_package(name: str, cache: Path) -> Path:
+    """Unpack a Debian package into the cache, which needs no root, and return its folder."""
+    folder = cache / "debian" / name
+    if not (folder / "root").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        subprocess.run(["apt-get", "download", name], cwd=folder, check=True)
+        archive = max(folder.glob("*.deb"))
+        subprocess.run(["dpkg-deb", "--extract", archive, folder / "partial"], check=True)
+        (folder / "partial").rename(folder / "root")
+    return folder / "root"
+
+
+def _wallpapers(cache: Path) -> Iterator[Path]:
+    """Yield each picture once, in the largest of the sizes it ships in."""
+    for package in ("mate-backgrounds", "plasma-workspace-wallpapers"):
+        sizes: dict[str, list[Path]] = {}
+        for path in sorted(debian_package(package, cache).rglob("*")):
+            if path.suffix in (".jpg", ".png") and not path.is_symlink():
+                in_theme = "contents" in path.parts
+                picture = path.parts[path.parts.index("contents") - 1] if in_theme else path.stem
+                sizes.setdefault(picture.split("_")[0], []).append(path)
+        for paths in sizes.values():
+            yield max(paths, key=lambda path: path.stat().st_size)
+
+
+def sift(cache: Path) -> np.ndarray:
+    """SIFT descriptors of desktop photographs. This is not the public SIFT1M."""
+    import cv2
+
+    detector = cv2.SIFT.create(contrastThreshold=0.01)
+    found = []
+    for path in tqdm(list(_wallpapers(cache)), desc="sift"):
+        _, descriptors = detector.detectAndCompute(cv2.imread(str(path), cv2.IMREAD_GRAYSCALE), None)
+        if descriptors is not None:
+            found.append(descriptors.astype(np.uint8))
+    distinct = np.unique(np.concatenate(found).view("V128")).view(np.uint8).reshape(-1, 128)
+    return distinct[np.random.default_rng(0).choice(len(distinct), SIFT_ROWS, replace=False)]
+
+
+def fashion(cache: Path) -> np.ndarray:
+    """Fashion-MNIST (Zalando Research): the training images and 1,000 of the test images."""
+    root = debian_package("dataset-fashion-mnist", cache)
+
+    def images(part: str) -> np.ndarray:
+        pixels = gzip.decompress(next(root.rglob(f"{part}-images-idx3-ubyte.gz")).read_bytes())
+        return np.frombuffer(pixels, np.uint8, offset=16).reshape(-1, 784)
+
+    return np.concatenate([images("train"), images("t10k")[:1000]])
+
+
+def _glosses(cache: Path) -> list[str]:
+    root = debian_package("wordnet-base", cache)
+    glosses = {
+        line.partition(" | ")[2].strip()
+        for part in ("noun", "verb", "adj", "adv")
+        for line in next(root.rglob(f"data.{part}")).read_text("utf-8").splitlines()
+        if not line.startswith(" ")
+    }
+    # Texts of like length share a batch, so little time goes to padding.
+    return sorted(glosses, key=lambda gloss: (len(gloss), gloss))
+
+
+def text(cache: Path) -> np.ndarray:
+    """WordNet's glosses (Princeton University) embedded by MiniLM. A stopped run resumes."""
+    import onnxruntime
+    from huggingface_hub import hf_hub_download
+    from tokenizers import Padding, Tokenizer, Truncation
+
+    settings = Tokenizer.from_file(hf_hub_download(TEXT_MODEL, "tokenizer.json"))
+    settings.padding, settings.truncation = Padding(), Truncation(max_length=256)
+    tokenizer = settings.compile()
+    model = onnxruntime.InferenceSession(hf_hub_download(TEXT_MODEL, "onnx/model.onnx"))
+
+    def embed(texts: list[str]) -> np.ndarray:
+        encoded = tokenizer.encode_batch(texts)
+        tokens = np.array([each.ids for each in encoded])
+        mask = np.array([each.attention_mask for each in encoded])
+        feed = {"input_ids": tokens, "attention_mask": mask, "token_type_ids": 0 * tokens}
+        pooled = (model.run(None, feed)[0] * mask[..., None]).sum(axis=1)
+        return np.float32(pooled / np.linalg.norm(pooled, axis=1, keepdims=True))
+
+    glosses = _glosses(cache)
+    folder = cache / "text-shards"
+    folder.mkdir(exist_ok=True)
+    shards = []
+    for start in tqdm(range(0, len(glosses), TEXT_SHARD_ROWS), desc="text"):
+        shard = folder / f"{start}.npy"
+        if not shard.exists():
+            texts = glosses[start : start + TEXT_SHARD_ROWS]
+            rows = np.concatenate([embed(texts[i : i + 32]) for i in range(0, len(texts), 32)])
+            np.save(folder / "partial.npy", rows)
+            (folder / "partial.npy").rename(shard)
+        shards.append(np.load(shard))
+    return np.random.default_rng(0).permutation(np.concatenate(shards))

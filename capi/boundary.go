@@ -1,0 +1,110 @@
+// Command capi is built with -buildmode=c-shared. It implements annpar.h by
+// translating arguments and errors to and from package core.
+package main
+
+// #include "annpar.h"
+import "C"
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"annpar/core"
+	"annpar/core/team"
+)
+
+func main() {}
+
+// A call from C needs one of the scheduler's processors. With only one for each
+// CPU, a search would queue behind a build's threads or a spinning helper.
+func init() { runtime.GOMAXPROCS(2*team.CPUs + 16) }
+
+// handles maps the numbers that C holds to Go objects.
+var (
+	handles    sync.Map
+	lastHandle atomic.Uint64
+)
+
+func newHandle(object any) C.uint64_t {
+	handle := lastHandle.Add(1)
+	handles.Store(handle, object)
+	return C.uint64_t(handle)
+}
+
+func lookUp[T any](handle C.uint64_t) (object *T, found bool) {
+	value, _ := handles.Load(uint64(handle))
+	object, found = value.(*T)
+	return object, found
+}
+
+// finish ends a handle's life, once however many threads try.
+func finish[T any](handle C.uint64_t, end func(*T)) {
+	guard(nil, func() (int, error) {
+		if object, found := lookUp[T](handle); found && handles.CompareAndDelete(uint64(handle), object) {
+			end(object)
+		}
+		return 0, nil
+	})
+}
+
+// guard runs the body of an export. A panic must not end the host process.
+func guard(message *C.char, body func() (int, error)) (result C.int64_t) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			result = fail(fmt.Errorf("internal error: %v", cause), message)
+		}
+	}()
+	value, err := body()
+	if err != nil {
+		return fail(err, message)
+	}
+	return C.int64_t(value)
+}
+
+// with is guard for a call on a handle.
+func with[T any](handle C.uint64_t, message *C.char, body func(*T) (int, error)) C.int64_t {
+	return guard(message, func() (int, error) {
+		object, found := lookUp[T](handle)
+		if !found {
+			return 0, core.ErrClosed
+		}
+		return body(object)
+	})
+}
+
+var statuses = map[error]C.int64_t{
+	core.ErrInvalid:   C.ANNPAR_INVALID,
+	core.ErrUnknownID: C.ANNPAR_UNKNOWN_ID,
+	core.ErrNoMemory:  C.ANNPAR_NO_MEMORY,
+	core.ErrCancelled: C.ANNPAR_CANCELLED,
+}
+
+func fail(err error, message *C.char) C.int64_t {
+	if message != nil {
+		writeString(view[byte](message, C.ANNPAR_MESSAGE_BYTES), err.Error())
+	}
+	for kind, status := range statuses {
+		if errors.Is(err, kind) {
+			return status
+		}
+	}
+	return C.ANNPAR_INTERNAL
+}
+
+func writeString(buffer []byte, text string) { buffer[copy(buffer[:len(buffer)-1], text)] = 0 }
+
+// view is a caller's array as a slice, without a copy. NULL gives nil.
+func view[T, CType any](first *CType, n C.int64_t) []T {
+	if first == nil {
+		return nil
+	}
+	return unsafe.Slice((*T)(unsafe.Pointer(first)), n)
+}
+
+func progressOf(progress *C.annpar_progress) *core.Progress {
+	return (*core.Progress)(unsafe.Pointer(progress))
+}

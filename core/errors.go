@@ -1,0 +1,41 @@
+package core
+
+import (
+	"errors"
+	"fmt"
+
+	"annpar/core/arena"
+	"annpar/core/team"
+)
+
+// Errors that callers can tell apart with errors.Is.
+var (
+	ErrInvalid   = errors.New("invalid argument")
+	ErrUnknownID = errors.New("unknown id")
+	ErrNoMemory  = arena.ErrNoMemory
+	ErrCancelled = team.ErrCancelled
+)
+
+// A refusal is an error of some kind, with a message that does not repeat the kind.
+type refusal struct {
+	kind    error
+	message string
+}
+
+func (r refusal) Error() string { return r.message }
+func (r refusal) Unwrap() error { return r.kind }
+
+// Invalid makes an ErrInvalid.
+func Invalid(format string, args ...any) error {
+	return refusal{ErrInvalid, fmt.Sprintf(format, args...)}
+}
+
+// ErrClosed is the ErrInvalid of every call on a closed index.
+var ErrClosed = Invalid("the index is closed")
+
+func checkRange(name string, value, lowest, highest int) error {
+	if value < lowest || value > highest {
+		return Invalid("%s is %d; expected %d to %d", name, value, lowest, highest)
+	}
+	return nil
+}

@@ -1,0 +1,71 @@
+package hnsw
+
+import (
+	"annpar/core/quant"
+	"annpar/core/search"
+	"annpar/core/simd"
+	"annpar/core/store"
+)
+
+// A space measures the distances that links are chosen by, on codes or on floats.
+//
+// An inner product is no distance, so such vectors are linked as if each were
+// inverted to x/|x|². That takes the long ones, which win most queries, to the
+// centre. The squared distance there is |a − b|² / (|a|²·|b|²).
+type space struct {
+	view    *search.View
+	onCodes bool
+	table   simd.Table
+	unit    []float32 // scratch for a normalised vector
+}
+
+func codeSpace(view *search.View) space {
+	if !view.Codes.Ready() {
+		return space{}
+	}
+	return space{view: view, onCodes: true, table: view.Codes.Table(simd.CodeL2)}
+}
+
+func floatSpace(view *search.View) space {
+	if view.Metric == store.Cosine {
+		return space{view: view, table: view.Table(), unit: make([]float32, view.Width())}
+	}
+	return space{view: view, table: view.TableBy(simd.L2)}
+}
+
+// from measures distances from a slot. The result lasts until the next call.
+func (s *space) from(slot uint32) search.Target {
+	target, unit := search.Target{Table: s.table}, 1.0
+	switch {
+	case s.onCodes:
+		target.Query, unit = simd.Address(s.view.Codes.Row(slot)), float64(s.view.Codes.Step)
+	case s.view.Metric == store.Cosine:
+		factor := s.view.Factor(slot)
+		for i, x := range s.view.Row(slot) {
+			s.unit[i] = x * factor
+		}
+		target.Query = simd.Address(s.unit)
+	default:
+		target.Query = simd.Address(s.view.Row(slot))
+	}
+	if s.view.Metric == store.InnerProduct {
+		target.Scales = s.view.Scales()
+		unit *= float64(target.Scales[slot])
+		target.Weight = unit * unit
+	}
+	return target
+}
+
+// resolveRank is the neighbour whose distance stands for a node's surroundings.
+const resolveRank = 8
+
+// codesResolve reports whether codes are fine enough to choose among a slot's candidates.
+func (w *worker) codesResolve(slot uint32, candidates []search.Candidate) bool {
+	if len(candidates) == 0 {
+		return true
+	}
+	loss := w.view.Codes.Encode(&w.view.Vectors, slot, w.code)
+	w.slots[0] = candidates[min(resolveRank, len(candidates))-1].Slot()
+	w.codes.table.ScoreCached(simd.Address(w.code), w.slots[:1], w.scores)
+	return quant.Resolves(w.view.Dim, loss, w.scores[0])
+}

@@ -1,0 +1,185 @@
+package search
+
+import (
+	"sync/atomic"
+	"time"
+
+	"annpar/core/simd"
+	"annpar/core/team"
+)
+
+// patience is how long a worker waits for the others, on top of half the time
+// the walk has taken. After that one of them has most likely lost its core.
+const patience = 150 * time.Microsecond
+
+// A crew runs a table's workers on the caller, who leads, and on helpers. The
+// leader walks alone until helpers have arrived, so it waits for none that has
+// not started. If one stalls later, the leader leaves it behind and starts again
+// alone, so the crew owns all that a helper reads.
+type crew struct {
+	table
+	job     team.Job
+	query   []float32
+	code    []byte
+	started time.Duration
+
+	_         [simd.LineBytes]byte
+	arrived   atomic.Int32 // helpers, in the order of their seats
+	seated    atomic.Int32 // 0 until the leader has decided how many work, itself included
+	abandoned atomic.Bool
+	departed  atomic.Int32 // helpers that are done
+}
+
+// open readies the crew for a walk, on its own copy of the query.
+func (c *crew) open(p *plan, code []byte) {
+	c.plan, c.started = *p, team.Now()
+	c.query, c.code = append(c.query[:0], p.query...), append(c.code[:0], code...)
+	c.plan.query, c.plan.target.Query = c.query, simd.Address(c.query)
+	if p.onCodes {
+		c.plan.target.Query = simd.Address(c.code)
+	}
+	c.arrived.Store(0)
+	c.seated.Store(0)
+	c.departed.Store(0)
+	c.abandoned.Store(false)
+	c.job.Open()
+}
+
+// await spins until ready, and reports false if the walk is given up first.
+func (c *crew) await(ready func() bool) bool {
+	var deadline time.Duration
+	for spins := 1; !ready(); spins++ {
+		if c.abandoned.Load() {
+			return false
+		}
+		if spins%64 != 0 {
+			continue
+		}
+		if now := team.Now(); deadline == 0 {
+			deadline = now + patience + (now-c.started)/2
+		} else if now > deadline {
+			c.abandoned.Store(true)
+		}
+	}
+	return true
+}
+
+// work is one thread's whole part in the walk. It reports whether that was completed.
+func (c *crew) work(w *worker, index int) bool {
+	if w.sit(&c.table, index) != nil {
+		return false
+	}
+	var state progress
+	for c.await(func() bool { state = w.advance(); return state != waiting }) && state == worked {
+		if c.abandoned.Load() {
+			return false
+		}
+	}
+	if state == finished {
+		w.rescoreShare()
+	}
+	return state == finished
+}
+
+// help is what a helper does on accepting the job.
+func (c *crew) help(helper int) {
+	defer c.departed.Add(1)
+	defer func() {
+		if recover() != nil {
+			c.abandoned.Store(true)
+		}
+	}()
+	index := c.arrived.Add(1)
+	if c.await(func() bool { return c.seated.Load() > 0 }) && index < c.seated.Load() {
+		if helperWorkers[helper] == nil {
+			helperWorkers[helper] = new(worker)
+		}
+		if !c.work(helperWorkers[helper], int(index)) {
+			c.abandoned.Store(true)
+		}
+	}
+}
+
+// helperWorkers stay with their threads, and so in their cores' caches.
+var helperWorkers = make([]*worker, team.CPUs)
+
+// runShared is run with up to workers − 1 helpers. If it reports false, the walk has to be made again.
+func (s *Searcher) runShared(p *plan, workers int) (horizon float32, done bool, err error) {
+	if s.crew == nil {
+		s.crew = new(crew)
+		s.crew.job.Help = s.crew.help
+	}
+	c := s.crew
+	c.open(p, s.code)
+	c.job.Invite(workers - 1)
+	defer s.dismiss(p.view)
+	if err := s.descend(p); err != nil {
+		return 0, false, err
+	}
+	n := s.leadAlone(workers)
+	if n > 1 {
+		if err := c.deal(&s.Walker, n); err != nil {
+			return 0, false, err
+		}
+	}
+	c.seated.Store(int32(n))
+	accepted := int32(c.job.Withdraw())
+	if n == 1 {
+		return s.finishAlone(p), true, nil
+	}
+	if !c.work(&s.worker, 0) || !c.await(func() bool { return c.departed.Load() == accepted }) || c.abandoned.Load() {
+		c.abandoned.Store(true)
+		return 0, false, nil
+	}
+	team.ReportSuccess()
+	return c.conclude(&s.rescorer), true, nil
+}
+
+// leadAlone takes the first steps, while the walk is too narrow to share and
+// helpers are on their way. It returns how many workers are to go on.
+func (s *Searcher) leadAlone(workers int) int {
+	c := s.crew
+	for expanded := 0; !c.abandoned.Load() && !s.trailLost; expanded += s.paths {
+		present := 1 + int(c.arrived.Load())
+		enough := present == workers || present > 1 && expanded > s.beam/8
+		if enough && expanded >= min(present, pathsFor(s.beam))+Tune[4] {
+			return present
+		}
+		if expanded > s.beam*3/4 || !s.step() {
+			break
+		}
+		c.job.Invite(workers - 1)
+	}
+	return 1
+}
+
+// dismiss ends a shared walk. A crew that helpers may still be reading is left
+// to a goroutine, which keeps the view mapped until they have gone.
+func (s *Searcher) dismiss(view *View) {
+	c := s.crew
+	if c.abandoned.Load() {
+		team.ReportStall(team.Now() - c.started)
+	}
+	c.seated.CompareAndSwap(0, 1)
+	accepted := int32(c.job.Withdraw())
+	if c.departed.Load() == accepted {
+		return
+	}
+	c.abandoned.Store(true)
+	s.crew = nil
+	held := view.Copy()
+	go func() {
+		for c.departed.Load() != accepted {
+			time.Sleep(time.Millisecond)
+		}
+		c.release()
+		held.Release()
+	}()
+}
+
+func (s *Searcher) dropCrew() {
+	if s.crew != nil {
+		s.crew.release()
+		s.crew = nil
+	}
+}

@@ -1,0 +1,120 @@
+package search
+
+import (
+	"math"
+	"math/bits"
+	"slices"
+)
+
+// A Candidate packs a score, a slot and an "expanded" flag, from the highest
+// bits down, so that candidates compare as integers.
+type Candidate uint64
+
+const (
+	expanded      Candidate = 1
+	lastCandidate Candidate = math.MaxUint64
+)
+
+// NewCandidate packs a slot and its score.
+func NewCandidate(slot uint32, score float32) Candidate {
+	raw := math.Float32bits(score)
+	ordered := raw ^ (uint32(int32(raw)>>31) | 1<<31)
+	return Candidate(ordered)<<32 | Candidate(slot)<<1
+}
+
+// lastWithScore is above every candidate that has the score.
+func lastWithScore(score float32) Candidate { return NewCandidate(0, score) | math.MaxUint32 }
+
+func (c Candidate) Slot() uint32 { return uint32(c) >> 1 }
+
+func (c Candidate) Score() float32 {
+	ordered := uint32(c >> 32)
+	return math.Float32frombits(ordered ^ (uint32(int32(^ordered)>>31) | 1<<31))
+}
+
+// below is 1 if a < b and else 0, without a branch.
+func below(a, b Candidate) int {
+	_, borrow := bits.Sub64(uint64(a), uint64(b), 0)
+	return int(borrow)
+}
+
+// rank is how many of the sorted candidates are below c.
+func rank(sorted []Candidate, c Candidate) int {
+	if len(sorted) == 0 {
+		return 0
+	}
+	base := 0
+	for n := len(sorted); n > 1; n -= n / 2 {
+		base += n / 2 & -below(sorted[base+n/2-1], c)
+	}
+	return base + below(sorted[base], c)
+}
+
+// A queue is the best candidates seen, in order. Its capacity is that of entries.
+type queue struct {
+	entries []Candidate
+	cursor  int // everything before it has been expanded
+}
+
+// threshold is what a candidate must be below to get in.
+func (q *queue) threshold() Candidate {
+	if len(q.entries) < cap(q.entries) {
+		return lastCandidate
+	}
+	return q.entries[len(q.entries)-1]
+}
+
+// pick marks up to n unexpanded candidates as expanded and appends their slots
+// to picks. It looks at the first beam candidates, as far as bound.
+func (q *queue) pick(picks []uint32, n, beam int, bound Candidate) []uint32 {
+	entries := q.entries[:min(beam, len(q.entries))]
+	start := len(picks)
+	out := picks[start : start+n]
+	i, count := q.cursor, 0
+	for ; i < len(entries) && count < n && entries[i] <= bound; i++ {
+		entry := entries[i]
+		out[count] = entry.Slot()
+		count += int(^entry & expanded)
+		entries[i] = entry | expanded
+	}
+	q.cursor = i
+	return picks[:start+count]
+}
+
+// peek writes the slots that pick would choose next to out, and returns them.
+func (q *queue) peek(out []uint32, beam int) []uint32 {
+	entries, count := q.entries[:min(beam, len(q.entries))], 0
+	for i := q.cursor; i < len(entries) && count < len(out); i++ {
+		out[count] = entries[i].Slot()
+		count += int(^entries[i] & expanded)
+	}
+	return out[:count]
+}
+
+// merge takes in new candidates, moving each old one at most once. It returns
+// the update position: the place of the best new one, or else the capacity.
+func (q *queue) merge(fresh []Candidate) int {
+	capacity := cap(q.entries)
+	slices.Sort(fresh)
+	old, position := len(q.entries), capacity
+	entries := q.entries[:min(old+len(fresh), capacity)]
+	for i := len(fresh) - 1; i >= 0; i-- {
+		place := rank(entries[:old], fresh[i])
+		if place+i < capacity {
+			position = place + i
+			copy(entries[position+1:], entries[place:old])
+			entries[position] = fresh[i]
+		}
+		old = place
+	}
+	q.entries, q.cursor = entries, min(q.cursor, position)
+	return position
+}
+
+// reopen makes every candidate unexpanded again.
+func (q *queue) reopen() {
+	for i := range q.entries {
+		q.entries[i] &^= expanded
+	}
+	q.cursor = 0
+}

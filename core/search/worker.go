@@ -1,0 +1,282 @@
+package search
+
+import (
+	"math"
+	"sync/atomic"
+
+	"annpar/core/arena"
+	"annpar/core/simd"
+	"annpar/core/store"
+)
+
+// This file is iQAN, many threads on one query, as a step function for one
+// worker. crew.go puts workers on threads.
+//
+// Path-wise parallelism: the queue is dealt out, and each worker follows the
+// best paths in a queue of its own. Each slot has one owner, who alone scores
+// it. A worker announces what it expands, and the others score their share of
+// those links. So nothing is scored twice, and no visited set is shared.
+//
+// Staged expansion: the walk starts as one path on one thread, and the number
+// of paths doubles with each step. It is dealt out once it has grown wide enough.
+//
+// Redundancy-aware synchronisation: no worker sees the merged queue, only marks
+// that stand for it. A worker whose update position says that it is digging in
+// poor ground merges the marks anew, and so learns where to stop.
+
+// MaxWorkers is the most threads that share one walk.
+const MaxWorkers = 32
+
+// poorGround is the update position, as a share of the beam, that calls for a merge.
+const poorGround = 0.8
+
+// A mark is a rank in the merged queue. Owners hold a random share of it, so
+// the score at that rank is about the mean of theirs at their share of the rank.
+type mark int
+
+const (
+	markResults mark = iota // k: what lies before it is rescored
+	markBeam                // ef: what lies before it is expanded
+	markPool                // what lies before it is kept
+	markCount
+)
+
+var unbounded = float32(math.Inf(1))
+
+// A seat is what one worker shows the others.
+type seat struct {
+	announced atomic.Int64 // how much of log is valid
+	idleAt    atomic.Int64 // how many announcements it had seen when it last ran out of work
+	marks     [markCount]atomic.Uint32
+	_         [2*simd.LineBytes - 28]byte
+
+	log arena.Array[uint32] // the slots it has expanded
+	// What it leaves for the leader once the walk is over.
+	best   store.Best
+	unsure arena.Array[Candidate]
+	left   []Candidate // of unsure: those it did not rescore
+	_      [simd.LineBytes]byte
+}
+
+// A table is what the workers on one walk share.
+type table struct {
+	plan   plan
+	seats  []seat
+	dealt  []Candidate // the leader's queue,
+	trail  []uint32    // its trail
+	paths  int         // and its number of paths, when it dealt
+	places [MaxWorkers]seat
+
+	dealtMemory arena.Array[Candidate]
+	trailMemory arena.Array[uint32]
+}
+
+func (t *table) release() {
+	t.dealtMemory.Release()
+	t.trailMemory.Release()
+	for i := range t.places {
+		t.places[i].log.Release()
+		t.places[i].best.Release()
+		t.places[i].unsure.Release()
+	}
+}
+
+// deal lays out the leader's walk so far for n workers.
+func (t *table) deal(leader *Walker, n int) error {
+	if err := t.dealtMemory.Scratch(len(leader.Candidates())); err != nil {
+		return err
+	}
+	if err := t.trailMemory.Scratch(len(leader.trail)); err != nil {
+		return err
+	}
+	t.dealt = append(t.dealtMemory.Items[:0], leader.Candidates()...)
+	t.trail = append(t.trailMemory.Items[:0], leader.trail...)
+	t.seats, t.paths = t.places[:n], leader.paths
+	for i := range t.seats {
+		s := &t.seats[i]
+		if err := s.log.Scratch(16*t.plan.ef/n + 4096); err != nil {
+			return err
+		}
+		s.announced.Store(0)
+		s.idleAt.Store(-1)
+		for m := range markCount {
+			s.marks[m].Store(math.Float32bits(unbounded))
+		}
+	}
+	return nil
+}
+
+// merged is the score at a mark of the merged queue.
+func (t *table) merged(m mark) float32 {
+	sum := 0.0
+	for i := range t.seats {
+		sum += float64(math.Float32frombits(t.seats[i].marks[m].Load()))
+	}
+	return float32(sum / float64(len(t.seats)))
+}
+
+// over reports whether every worker has run out of work with nothing left to hear.
+func (t *table) over() bool {
+	seen := t.seats[0].idleAt.Load()
+	for i := range t.seats {
+		if t.seats[i].idleAt.Load() != seen {
+			return false
+		}
+	}
+	for i := range t.seats {
+		seen -= t.seats[i].announced.Load()
+	}
+	return seen == 0
+}
+
+// conclude gathers the workers' hits in the leader's. It rescores whatever the
+// marks left out, so the result does not rest on how well they were estimated.
+func (t *table) conclude(leader *rescorer) (horizon float32) {
+	for i := range t.seats {
+		leader.best.Merge(&t.seats[i].best)
+	}
+	for i := range t.seats {
+		leader.rescoreWithin(&t.plan, t.seats[i].left, leader.kth(&t.plan))
+	}
+	return t.merged(markPool)
+}
+
+// A worker is one thread's part in a shared walk.
+type worker struct {
+	Walker
+	rescorer
+	table *table
+	seat  *seat
+	read  [MaxWorkers]int // how much of each seat's log it has seen
+	heard []uint32        // announced by others, and not yet expanded here
+	ranks [markCount]int
+	bound Candidate // nothing above it is expanded
+}
+
+// scoreAt is the score of the n-th candidate.
+func (w *Walker) scoreAt(n int) float32 {
+	if n > len(w.queue.entries) {
+		return unbounded
+	}
+	return w.queue.entries[n-1].Score()
+}
+
+// foreignSlots has a bit for each value of slot mod 64 that another of n workers owns.
+func foreignSlots(index, n int) uint64 {
+	foreign := uint64(math.MaxUint64)
+	for bit := index; bit < 64; bit += n {
+		foreign &^= 1 << bit
+	}
+	return foreign
+}
+
+// sit takes a seat and picks up the share of the deal that goes with it.
+func (w *worker) sit(t *table, index int) error {
+	p, n := &t.plan, len(t.seats)
+	share := func(total int) int { return (total + n - 1) / n }
+	w.table, w.seat, w.bound = t, &t.seats[index], lastCandidate
+	w.ranks = [markCount]int{share(p.k), share(p.ef), share(p.pool)}
+	// An owner's share of the best varies by chance, so its queue has room to spare.
+	capacity := min(p.pool, share(p.pool)*5/4+4*int(math.Sqrt(float64(share(p.pool))))+4)
+	lists := (2*n - 1) * pathsFor(p.ef)
+	if err := w.prepare(&p.view.Graph, p.view.Count, p.target, capacity, lists); err != nil {
+		return err
+	}
+	if err := w.seat.unsure.Scratch(capacity); err != nil {
+		return err
+	}
+	w.level, w.beam, w.paths, w.maxPaths = 0, capacity, max(t.paths/n, 1), pathsFor(p.ef)
+	w.visited.Foreign = foreignSlots(index, n)
+	w.heard = w.picks.Items[:0:lists]
+	clear(w.read[:n])
+	for _, slot := range t.trail {
+		if w.visited.Mark(slot) {
+			w.trail = append(w.trail, slot)
+		}
+	}
+	for _, candidate := range t.dealt {
+		if w.visited.Foreign>>(candidate.Slot()%64)&1 == 0 && len(w.queue.entries) < capacity {
+			w.queue.entries = append(w.queue.entries, candidate)
+		}
+	}
+	w.synchronise()
+	return w.seat.best.Reset(p.k)
+}
+
+type progress int
+
+const (
+	worked progress = iota
+	waiting
+	finished
+	overflowed // its log is full: the walk cannot be shared any further
+)
+
+// advance takes one step, and never waits.
+func (w *worker) advance() progress {
+	picks := w.pick(w.heard, w.bound)
+	if own := picks[len(w.heard):]; len(own) > 0 && !w.announce(own) {
+		return overflowed
+	}
+	if len(picks) > 0 {
+		if position := w.expand(picks); float64(position) >= float64(Tune[3])/10*float64(w.ranks[markBeam]) {
+			w.synchronise()
+		}
+	}
+	if seen := w.listen(); len(picks) == 0 && len(w.heard) == 0 {
+		if w.seat.idleAt.Load() != seen {
+			w.synchronise()
+			w.seat.idleAt.Store(seen)
+		}
+		if w.table.over() {
+			return finished
+		}
+		return waiting
+	}
+	return worked
+}
+
+func (w *worker) announce(slots []uint32) bool {
+	count := int(w.seat.announced.Load())
+	if copy(w.seat.log.Items[count:], slots) < len(slots) {
+		return false
+	}
+	w.seat.announced.Store(int64(count + len(slots)))
+	return true
+}
+
+// listen collects what others have announced. It returns how many announcements
+// the worker has seen in all, its own included.
+func (w *worker) listen() (seen int64) {
+	w.heard = w.heard[:0]
+	room := cap(w.heard) - w.maxPaths
+	for i := range w.table.seats {
+		other := &w.table.seats[i]
+		news := other.log.Items[w.read[i]:other.announced.Load()]
+		if other != w.seat {
+			news = news[:min(len(news), room-len(w.heard))]
+			w.heard = append(w.heard, news...)
+		}
+		w.read[i] += len(news)
+		seen += int64(w.read[i])
+	}
+	return seen
+}
+
+// synchronise shows this worker's marks and tightens its bounds to the merged ones.
+func (w *worker) synchronise() {
+	for m, rank := range w.ranks {
+		if score := math.Float32bits(w.scoreAt(rank)); score != w.seat.marks[m].Load() {
+			w.seat.marks[m].Store(score)
+		}
+	}
+	w.bound, w.ceiling = lastWithScore(w.table.merged(markBeam)), lastWithScore(w.table.merged(markPool))
+}
+
+// rescoreShare rescores the worker's part of the result and leaves it at its seat.
+func (w *worker) rescoreShare() {
+	w.best, w.seat.best = w.seat.best, w.best
+	left := w.rescoreWithin(&w.table.plan, w.Candidates(), float64(w.table.merged(markResults)))
+	w.best, w.seat.best = w.seat.best, w.best
+	w.seat.left = append(w.seat.unsure.Items[:0], left...)
+}

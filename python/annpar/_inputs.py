@@ -1,0 +1,157 @@
+"""Checks arguments, and converts the arrays that people have to the ones the library reads."""
+
+import numbers
+import operator
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+INT64_MAX = 2**63 - 1
+INT64_MIN = -(2**63)
+_CHUNK_VALUES = 1 << 21
+
+
+def whole_number(name: str, value: Any, lowest: int = 1, highest: int | None = None) -> int:
+    """Check an integer argument. Without `highest`, anything past int64 counts as its maximum."""
+    if isinstance(value, bool | np.bool_) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} is {value!r}; expected an integer")
+    number = operator.index(value)
+    if number < lowest or (highest is not None and number > highest):
+        expected = f"at least {lowest}" if highest is None else f"{lowest} to {highest}"
+        raise ValueError(f"{name} is {number}; expected {expected}")
+    return min(number, highest or INT64_MAX)
+
+
+def optional_count(name: str, value: Any) -> int:
+    """Check a positive integer or None, which the library takes as 0."""
+    return 0 if value is None else whole_number(name, value)
+
+
+def choice(name: str, value: Any, choices: Sequence[str]) -> int:
+    """The place of a string argument among its choices."""
+    if not isinstance(value, str) or value not in choices:
+        kind = ValueError if isinstance(value, str) else TypeError
+        raise kind(f"{name} is {value!r}; expected {' or '.join(map(repr, choices))}")
+    return choices.index(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} is {value!r}; expected True or False")
+    return bool(value)
+
+
+def _as_array(name: str, values: Any) -> NDArray[Any]:
+    """A view of `values` where one can be had, in whatever type and layout."""
+    if hasattr(type(values), "toarray") or getattr(values, "is_sparse", None) is True:
+        raise TypeError(f"{name} is a sparse matrix; expected a dense array")
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise ValueError(f"{name} row {np.argwhere(np.atleast_1d(values.mask))[0, 0]} is masked")
+    if hasattr(type(values), "detach"):  # a tensor, perhaps with a gradient or a type numpy lacks
+        values = values.detach()
+        if "bfloat16" in str(values.dtype):
+            values = values.float()
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        shapes = [np.asarray(row, dtype=object).shape for row in values]
+        row = next((row for row, shape in enumerate(shapes) if shape != shapes[0]), None)
+        if row is None:
+            raise ValueError(f"{name} is ragged: {error}") from None
+        raise ValueError(
+            f"{name} is ragged: row {row} has shape {shapes[row]}, and row 0 has {shapes[0]}"
+        ) from None
+    if array.ndim == 0 and array.dtype.kind in "OUS":
+        raise TypeError(f"{name} is a {type(values).__name__}; expected an array of numbers")
+    return array
+
+
+class Rows:
+    """One vector or a batch, checked for type and shape, and converted in bounded chunks."""
+
+    def __init__(self, name: str, values: Any) -> None:
+        array = _as_array(name, values)
+        if array.dtype == object and array.ndim == 1:  # perhaps a column of lists
+            array = _as_array(name, array.tolist())
+        if array.dtype.kind not in "biufO":
+            held = {"c": "complex numbers", "U": "strings", "S": "strings"}.get(array.dtype.kind)
+            raise TypeError(f"{name} holds {held or array.dtype}; expected real numbers")
+        if array.ndim not in (1, 2):
+            raise ValueError(
+                f"{name} has {array.ndim} dimensions, shape {array.shape}; "
+                "expected (dim,) or (rows, dim)"
+            )
+        self._name = name
+        self.shapeless = array.shape == (0,)  # [] is an empty batch of any width
+        self.single = array.ndim == 1 and not self.shapeless
+        self._array = array.reshape(0, 0) if self.shapeless else np.atleast_2d(array)
+        self.count, self.dim = self._array.shape
+
+    def chunks(self) -> Iterator[tuple[int, NDArray[np.float32]]]:
+        """Yield each chunk's first row and values: a view, if they are contiguous float32."""
+        step = max(_CHUNK_VALUES // max(self.dim, 1), 1)
+        for start in range(0, max(self.count, 1), step):
+            chunk = self._array[start : start + step]
+            if chunk.dtype == object:
+                chunk = self._numbers(chunk, start)
+            with np.errstate(over="ignore"):  # the library names the row that became infinite
+                chunk = np.require(chunk, np.float32, ["C", "A", "E"])
+            yield start, chunk
+
+    def _numbers(self, chunk: NDArray[Any], start: int) -> NDArray[Any]:
+        """Refuse objects that a cast would let through, such as the string "1"."""
+        real = (numbers.Real, Decimal, np.bool_)
+        if not all(issubclass(kind, real) for kind in set(map(type, chunk.flat))):
+            row, value = next(
+                (row, value) for (row, _), value in np.ndenumerate(chunk)
+                if not isinstance(value, real)
+            )
+            raise TypeError(f"{self._name} row {start + row} has {value!r}; expected real numbers")
+        try:
+            return chunk.astype(np.float64)
+        except OverflowError:
+            row = np.argmax((abs(chunk) > 1e300).any(axis=1))
+            raise ValueError(f"{self._name} row {start + row} overflows float32") from None
+
+
+def id_array(values: Any) -> NDArray[np.int64]:
+    """Convert one id or a sequence of them, exactly."""
+    array = _as_array("ids", values)
+    if array.ndim > 1:
+        raise ValueError(f"ids has shape {array.shape}; expected one dimension")
+    if array.dtype.kind == "f" and isinstance(values, list | tuple):
+        array = np.array(values, dtype=object)  # numpy rounds a mixture of types to floats
+    if array.dtype.kind not in "iufO":
+        held = {"b": "booleans", "U": "strings", "S": "strings"}.get(array.dtype.kind)
+        raise TypeError(f"ids holds {held or array.dtype}; expected integers")
+
+    if array.dtype.kind == "O":
+        suspects: Any = range(array.size)
+    elif array.dtype.kind == "f":
+        exact = (array == np.floor(array)) & (abs(array) <= _largest_exact(array.dtype))
+        suspects = np.flatnonzero(~exact)
+    else:
+        suspects = np.flatnonzero(array > np.uint64(INT64_MAX)) if array.dtype.kind == "u" else ()
+    for row in suspects:
+        _check_id(row, array.flat[row])
+    return np.require(array, np.int64, ["C", "A", "E"])
+
+
+def _largest_exact(float_type: Any) -> int:
+    """Above this, a float may be the rounding of another integer."""
+    return min(int(2 ** (np.finfo(float_type).nmant + 1)) - 1, INT64_MAX)
+
+
+def _check_id(row: int, value: Any) -> None:
+    if isinstance(value, float | np.floating):
+        if not value.is_integer():
+            raise ValueError(f"ids row {row} is {value}; expected a whole number")
+        if abs(value) > _largest_exact(type(value)):
+            raise ValueError(f"ids row {row} is {value}, too large to be exact; expected integers")
+    elif isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"ids row {row} is {value!r}; expected an integer")
+    elif not INT64_MIN <= int(value) <= INT64_MAX:
+        raise ValueError(f"ids row {row} is {value}, which does not fit int64")

@@ -1,0 +1,76 @@
+"""Runs a long native call on a thread, so that the caller can show progress and take Ctrl-C."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from annpar._ffi import ffi
+
+_POLL_SECONDS = 0.02
+_QUIET_SECONDS = 1.0
+
+
+def run(work: Callable[[Any], None], *, short: bool, rows: int, progress: bool | None) -> None:
+    """Call `work` with an `annpar_progress`, through which it is cancelled on any exception.
+
+    Work that is known to be `short` runs on the calling thread.
+    """
+    state = ffi.new("annpar_progress *")
+    if short and not progress:
+        work(state)
+        return
+
+    failures: list[BaseException] = []
+    finished = threading.Event()
+
+    def target() -> None:
+        try:
+            work(state)
+        except BaseException as error:
+            failures.append(error)
+        finally:
+            finished.set()
+
+    bar = _Bar(rows, progress)
+    thread = threading.Thread(target=target, name="annpar")
+    try:
+        thread.start()
+        while not finished.wait(_POLL_SECONDS):
+            bar.show(state.done)
+        if not failures:
+            bar.show(rows)
+    finally:
+        state.cancel = 1
+        if thread.is_alive():
+            finished.wait()
+        bar.close()
+    if failures:
+        raise failures.pop()
+
+
+class _Bar:
+    """A tqdm bar that by default appears after a second, and only where a person sees it."""
+
+    def __init__(self, total: int, progress: bool | None) -> None:
+        self._total = total
+        self._bar: Any = None
+        self._wanted = _is_watched() if progress is None else progress
+        self._due = time.monotonic() + (0 if progress else _QUIET_SECONDS)
+
+    def show(self, done: int) -> None:
+        if self._bar is not None:
+            self._bar.update(done - self._bar.n)
+        elif self._wanted and time.monotonic() >= self._due:
+            from tqdm.auto import tqdm
+
+            self._bar = tqdm(total=self._total, initial=done, unit=" vectors", unit_scale=True)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+
+def _is_watched() -> bool:
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
