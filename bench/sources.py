@@ -45,7 +45,9 @@ def sift(cache: Path) -> np.ndarray:
     detector = cv2.SIFT.create(contrastThreshold=0.01)
     found = []
     for path in tqdm(list(_wallpapers(cache)), desc="sift"):
-        _, descriptors = detector.detectAndCompute(cv2.imread(str(path), cv2.IMREAD_GRAYSCALE), None)
+        _, descriptors = detector.detectAndCompute(
+            cv2.imread(str(path), cv2.IMREAD_GRAYSCALE), None
+        )
         if descriptors is not None:
             found.append(descriptors.astype(np.uint8))
     distinct = np.unique(np.concatenate(found).view("V128")).view(np.uint8).reshape(-1, 128)

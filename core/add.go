@@ -109,7 +109,10 @@ func (a *Addition) Commit(threads int, progress *Progress) error {
 		return err
 	}
 	if bulk {
-		if err := cmp.Or(draft.SortByLocality(a.start, a.end, budget), draft.Graph.Detach()); err != nil {
+		if err := draft.SortByLocality(a.start, a.end, budget); err != nil {
+			return err
+		}
+		if err := draft.Graph.Detach(); err != nil {
 			return err
 		}
 	}

@@ -77,10 +77,14 @@ func (c *call) ef() int {
 
 // Rough fixed costs in nanoseconds. They steer choices that must repeat, so no clock may.
 const (
-	scanRowCost   = 2
-	scanByteCost  = 0.03
-	walkRowCost   = 8
-	walkByteCost  = 0.05
+	scanRowCost  = 2
+	scanByteCost = 0.03
+	walkRowCost  = 10
+	walkByteCost = 0.08
+	missCost     = 15 // more for each row, once a walk's memory is past cacheBytes
+	cacheBytes   = 16 << 20
+	// A walk scores about rowsToArrive + ef·rowsPerExpand rows.
+	rowsToArrive  = 200
 	rowsPerExpand = 12
 	// A walk is shared only if each thread gets this much to do,
 	sharedCost = 25_000
@@ -99,7 +103,11 @@ func (c *call) walkCost() float64 {
 	if c.view.Codes.Ready() {
 		rowBytes = c.view.Codes.Width
 	}
-	return float64(min(c.ef()*rowsPerExpand, c.view.Count)) * (walkRowCost + walkByteCost*float64(rowBytes))
+	rowCost := walkRowCost + walkByteCost*float64(rowBytes)
+	if c.view.Count*(rowBytes+4*c.view.Graph.Degree) > cacheBytes {
+		rowCost += missCost
+	}
+	return float64(min(rowsToArrive+c.ef()*rowsPerExpand, c.view.Count)) * rowCost
 }
 
 func (c *call) scanIsCheaper() bool { return c.scanCost() < c.walkCost() || c.ef() == c.view.Count }

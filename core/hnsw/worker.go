@@ -1,12 +1,11 @@
 package hnsw
 
 import (
+	"math"
 	"slices"
 
 	"annpar/core/search"
 )
-
-var Tune = [8]int{100, 32, 100}
 
 // A worker is one thread's part in a build.
 type worker struct {
@@ -77,7 +76,7 @@ func (w *worker) linkIn(s *space, slot uint32, mates []uint32, count, beam int) 
 		if level == 0 && s.onCodes && !w.codesResolve(slot, w.candidates) {
 			return false, nil
 		}
-		g.InitLinks(level, slot, w.prune(s, min(Tune[1], g.MaxLinks(level)), float32(Tune[0])/100))
+		g.InitLinks(level, slot, w.prune(s, g.MaxLinks(level)))
 	}
 	return true, nil
 }
@@ -96,7 +95,7 @@ func (w *worker) consider(target *search.Target, slots []uint32, limit int) {
 
 // prune chooses up to limit of the candidates, nearest first, and passes over any
 // that is nearer to a chosen one than to the node, or is a copy of a chosen one.
-func (w *worker) prune(s *space, limit int, Alpha float32) []uint32 {
+func (w *worker) prune(s *space, limit int) []uint32 {
 	slots, distances := w.slots[:len(w.candidates)], w.distances[:len(w.candidates)]
 	for i, candidate := range w.candidates {
 		slots[i], distances[i] = candidate.Slot(), candidate.Score()
@@ -113,7 +112,7 @@ func (w *worker) prune(s *space, limit int, Alpha float32) []uint32 {
 		for i, apart := range w.scores[:len(slots)] {
 			slots[kept], distances[kept] = slots[i], distances[i]
 			keep := 0
-			if apart*Alpha >= max(distances[i], 1e-45) {
+			if apart >= max(distances[i], math.SmallestNonzeroFloat32) {
 				keep = 1
 			}
 			kept += keep
@@ -151,7 +150,7 @@ func (w *worker) linkBack(level int, target uint32, requests []request) {
 		from := s.from(target)
 		w.candidates = w.candidates[:0]
 		w.consider(&from, links, len(links))
-		chosen := w.prune(s, limit, float32(Tune[2])/100)
+		chosen := w.prune(s, limit)
 		links = append(w.slots[:0], kept...)
 		for _, slot := range chosen {
 			if len(links) < limit && !slices.Contains(kept, slot) {

@@ -142,7 +142,7 @@ func (s *Searcher) leadAlone(workers int) int {
 	for expanded := 0; !c.abandoned.Load() && !s.trailLost; expanded += s.paths {
 		present := 1 + int(c.arrived.Load())
 		enough := present == workers || present > 1 && expanded > s.beam/8
-		if enough && expanded >= min(present, pathsFor(s.beam))+Tune[4] {
+		if enough && expanded >= min(present, pathsFor(s.beam)) {
 			return present
 		}
 		if expanded > s.beam*3/4 || !s.step() {

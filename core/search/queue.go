@@ -38,18 +38,6 @@ func below(a, b Candidate) int {
 	return int(borrow)
 }
 
-// rank is how many of the sorted candidates are below c.
-func rank(sorted []Candidate, c Candidate) int {
-	if len(sorted) == 0 {
-		return 0
-	}
-	base := 0
-	for n := len(sorted); n > 1; n -= n / 2 {
-		base += n / 2 & -below(sorted[base+n/2-1], c)
-	}
-	return base + below(sorted[base], c)
-}
-
 // A queue is the best candidates seen, in order. Its capacity is that of entries.
 type queue struct {
 	entries []Candidate
@@ -91,24 +79,60 @@ func (q *queue) peek(out []uint32, beam int) []uint32 {
 	return out[:count]
 }
 
-// merge takes in new candidates, moving each old one at most once. It returns
-// the update position: the place of the best new one, or else the capacity.
+// mergeGroup is how many new candidates are placed side by side.
+const mergeGroup = 32
+
+// merge takes in new, distinct candidates, moving each old one at most once. It
+// returns the update position: the place of the best new one, or else the capacity.
 func (q *queue) merge(fresh []Candidate) int {
+	var sorted [mergeGroup]Candidate
+	if len(fresh) > mergeGroup {
+		slices.Sort(fresh)
+	} else {
+		fresh = sortByCounting(fresh, &sorted)
+	}
 	capacity := cap(q.entries)
-	slices.Sort(fresh)
 	old, position := len(q.entries), capacity
 	entries := q.entries[:min(old+len(fresh), capacity)]
-	for i := len(fresh) - 1; i >= 0; i-- {
-		place := rank(entries[:old], fresh[i])
-		if place+i < capacity {
-			position = place + i
-			copy(entries[position+1:], entries[place:old])
-			entries[position] = fresh[i]
+	for end := len(fresh); end > 0; end -= mergeGroup {
+		start := max(end-mergeGroup, 0)
+		var places [mergeGroup]int32
+		rankAll(entries[:old], fresh[start:end], places[:])
+		for i := end - 1; i >= start; i-- {
+			place := int(places[i-start])
+			if place+i < capacity {
+				position = place + i
+				copy(entries[position+1:], entries[place:old])
+				entries[position] = fresh[i]
+			}
+			old = place
 		}
-		old = place
 	}
 	q.entries, q.cursor = entries, min(q.cursor, position)
 	return position
+}
+
+// sortByCounting sorts a few distinct candidates with no branch to mispredict.
+func sortByCounting(candidates []Candidate, sorted *[mergeGroup]Candidate) []Candidate {
+	for _, candidate := range candidates {
+		place := 0
+		for _, other := range candidates {
+			place += below(other, candidate)
+		}
+		sorted[place%mergeGroup] = candidate
+	}
+	return sorted[:len(candidates)]
+}
+
+// rankAll adds to each of ranks how many of sorted are below its candidate. The
+// binary searches advance together, so none waits for its last load.
+func rankAll(sorted, candidates []Candidate, ranks []int32) {
+	ranks = ranks[:len(candidates)]
+	for n := int32(len(sorted)); n > 0; n /= 2 {
+		for i, candidate := range candidates {
+			ranks[i] += (n - n/2) & -int32(below(sorted[ranks[i]+n/2], candidate))
+		}
+	}
 }
 
 // reopen makes every candidate unexpanded again.

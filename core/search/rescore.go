@@ -2,6 +2,7 @@ package search
 
 import (
 	"math"
+	"slices"
 
 	"annpar/core/simd"
 	"annpar/core/store"
@@ -46,7 +47,7 @@ func (r *rescorer) rescore(p *plan, candidates []Candidate) {
 // rescoreWithin rescores those of the sorted candidates that could lie within a
 // code score, and returns the rest.
 func (r *rescorer) rescoreWithin(p *plan, candidates []Candidate, score float64) []Candidate {
-	n := rank(candidates, lastWithScore(p.beyond(score, rescoreSigmas)))
+	n, _ := slices.BinarySearch(candidates, lastWithScore(p.beyond(score, rescoreSigmas)))
 	r.rescore(p, candidates[:n])
 	return candidates[n:]
 }

@@ -42,14 +42,12 @@ func (s *Searcher) Release() {
 // Search returns the best hits that a walk finds, which last until the next
 // search. There are fewer than K only if the walk could reach no more.
 func (s *Searcher) Search(r Request) ([]store.Hit, error) {
-	defer func() { Scored += s.Scored }()
 	if r.View.Codes.Ready() {
 		p := s.plan(r, true)
 		if trusted, err := s.run(&p, r.Workers); trusted || err != nil {
 			return s.best.Settle(), err
 		}
 	}
-	Fallbacks++
 	p := s.plan(r, false)
 	_, err := s.run(&p, r.Workers)
 	return s.best.Settle(), err

@@ -10,13 +10,10 @@ import (
 	"annpar/core/simd"
 )
 
-var Scored, Fallbacks int
-var Tune = [8]int{8, 16, 0, 0, 0, 0, 0, 0}
-
 // pathsFor is how many candidates a step expands at most. Several keep more
 // cache misses in flight; too many dig where a narrower walk would not. Huge
 // beams take more, so that the steps, each of which may move the whole queue, stay few.
-func pathsFor(beam int) int { return max(min(beam/Tune[1], Tune[0]), beam/128, min(beam, 1+Tune[2])) }
+func pathsFor(beam int) int { return max(min(beam/8, 8), beam/128, min(beam, 2)) }
 
 // A Walker is one thread's best-first search. It is reused from walk to walk.
 type Walker struct {
@@ -30,9 +27,9 @@ type Walker struct {
 	trailLost bool
 	Scored    int // rows scored in this walk
 
-	level, beam int
-	paths, maxPaths int // how many candidates a step expands, now and at most
-	ceiling            Candidate // nothing above it is admitted
+	level, beam     int
+	paths, maxPaths int       // how many candidates a step expands, now and at most
+	ceiling         Candidate // nothing above it is admitted
 
 	words             arena.Array[uint64]
 	entries, admitted arena.Array[Candidate]

@@ -219,7 +219,7 @@ func (w *worker) advance() progress {
 		return overflowed
 	}
 	if len(picks) > 0 {
-		if position := w.expand(picks); float64(position) >= float64(Tune[3])/10*float64(w.ranks[markBeam]) {
+		if position := w.expand(picks); float64(position) >= poorGround*float64(w.ranks[markBeam]) {
 			w.synchronise()
 		}
 	}

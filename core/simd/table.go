@@ -32,7 +32,7 @@ const MaxCode = 127
 type kernel func(query, rows *byte, scales *float32, stride int, slots *uint32, count, ahead int, scores *float32)
 
 // prefetchBytes is about how much is asked of memory ahead of its use.
-var Tune = [8]int{2048}
+const prefetchBytes = 2048
 
 // A Table is rows in memory bound to the kernel that scores them.
 type Table struct {
@@ -51,7 +51,7 @@ func NewTable[T byte | float32](m Measure, rows []T, width int, scales []float32
 		rows:   Address(rows),
 		scales: unsafe.SliceData(scales),
 		stride: stride,
-		ahead:  Padded(max(Tune[0]/stride, 1), 4),
+		ahead:  Padded(max(prefetchBytes/stride, 1), 4),
 	}
 }
 

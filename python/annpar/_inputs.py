@@ -106,7 +106,8 @@ class Rows:
         real = (numbers.Real, Decimal, np.bool_)
         if not all(issubclass(kind, real) for kind in set(map(type, chunk.flat))):
             row, value = next(
-                (row, value) for (row, _), value in np.ndenumerate(chunk)
+                (row, value)
+                for (row, _), value in np.ndenumerate(chunk)
                 if not isinstance(value, real)
             )
             raise TypeError(f"{self._name} row {start + row} has {value!r}; expected real numbers")

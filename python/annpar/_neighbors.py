@@ -31,7 +31,9 @@ def recall(found: Neighbors | ArrayLike, truth: Neighbors | ArrayLike) -> float:
     found_ties = truth_ties = np.zeros((rows, k), bool)
     if isinstance(found, Neighbors) and isinstance(truth, Neighbors):
         truth_distances = np.atleast_2d(np.asarray(truth.distances, np.float32))[:, :k]
-        found_ties = np.asarray(np.atleast_2d(found.distances), np.float32) == truth_distances[:, -1:]
+        found_ties = (
+            np.asarray(np.atleast_2d(found.distances), np.float32) == truth_distances[:, -1:]
+        )
         truth_ties = truth_distances == truth_distances[:, -1:]
 
     hits = 0
