@@ -1,0 +1,77 @@
+"""What threads=32 costs where it cannot help: short queries, two callers, busy or sleeping cores.
+
+Each figure is the median latency with threads=32 over that with threads=1, at the same ef.
+"""
+
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+
+import annpar
+from bench import datasets, entrants, measure
+
+EFFORTS = (10, 40, 100, 200, 400, 2000)
+SMALL_ROWS = 5000
+PAUSE_SECONDS = 0.002  # long enough for the helpers to fall asleep
+
+
+def ratio(index: annpar.Index, queries: np.ndarray, ef: int, callers: int, pause: float) -> str:
+    def call(threads: int) -> list[float]:
+        seconds = []
+        for query in queries:
+            if pause:
+                time.sleep(pause)
+            start = time.perf_counter()
+            index.search(query, 10, threads=threads, ef=ef)
+            seconds.append(time.perf_counter() - start)
+        return seconds
+
+    with ThreadPoolExecutor(callers) as pool:
+        rounds = [
+            [np.median(list(pool.map(call, [threads] * callers))) for threads in (32, 1)]
+            for _ in range(measure.ROUNDS)
+        ]
+    return f"{statistics.median(many / one for many, one in rounds):.2f}"
+
+
+@contextmanager
+def busy_processes(count: int) -> Iterator[None]:
+    spinners = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(count)]
+    try:
+        yield
+    finally:
+        for spinner in spinners:
+            spinner.kill()
+            spinner.wait()
+
+
+def crowd(data: datasets.Dataset) -> None:
+    index = entrants.annpar_index(data)
+
+    def row(name: str, callers: int = 1, pause: float = 0, busy: int = 0) -> list[str]:
+        queries = data.queries[: 60 if pause else 400]
+        with busy_processes(busy):
+            return [name, *(ratio(index, queries, ef, callers, pause) for ef in EFFORTS)]
+
+    rows = [
+        row("one caller"),
+        row("two callers", callers=2),
+        row("a pause before each query", pause=PAUSE_SECONDS),
+        row("every core busy", busy=entrants.CPUS),
+    ]
+    measure.print_table([f"{data.name}, {len(index):,}", *(f"ef={ef}" for ef in EFFORTS)], rows)
+
+
+if __name__ == "__main__":
+    print(measure.machine(), end="\n\n")
+    for set_name in sys.argv[1:] or datasets.REAL_SETS:
+        whole = datasets.load(set_name)
+        crowd(replace(whole, vectors=whole.vectors[:SMALL_ROWS]))
+        crowd(whole)
