@@ -86,10 +86,12 @@ const (
 	// A walk scores about rowsToArrive + ef·rowsPerExpand rows.
 	rowsToArrive  = 200
 	rowsPerExpand = 12
-	// A walk is shared only if each thread gets this much to do,
-	sharedCost = 25_000
-	// and this much of the queue.
-	sharedBeam = 16
+	// A walk is shared from sharedCost on, or from wakeUpCost if the helpers sleep.
+	sharedCost = 120_000
+	wakeUpCost = 250_000
+	// Each of its threads gets at least this much to do, and this much of the queue.
+	workerCost = 25_000
+	workerBeam = 16
 	// threadCost is the least work that repays starting a thread.
 	threadCost = 100_000
 )
@@ -149,10 +151,14 @@ func (c *call) walk(start, end, threads int) error {
 
 // workers is how many of the allowed threads are worth putting on one walk just now.
 func (c *call) workers(threads int) int {
-	if threads = min(threads, search.MaxWorkers, c.ef()/sharedBeam, int(c.walkCost()/sharedCost)); threads < 2 {
+	if threads < 2 {
 		return 1
 	}
-	return min(threads, 1+team.SpareCores())
+	cost := c.walkCost()
+	if cost < sharedCost {
+		return 1
+	}
+	return max(1, min(threads, search.MaxWorkers, c.ef()/workerBeam, int(cost/workerCost), 1+team.SpareCores(cost >= wakeUpCost)))
 }
 
 // prepare returns queries start to end, checked and padded.

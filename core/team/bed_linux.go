@@ -1,6 +1,8 @@
 package team
 
 import (
+	"runtime"
+	"sync"
 	"sync/atomic"
 	"unsafe"
 
@@ -13,19 +15,56 @@ const (
 )
 
 // A bed parks one thread. A futex wakes it in half the time of a channel.
-type bed struct{ asleep atomic.Uint32 }
+//
+// Left to itself, the kernel often wakes a thread on the waker's own core, above
+// all in a virtual machine, where it is of no use. So the waker bars that core.
+type bed struct {
+	asleep atomic.Uint32
+	lock   sync.Mutex // guards the rest
+	thread int
+	cores  unix.CPUSet // the thread's own affinity
+	barred bool
+}
 
 func (b *bed) sleepUnless(ready func() bool) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	b.lock.Lock()
+	if unix.SchedGetaffinity(0, &b.cores) == nil {
+		b.thread = unix.Gettid()
+	}
+	b.lock.Unlock()
+
 	b.asleep.Store(1)
 	for b.asleep.Load() == 1 && !ready() {
 		unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(&b.asleep)), futexWaitPrivate, 1, 0, 0, 0)
 	}
 	b.asleep.Store(0)
+
+	b.lock.Lock()
+	defer b.lock.Unlock()
+	if b.barred {
+		_ = unix.SchedSetaffinity(0, &b.cores)
+	}
+	b.thread, b.barred = 0, false
 }
 
 func (b *bed) wake() {
-	if b.asleep.Load() == 1 && b.asleep.Swap(0) == 1 {
+	if b.asleep.Load() == 1 {
+		b.barOwnCore()
+		b.asleep.Store(0)
 		unix.RawSyscall(unix.SYS_FUTEX, uintptr(unsafe.Pointer(&b.asleep)), futexWakePrivate, 1)
+	}
+}
+
+func (b *bed) barOwnCore() {
+	b.lock.Lock()
+	defer b.lock.Unlock()
+	var own uint32
+	if _, _, errno := unix.RawSyscall(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&own)), 0, 0); errno == 0 && b.thread != 0 {
+		others := b.cores
+		others.Clear(int(own))
+		b.barred = unix.SchedSetaffinity(b.thread, &others) == nil
 	}
 }
 

@@ -28,6 +28,7 @@ var (
 	working      atomic.Int32 // threads between Enter and Leave
 	crowd        atomic.Int32 // the most that were, lately
 	crowdedUntil atomic.Int64
+	lastAsked    atomic.Int64
 	backoff      atomic.Int64
 	pausedUntil  atomic.Int64
 )
@@ -46,10 +47,12 @@ func Enter() {
 func Leave() { working.Add(-1) }
 
 // SpareCores is how many cores a thread that has entered may ask helpers onto:
-// its share of those that no other caller is using.
-func SpareCores() int {
+// its share of those that no other caller is using. Work too short to repay a
+// wake-up gets them only in a loop, whose next round finds the helpers awake.
+func SpareCores(repaysWakeUp bool) int {
 	now, callers := int64(Now()), max(working.Load(), 1)
-	if now < pausedUntil.Load() {
+	inLoop := now-lastAsked.Swap(now) < int64(2*spinTime)
+	if now < pausedUntil.Load() || !repaysWakeUp && !inLoop {
 		return 0
 	}
 	if now < crowdedUntil.Load() {

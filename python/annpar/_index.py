@@ -169,8 +169,7 @@ class Index:
             type(queries) is np.ndarray
             and queries.dtype is _FLOAT32
             and queries.ndim == 1
-            and (flags := queries.flags).c_contiguous
-            and flags.aligned
+            and queries.flags.c_contiguous
             and type(k) is int
             and 0 < k <= _DIRECT_EFFORT
             and (ef is None or (type(ef) is int and 0 < ef <= _DIRECT_EFFORT))
