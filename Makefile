@@ -1,0 +1,54 @@
+# Each target sets up what it needs in .venv. Only Python and a C compiler must be there.
+PYTHON ?= python3
+VENV := $(CURDIR)/.venv
+export PATH := $(VENV)/bin:$(PATH)
+
+SOURCES := $(shell find core capi python -type f \( -name '*.go' -o -name '*.s' -o -name '*.h' -o -name '*.py' \)) go.mod setup.py
+STATICCHECK := honnef.co/go/tools/cmd/staticcheck@v0.8.0
+
+.PHONY: demo test test-go test-python lint bench
+
+demo: $(VENV)/annpar $(VENV)/group-demo
+	python -m bench.demo
+
+test: test-go test-python
+
+# GOMAXPROCS=32 makes a team of 32 threads, whatever the cores.
+test-go: $(VENV)/group-go
+	go test ./core/...
+	ANNPAR_SIMD=avx2 go test ./core/...
+	GOMAXPROCS=32 go test -count=1 ./core/...
+	go test -race ./core/...
+
+test-python: $(VENV)/annpar $(VENV)/group-test
+	python -m pytest -q
+
+lint: $(VENV)/annpar $(VENV)/group-go $(VENV)/group-lint
+	test -z "$$(gofmt -l core capi | tee /dev/stderr)"
+	go vet ./...
+	go vet -race ./core/...
+	GOOS=darwin GOARCH=arm64 go vet ./core/...
+	go run $(STATICCHECK) ./...
+	cd core/simd/gen && go vet . && go run $(STATICCHECK) .
+	ruff check
+	ruff format --check
+	mypy
+
+bench: $(VENV)/annpar $(VENV)/group-bench
+	python -m bench.race
+	python -m bench.scaling
+	python -m bench.crowding
+	python -m bench.costs
+
+$(VENV)/pyvenv.cfg:
+	$(PYTHON) -m venv $(VENV)
+	python -m pip install -q "pip>=25.1"
+
+$(VENV)/annpar: $(SOURCES) pyproject.toml | $(VENV)/pyvenv.cfg
+	rm -rf build
+	python -m pip install -q .
+	touch $@
+
+$(VENV)/group-%: pyproject.toml | $(VENV)/pyvenv.cfg
+	python -m pip install -q --group $*
+	touch $@

@@ -1,0 +1,169 @@
+package core
+
+import (
+	"errors"
+	"math"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"annpar/core/arena"
+	"annpar/core/internal/sample"
+	"annpar/core/store"
+)
+
+const dim = 24
+
+func newIndex(t *testing.T, metric store.Metric) *Index {
+	t.Helper()
+	ix, err := New(Config{Metric: metric, Degree: 16, EfConstruction: 48, Codes: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(ix.Close)
+	return ix
+}
+
+// add adds values in calls of so many rows.
+func add(t *testing.T, ix *Index, values []float32, rows, threads int) {
+	t.Helper()
+	for part := range slices.Chunk(values, rows*dim) {
+		if _, err := ix.Add(part, dim, nil, threads, nil); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func find(t *testing.T, ix *Index, query []float32, options SearchOptions) Results {
+	results := Results{make([]int64, options.K), make([]float32, options.K)}
+	width, err := ix.Search(query, dim, options, results)
+	if err != nil {
+		t.Error(err)
+	}
+	return Results{results.IDs[:width], results.Distances[:width]}
+}
+
+func checkReachable(t *testing.T, ix *Index) {
+	t.Helper()
+	view := ix.current.Load()
+	reached, stack := map[uint32]bool{view.Graph.Entry: true}, []uint32{view.Graph.Entry}
+	for len(stack) > 0 {
+		slot := stack[len(stack)-1]
+		stack = stack[:len(stack)-1]
+		for _, link := range view.Graph.Links(0, slot) {
+			if !reached[link] {
+				reached[link], stack = true, append(stack, link)
+			}
+		}
+	}
+	if len(reached) != view.Count {
+		t.Errorf("%d of %d vectors can be reached", len(reached), view.Count)
+	}
+}
+
+func TestSearchAgreesWithFloat64(t *testing.T) {
+	const k, queries = 10, 30
+	values := sample.Vectors(1, 2000, dim)
+	for metric, name := range store.MetricNames {
+		for _, batch := range []int{2000, 37} {
+			ix := newIndex(t, store.Metric(metric))
+			add(t, ix, values, batch, 0)
+			checkReachable(t, ix)
+			walked := 0.0
+			for query := range slices.Chunk(sample.Vectors(2, queries, dim), dim) {
+				truth := sample.Nearest(name, values, query, k)
+				if exact := find(t, ix, query, SearchOptions{K: k, Exact: true}); !slices.Equal(exact.IDs, truth) {
+					t.Fatalf("%s: the scan found %v, want %v", name, exact.IDs, truth)
+				}
+				found := find(t, ix, query, SearchOptions{K: k, Ef: 80})
+				walked += sample.Recall(found.IDs, truth) / queries
+				for i, id := range found.IDs {
+					if want := sample.Distance(name, query, values[id*dim:][:dim]); math.Abs(float64(found.Distances[i])-want) > 1e-5*(1+math.Abs(want)) {
+						t.Fatalf("%s: id %d is at %v, want %v", name, id, found.Distances[i], want)
+					}
+				}
+			}
+			if walked < 0.98 {
+				t.Errorf("%s in batches of %d: recall %.3f", name, batch, walked)
+			}
+		}
+	}
+}
+
+func TestTheGraphIsTheSameOnAnyThreads(t *testing.T) {
+	values := sample.Vectors(1, 3000, dim)
+	var first []uint32
+	for _, threads := range []int{1, 2, 5} {
+		ix := newIndex(t, store.L2)
+		add(t, ix, values[:2700*dim], 2000, threads)
+		add(t, ix, values[2700*dim:], 100, threads)
+		links, _ := ix.current.Load().Graph.Lists(0)
+		if first == nil {
+			first = links
+		} else if !slices.Equal(links, first) {
+			t.Errorf("%d threads built another graph than one", threads)
+		}
+	}
+}
+
+func TestSearchesSeeWhatAddHasReturned(t *testing.T) {
+	values, ix := sample.Vectors(1, 3000, dim), newIndex(t, store.L2)
+	add(t, ix, values[:dim], 1, 0)
+	var added atomic.Int64
+	var readers sync.WaitGroup
+	added.Store(1)
+	for _, options := range []SearchOptions{{K: 3, Ef: 100}, {K: 3, Ef: 2000, Threads: 32}, {K: 3, Exact: true}} {
+		readers.Go(func() {
+			for count := added.Load(); count > 0; count = added.Load() {
+				if found := find(t, ix, values[(count-1)*dim:][:dim], options); found.IDs[0] != count-1 || found.Distances[0] != 0 {
+					t.Errorf("with %+v, id %d gave %v", options, count-1, found)
+					return
+				}
+			}
+		})
+	}
+	for _, rows := range []int{1, 2, 70, 600, 1, 300, 5, 1500, 20, 500} {
+		add(t, ix, values[added.Load()*dim:][:rows*dim], rows, 0)
+		added.Add(int64(rows))
+	}
+	added.Store(0)
+	readers.Wait()
+	checkReachable(t, ix)
+}
+
+func TestACancelledAddKeepsAPrefix(t *testing.T) {
+	values := sample.Vectors(1, 3000, dim)
+	for _, rows := range []int{400, 2000} {
+		ix, progress := newIndex(t, store.L2), new(Progress)
+		add(t, ix, values[:1000*dim], 1000, 0)
+		var canceller sync.WaitGroup
+		canceller.Go(func() {
+			for progress.Done.Load() < 100 {
+			}
+			progress.Cancel.Store(1)
+		})
+		if _, err := ix.Add(values[1000*dim:][:rows*dim], dim, nil, 1, progress); err != nil && !errors.Is(err, ErrCancelled) {
+			t.Fatal(err)
+		}
+		canceller.Wait()
+		checkReachable(t, ix)
+		add(t, ix, values[ix.current.Load().Count*dim:], 3000, 0)
+		ids, stored := make([]int64, 3000), make([]float32, len(values))
+		if _, err := ix.IDs(ids); err != nil || ix.Get(ids, dim, stored) != nil || !slices.Equal(stored, values) {
+			t.Errorf("after cancelling %d rows and adding the rest, the vectors differ", rows)
+		}
+	}
+}
+
+func TestCloseFreesEverything(t *testing.T) {
+	before, ix := arena.InUse(), newIndex(t, store.Cosine)
+	add(t, ix, sample.Vectors(1, 1500, dim), 700, 0)
+	if _, err := ix.Add(make([]float32, 600*dim), dim, nil, 0, nil); !errors.Is(err, ErrInvalid) {
+		t.Errorf("zero vectors gave %v", err)
+	}
+	ix.Close()
+	if _, err := ix.Stats(); err != ErrClosed || arena.InUse() > before {
+		t.Errorf("after Close: %v, and %d more regions in use", err, arena.InUse()-before)
+	}
+}

@@ -1,0 +1,88 @@
+package quant
+
+import (
+	"math"
+	"slices"
+	"testing"
+
+	"annpar/core/internal/sample"
+	"annpar/core/simd"
+	"annpar/core/store"
+	"annpar/core/team"
+)
+
+const dim = 200
+
+func extend(t *testing.T, c *Codes, v *store.Vectors, start int, values []float32) {
+	t.Helper()
+	end := start + len(values)/dim
+	if err := v.Grow(end); err != nil {
+		t.Fatal(err)
+	}
+	for slot := start; slot < end; slot++ {
+		if err := v.Set(uint32(slot), values[(slot-start)*dim:][:dim]); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := c.Extend(v, start, end, team.Budget{Threads: 2}); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func mapped(values []float32, change func(float64) float64) []float32 {
+	for i, x := range values {
+		values[i] = float32(change(float64(x)))
+	}
+	return values
+}
+
+// Rescoring stops where the gauge says that no candidate can still win.
+func TestGaugeBoundsTheErrorOfCodeScores(t *testing.T) {
+	const rows = 500
+	shapes := map[string]func(float64) float64{
+		"plain":  func(x float64) float64 { return x },
+		"tiny":   func(x float64) float64 { return x * 1e-12 },
+		"pixels": func(x float64) float64 { return math.Round(min(max(x*30, 0), 255)) },
+	}
+	for name, shape := range shapes {
+		for metric, metricName := range store.MetricNames {
+			v, c := store.Vectors{Metric: store.Metric(metric), Dim: dim}, Codes{}
+			extend(t, &c, &v, 0, mapped(sample.Vectors(1, rows, dim), shape))
+			query, code := make([]float32, v.Width()), make([]byte, c.Width)
+			slots, exact, coded := make([]uint32, rows), make([]float32, rows), make([]float32, rows)
+			for slot := range slots {
+				slots[slot] = uint32(slot)
+			}
+			squares := 0.0
+			for raw := range slices.Chunk(mapped(sample.Vectors(2, 20, dim), shape), dim) {
+				if err := v.Metric.PrepareQuery(query, raw); err != nil {
+					t.Fatal(err)
+				}
+				floats := v.Table()
+				codes, gauge := c.EncodeQuery(&v, query, code)
+				floats.Score(simd.Address(query), slots, exact)
+				codes.Score(simd.Address(code), slots, coded)
+				for slot := range slots {
+					expected := gauge.CodeScore(exact[slot])
+					squares += math.Pow((float64(coded[slot])-expected)/gauge.Noise(expected), 2)
+				}
+			}
+			if sigmas := math.Sqrt(squares / (20 * rows)); !(sigmas > 0.5 && sigmas < 1.3) {
+				t.Errorf("%s, %s: errors are %.2f times what the gauge says", name, metricName, sigmas)
+			}
+		}
+	}
+}
+
+func TestCodesAreRefittedWhenRowsDrift(t *testing.T) {
+	v, c := store.Vectors{Dim: dim}, Codes{}
+	extend(t, &c, &v, 0, sample.Vectors(1, 1000, dim))
+	extend(t, &c, &v, 1000, sample.Vectors(2, 100, dim))
+	if c.Fitted != 1000 {
+		t.Fatal("rows like the first ones caused a refit")
+	}
+	extend(t, &c, &v, 1100, mapped(sample.Vectors(3, 200, dim), func(x float64) float64 { return x + 50 }))
+	if loss := c.Encode(&v, 1200, make([]byte, c.Width)); loss > 2*roundingLoss(dim) {
+		t.Errorf("a drifted row is encoded with a loss of %v", loss)
+	}
+}

@@ -1,0 +1,148 @@
+package search_test
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"annpar/core/hnsw"
+	"annpar/core/internal/sample"
+	"annpar/core/search"
+	"annpar/core/store"
+	"annpar/core/team"
+)
+
+const (
+	rows, dim = 6000, 32
+	k, ef     = 100, 512
+)
+
+type fixture struct {
+	view    search.View
+	queries [][]float32
+	truth   [][]int64
+}
+
+var shared = sync.OnceValue(func() *fixture {
+	f, values, budget := new(fixture), sample.Vectors(1, rows, dim), team.Budget{Threads: 2}
+	view := &f.view
+	view.Dim, view.Graph.Degree = dim, 8 // so few links that the search has to work for its recall
+	err := view.Store.Grow(rows)
+	for slot := range uint32(rows) {
+		view.Records.Items[slot] = store.Record{ID: int64(slot), Removed: store.Never}
+		err = cmp.Or(err, view.Set(slot, values[slot*dim:][:dim]))
+	}
+	err = cmp.Or(err, view.Codes.Extend(&view.Vectors, 0, rows, budget))
+	builder, builderErr := hnsw.NewBuilder(view, rows, hnsw.Settings{Beam: 32}, budget)
+	if err = cmp.Or(err, builderErr, builder.LinkShuffled(rows)); err != nil {
+		panic(err)
+	}
+	view.Count = rows
+	for query := range slices.Chunk(sample.Vectors(2, 20, dim), dim) {
+		f.queries, f.truth = append(f.queries, query), append(f.truth, sample.Nearest("l2", values, query, k))
+	}
+	return f
+})
+
+// recall checks that each row is full, sorted and free of repeats.
+func recall(t *testing.T, workers, ef int, run func(search.Request) ([]store.Hit, error)) (mean float64) {
+	t.Helper()
+	f := shared()
+	for i, query := range f.queries {
+		hits, err := run(search.Request{View: &f.view, Query: query, K: k, Ef: ef, Workers: workers})
+		var ids []int64
+		for _, hit := range hits {
+			ids = append(ids, hit.ID)
+		}
+		sorted := slices.IsSortedFunc(hits, func(a, b store.Hit) int { return cmp.Compare(a.Score, b.Score) })
+		if err != nil || !sorted || len(slices.Compact(slices.Sorted(slices.Values(ids)))) != k {
+			t.Errorf("%d workers found %v (%v)", workers, hits, err)
+		}
+		mean += sample.Recall(ids, f.truth[i]) / float64(len(f.queries))
+	}
+	return mean
+}
+
+func lockstep(t *testing.T, workers, ef int, absent func(round, worker int) bool) (*search.Lockstep, float64) {
+	t.Helper()
+	l := new(search.Lockstep)
+	return l, recall(t, workers, ef, func(r search.Request) ([]store.Hit, error) { return l.Search(r, absent) })
+}
+
+func never(int, int) bool { return false }
+
+func TestAnyNumberOfWorkersKeepsRecallAndSharesTheWork(t *testing.T) {
+	alone, aloneRecall := lockstep(t, 1, ef, never)
+	if aloneRecall < 0.99 || !slices.Equal(alone.OpeningPaths[:4], []int{1, 2, 4, 8}) {
+		t.Fatalf("one worker has recall %.4f, and opens with paths %v", aloneRecall, alone.OpeningPaths[:4])
+	}
+	for workers := 2; workers <= search.MaxWorkers; workers++ {
+		l, got := lockstep(t, workers, ef, never)
+		summary := fmt.Sprintf("%d workers: recall %.4f, %d rows in %d rounds; alone %.4f, %d in %d",
+			workers, got, l.Scored, l.Rounds, aloneRecall, alone.Scored, alone.Rounds)
+		if t.Log(summary); got < aloneRecall-0.005 || l.Twice > 0 || l.Scored > alone.Scored*3/2 || l.Rounds > alone.Rounds*3/4 {
+			t.Errorf("%s; %d scored twice", summary, l.Twice)
+		}
+	}
+}
+
+func TestUnevenWorkersKeepRecall(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	schedules := map[string]func(round, worker int) bool{
+		"random":      func(int, int) bool { return random.IntN(3) > 0 },
+		"late helper": func(round, worker int) bool { return worker == 1 && round < 200 },
+		"slow leader": func(round, worker int) bool { return worker == 0 && round%10 != 9 },
+	}
+	for _, ef := range []int{k, ef} {
+		_, alone := lockstep(t, 1, ef, never)
+		for name, absent := range schedules {
+			for _, workers := range []int{2, 5, ef / 16} {
+				if _, got := lockstep(t, workers, ef, absent); got < alone-0.005 {
+					t.Errorf("%s, %d workers, ef %d: recall %.4f; alone %.4f", name, workers, ef, got, alone)
+				}
+			}
+		}
+	}
+}
+
+func TestCallersShareTheHelpers(t *testing.T) {
+	_, alone := lockstep(t, 1, ef, never)
+	var callers sync.WaitGroup
+	for range 3 {
+		callers.Go(func() {
+			var s search.Searcher
+			defer s.Release()
+			for _, workers := range []int{2, 3, 8, 32} {
+				if got := recall(t, workers, ef, s.Search); got < alone-0.005 {
+					t.Errorf("%d threads: recall %.4f; alone %.4f", workers, got, alone)
+				}
+			}
+		})
+	}
+	callers.Wait()
+}
+
+func TestTheLeaderDoesNotWaitForAStalledHelper(t *testing.T) {
+	if team.CPUs < 2 || testing.Short() {
+		t.Skip("needs a helper that runs beside the leader")
+	}
+	_, alone := lockstep(t, 1, ef, never)
+	var s search.Searcher
+	var stalled atomic.Bool
+	resume := make(chan struct{})
+	defer close(resume)
+	for deadline := time.Now().Add(time.Minute); !stalled.Load(); {
+		got := recall(t, 2, ef, func(r search.Request) ([]store.Hit, error) {
+			s.StallHelpers(func() { stalled.Store(true); <-resume })
+			return s.Search(r)
+		})
+		if got != alone || time.Now().After(deadline) {
+			t.Fatalf("recall %.4f; alone %.4f; a helper stalled: %v", got, alone, stalled.Load())
+		}
+	}
+}

@@ -1,0 +1,103 @@
+package team
+
+import (
+	"errors"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+)
+
+func TestForCoversEachIndexOnce(t *testing.T) {
+	for _, threads := range []int{1, 2, 7} {
+		for _, n := range []int{0, 1, 9, 1000} {
+			counts, busy := make([]int, n), make([]atomic.Bool, threads)
+			err := Budget{Threads: threads}.For(n, 4, func(worker, start, end int) error {
+				if busy[worker].Swap(true) {
+					t.Errorf("two calls share worker %d", worker)
+				}
+				defer busy[worker].Store(false)
+				for i := start; i < end; i++ {
+					counts[i]++
+				}
+				return nil
+			})
+			for i, count := range counts {
+				if count != 1 || err != nil {
+					t.Fatalf("index %d of %d was covered %d times (%v)", i, n, count, err)
+				}
+			}
+		}
+	}
+}
+
+func TestForStops(t *testing.T) {
+	const endless = 1 << 60
+	progress := new(Progress)
+	for want, stop := range map[string]func() error{
+		"failed":    func() error { return errors.New("failed") },
+		"panicked":  func() error { panic("panicked") },
+		"cancelled": func() error { progress.Cancel.Store(1); return nil },
+	} {
+		progress.Cancel.Store(0)
+		err := Budget{4, progress}.For(endless, 1, func(_, start, _ int) error {
+			if start == 100 {
+				return stop()
+			}
+			return nil
+		})
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+func eventually(t *testing.T, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(50 * time.Microsecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("never saw that %s", what)
+		}
+	}
+}
+
+func TestHelpIsCalledAsOftenAsWithdrawSays(t *testing.T) {
+	if CPUs < 2 {
+		t.Skip("one CPU has no helpers")
+	}
+	var calls atomic.Int64
+	job, accepted := Job{Help: func(int) { calls.Add(1) }}, int64(0)
+	for round := range 300 {
+		job.Open()
+		job.Invite(CPUs)
+		if round%10 == 0 {
+			time.Sleep(2 * spinTime) // so that some rounds have to wake a helper
+			eventually(t, "a helper came", func() bool { job.Invite(CPUs); return calls.Load() > accepted })
+		}
+		accepted += int64(job.Withdraw())
+		eventually(t, "every acceptance led to one call", func() bool { return calls.Load() == accepted })
+		if round%10 == 9 {
+			time.Sleep(5 * spinTime)
+		}
+	}
+}
+
+func TestNoCoreIsSpareInACrowdOrAfterAStall(t *testing.T) {
+	for range CPUs {
+		Enter()
+	}
+	if spare := SpareCores(true); spare != 0 {
+		t.Errorf("%d cores are spare with a caller on each", spare)
+	}
+	for range CPUs {
+		Leave()
+	}
+	eventually(t, "the cores came free", func() bool { return SpareCores(true) == CPUs-1 })
+
+	before := Now()
+	ReportStall(time.Hour)
+	defer pausedUntil.Store(0)
+	if spare := SpareCores(true); spare != 0 && Now() < before+maxPause {
+		t.Errorf("%d cores are spare right after a stall", spare)
+	}
+}

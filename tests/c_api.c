@@ -1,0 +1,43 @@
+/* Uses the library as a C program would. */
+#include <assert.h>
+#include <math.h>
+#include <stddef.h>
+#include <string.h>
+
+#include "annpar.h"
+
+int main(void) {
+    char message[ANNPAR_MESSAGE_BYTES];
+    annpar_config config = {.dim = 2, .metric = ANNPAR_L2, .degree = 32, .ef_construction = 200};
+    annpar_index index;
+    assert(annpar_create(&config, &index, message) == ANNPAR_OK);
+
+    const float vectors[] = {0, 0, 3, 4, 1, 0};
+    const int64_t wanted[] = {-7, 20, 5};
+    int64_t ids[4];
+    annpar_add add;
+    annpar_progress progress = {0};
+    assert(annpar_add_begin(index, 3, 2, wanted, ids, &add, message) == ANNPAR_OK);
+    assert(annpar_add_append(add, vectors, 2, message) == ANNPAR_OK);
+    assert(annpar_add_commit(add, 0, NULL, message) == ANNPAR_INVALID);
+    assert(annpar_add_append(add, vectors + 2, 4, message) == ANNPAR_OK);
+    assert(annpar_add_commit(add, 0, &progress, message) == ANNPAR_OK && progress.done == 3);
+    annpar_add_end(add);
+
+    float distances[4];
+    assert(annpar_search(index, vectors, 2, 4, 0, 32, ids, distances, message) == 3);
+    assert(ids[0] == -7 && ids[1] == 5 && ids[2] == 20 && distances[2] == 25);
+
+    const float bad[] = {0, NAN};
+    assert(annpar_search(index, bad, 2, 1, 0, 0, ids, distances, message) == ANNPAR_INVALID);
+    assert(strstr(message, "NaN"));
+
+    float vector[2];
+    assert(annpar_get(index, wanted + 1, 1, 2, vector, NULL) == ANNPAR_OK && vector[1] == 4);
+    assert(annpar_contains(index, 5, NULL) == 1 && annpar_contains(index, 6, NULL) == 0);
+
+    annpar_close(index);
+    annpar_close(index);
+    assert(annpar_ids(index, NULL, 0, message) == ANNPAR_INVALID && strstr(message, "closed"));
+    return 0;
+}

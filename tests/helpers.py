@@ -1,0 +1,66 @@
+"""Seeded data and the float64 oracle."""
+
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+
+import annpar
+
+METRICS = ("l2", "cosine", "ip")
+ROOT = Path(__file__).parent.parent
+
+
+def sample(rows, dim=24, seed=0, freedom=10):
+    """Rows with fewer degrees of freedom than dimensions, as real data has."""
+    basis = np.random.default_rng(dim).normal(size=(freedom, dim))
+    random = np.random.default_rng(seed)
+    noise = 0.05 * random.normal(size=(rows, dim))
+    return np.float32(random.normal(size=(rows, freedom)) @ basis + noise)
+
+
+def built(vectors, metric="l2", ids=None, **settings):
+    index = annpar.Index(metric=metric, **settings)
+    index.add(vectors, ids)
+    return index
+
+
+def distances(vectors, query, metric="l2"):
+    vectors, query = np.float64(vectors), np.float64(query)
+    if metric == "l2":
+        return ((vectors - query) ** 2).sum(axis=-1)
+    if metric == "cosine":
+        return 1 - vectors @ query / np.linalg.norm(vectors, axis=-1) / np.linalg.norm(query)
+    return 1 - vectors @ query
+
+
+def true_recall(found, vectors, queries, metric="l2"):
+    """The share of found rows as near as the true k-th. No row may hold an id twice."""
+    hits = 0
+    for ids, query in zip(found, queries, strict=True):
+        assert len(set(ids)) == len(ids)
+        scores = distances(vectors, query, metric)
+        if metric == "ip":
+            scores = -np.float64(vectors) @ np.float64(query)
+        kth = np.partition(scores, len(ids) - 1)[len(ids) - 1]
+        hits += (scores[ids] <= kth + 1e-7 * abs(kth)).sum()
+    return hits / np.size(found)
+
+
+def assert_same(a, b):
+    np.testing.assert_array_equal(a.ids, b.ids, strict=True)
+    np.testing.assert_array_equal(a.distances, b.distances, strict=True)
+
+
+def script(code):
+    """The command that runs code in a new interpreter, with annpar, np and these helpers."""
+    prelude = f"import sys; sys.path[0] = {str(ROOT / 'tests')!r}\nfrom helpers import *\n"
+    return [sys.executable, "-c", prelude + textwrap.dedent(code)]
+
+
+def run(code, **options):
+    done = subprocess.run(script(code), capture_output=True, text=True, timeout=240, **options)
+    assert done.returncode == 0, done.stderr
+    return done

@@ -1,0 +1,54 @@
+"""The benchmarks still run, on a tiny set. No timing is judged here."""
+
+import json
+import subprocess
+import sys
+
+import h5py
+import numpy as np
+import pytest
+from helpers import ROOT, sample
+
+from bench import datasets, measure
+
+
+@pytest.fixture
+def tiny(tmp_path):
+    with h5py.File(tmp_path / "tiny.hdf5", "w") as file:
+        file.attrs["distance"] = "angular"
+        file["train"], file["test"] = sample(1200), sample(10, seed=1)
+    return str(tmp_path / "tiny.hdf5")
+
+
+def bench(module, *arguments):
+    command = [sys.executable, "-m", f"bench.{module}", *arguments]
+    return subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def test_the_race_times_every_entrant_at_the_recall_asked(tiny, tmp_path):
+    bench("race", tiny, "--out", tmp_path)
+    entrants = json.loads((tmp_path / "race.json").read_text())["sets"]["tiny"]
+    for name in ("annpar, threads=1", "hnswlib", "faiss HNSW"):
+        for (_, target), point in zip(measure.POINTS, entrants[name]["points"], strict=True):
+            assert point["recall"] >= target
+            assert len(point["rounds"]) == measure.ROUNDS
+    assert (tmp_path / "race.png").stat().st_size > 0
+
+
+def test_recall_gives_nothing_for_fillers_or_repeats(tiny):
+    data = datasets.load(tiny)
+    assert measure.recall_of(data, data.truth[:, :10]) == 1
+    assert measure.recall_of(data, data.truth[:, 5:15]) == 0.5
+    assert measure.recall_of(data, data.truth[:, [0, 0]]) == 0.5
+    assert measure.recall_of(data, np.full((10, 3), -1)) == 0
+
+
+@pytest.mark.parametrize("module", ["scaling", "crowding", "costs"])
+def test_the_other_benchmarks_print_their_tables(module, tiny):
+    assert "| --- |" in bench(module, tiny)
+
+
+def test_the_demo_runs():
+    threads, recall, *_ = bench("demo", "--vectors", "3000").splitlines()[-1].split()
+    assert threads == "32"
+    assert float(recall) > 0.98
