@@ -25,8 +25,10 @@ def python_layer(data: datasets.Dataset) -> tuple[float, float]:
     index, query = annpar.Index(metric=data.metric), data.queries[0]
     index.add(data.vectors[:10])
     floats, ids = ffi.from_buffer("float[]", query), ffi.new("int64_t[]", 10)
-    arguments = index._handle, floats, len(query), 10, 10, 1, ids, ffi.new("float[]", 10), ffi.NULL
-    search = index._library.c.annpar_search
+    options = ffi.new("annpar_search_options *", {"k": 10, "threads": 1, "ef": 10})
+    out = ids, ffi.new("float[]", 10), ffi.NULL
+    arguments = index._handle.number, floats, len(query), options, 0, *out
+    search = index._handle.library.c.annpar_search
     whole = call_microseconds(lambda: index.search(query, k=10, threads=1, ef=10))
     return whole, call_microseconds(lambda: search(*arguments))
 

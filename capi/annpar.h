@@ -22,7 +22,9 @@ enum annpar_status {
     ANNPAR_UNKNOWN_ID = -2,
     ANNPAR_NO_MEMORY = -3,
     ANNPAR_CANCELLED = -4,
-    ANNPAR_INTERNAL = -5
+    ANNPAR_INTERNAL = -5,
+    ANNPAR_CORRUPT = -6,
+    ANNPAR_SYSTEM = -1000 /* less the errno of a system call that failed */
 };
 
 enum annpar_metric { ANNPAR_L2 = 0, ANNPAR_COSINE = 1, ANNPAR_IP = 2 };
@@ -30,6 +32,11 @@ enum annpar_metric { ANNPAR_L2 = 0, ANNPAR_COSINE = 1, ANNPAR_IP = 2 };
 /* Handles are never 0 and never reused, so a stale one gives ANNPAR_INVALID. */
 typedef uint64_t annpar_index;
 typedef uint64_t annpar_add;
+typedef uint64_t annpar_filter;
+typedef uint64_t annpar_matches;
+
+/* Ends any handle. For an index it waits for a write to end; searches under way finish normally. */
+void annpar_close(uint64_t handle);
 
 typedef struct {
     int64_t dim; /* 0 takes it from the first add */
@@ -40,46 +47,66 @@ typedef struct {
     uint64_t seed;
 } annpar_config;
 
-typedef struct {
-    int64_t count, dim, levels, cpus;
-    int64_t vector_bytes, code_bytes, link_bytes, id_bytes;
-    char simd[16];
-} annpar_stats;
+int64_t annpar_create(const annpar_config *config, annpar_index *index, char *message);
 
-/* While a long call runs, another thread may read `done` (rows) and set `cancel`. */
+/* Watches a long call, and may always be NULL. Another thread may read `done` (rows)
+ * and set `cancel`. A caller with no such thread may set `brief`: a write then leaves
+ * any long upkeep to annpar_keep_up, and sets `put_off` if there is some. */
 typedef struct {
-    int64_t done;
-    int64_t cancel;
+    int64_t done, cancel, brief, put_off;
 } annpar_progress;
 
-/* 0 is the default of each but k. */
+/* Changing. Writes take turns. `threads` is an upper limit, and 0 is all. */
+
+/* An add is begin, append until all rows are in, commit and, whatever happened, close.
+ * Nothing changes before the commit, and other writes wait until the close. One thread
+ * at a time may use an annpar_add. `ids` may be NULL; `assigned` gets the rows' ids.
+ * With `replace`, an id may be in the index already. A commit that is cancelled or runs
+ * out of memory keeps a prefix of the rows, or none. */
+int64_t annpar_add_begin(annpar_index index, int64_t rows, int64_t dim, const int64_t *ids,
+                         int64_t replace, int64_t *assigned, annpar_add *add, char *message);
+int64_t annpar_add_append(annpar_add add, const float *vectors, int64_t values, char *message);
+int64_t annpar_add_commit(annpar_add add, int64_t threads, annpar_progress *progress, char *message);
+
+/* Returns how many were removed. */
+int64_t annpar_remove(annpar_index index, const int64_t *ids, int64_t rows, int64_t threads,
+                      annpar_progress *progress, char *message);
+int64_t annpar_tune(annpar_index index, const float *queries, int64_t rows, int64_t dim,
+                    int64_t threads, annpar_progress *progress, char *message);
+int64_t annpar_compact(annpar_index index, int64_t threads, annpar_progress *progress, char *message);
+int64_t annpar_keep_up(annpar_index index, int64_t threads, annpar_progress *progress, char *message);
+
+/* Searching. `filter` may be 0. */
+
+int64_t annpar_filter_create(const int64_t *ids, int64_t rows, int64_t exclude,
+                             annpar_filter *filter, char *message);
+
+/* 0 is the default of each but k. At most one of recall, ef and exact may be set. */
 typedef struct {
-    int64_t k, ef, threads, exact;
+    int64_t k, threads;
+    double recall;
+    int64_t ef, exact;
     int64_t first_row; /* the number of the first query in messages */
 } annpar_search_options;
 
-int64_t annpar_create(const annpar_config *config, annpar_index *index, char *message);
-
-/* Waits for an add to end. Searches under way finish normally. */
-void annpar_close(annpar_index index);
-
-/* An add is begin, append until all rows are in, commit and, whatever happened, end.
- * Nothing changes before the commit, and other adds wait until the end. One thread
- * at a time may use an annpar_add. `ids` may be NULL; `assigned` gets the rows' ids.
- * A commit that is cancelled or runs out of memory keeps a prefix of the rows, or none. */
-int64_t annpar_add_begin(annpar_index index, int64_t rows, int64_t dim, const int64_t *ids,
-                         int64_t *assigned, annpar_add *add, char *message);
-int64_t annpar_add_append(annpar_add add, const float *vectors, int64_t values, char *message);
-int64_t annpar_add_commit(annpar_add add, int64_t threads, annpar_progress *progress, char *message);
-void annpar_add_end(annpar_add add);
-
 /* Both write k places for each query, and return how many of them hold a
- * neighbour: k, or fewer if the index has no more. `progress` may be NULL. */
-int64_t annpar_search(annpar_index index, const float *query, int64_t dim, int64_t k, int64_t ef,
-                      int64_t threads, int64_t *ids, float *distances, char *message);
+ * neighbour: k, or fewer if no more match. */
+int64_t annpar_search(annpar_index index, const float *query, int64_t dim,
+                      const annpar_search_options *options, annpar_filter filter, int64_t *ids,
+                      float *distances, char *message);
 int64_t annpar_search_batch(annpar_index index, const float *queries, int64_t rows, int64_t dim,
-                            const annpar_search_options *options, int64_t *ids, float *distances,
-                            annpar_progress *progress, char *message);
+                            const annpar_search_options *options, annpar_filter filter, int64_t *ids,
+                            float *distances, annpar_progress *progress, char *message);
+
+/* Takes no k or ef. Returns the total number of matches, which annpar_matches_copy
+ * writes query after query, with a count for each query. */
+int64_t annpar_within(annpar_index index, const float *queries, int64_t rows, int64_t dim,
+                      double radius, const annpar_search_options *options, annpar_filter filter,
+                      annpar_matches *matches, annpar_progress *progress, char *message);
+int64_t annpar_matches_copy(annpar_matches matches, int64_t *ids, float *distances, int64_t *counts,
+                            char *message);
+
+/* Looking. */
 
 int64_t annpar_get(annpar_index index, const int64_t *ids, int64_t rows, int64_t dim,
                    float *vectors, char *message);
@@ -90,7 +117,39 @@ int64_t annpar_contains(annpar_index index, int64_t id, char *message);
 /* Returns the number of ids, and writes them in ascending order if `room` holds them. */
 int64_t annpar_ids(annpar_index index, int64_t *ids, int64_t room, char *message);
 
+typedef struct {
+    annpar_config config;
+    int64_t count, removed, levels, ef, cpus;
+    int64_t vector_bytes, code_bytes, link_bytes, id_bytes;
+    char simd[16];
+} annpar_stats;
+
 int64_t annpar_get_stats(annpar_index index, annpar_stats *stats, char *message);
+
+/* Verifies the structure of the whole index. A failure is a fault in annpar. */
+int64_t annpar_check(annpar_index index, char *message);
+
+/* Saving. Descriptors stay the caller's. */
+
+/* Writes at the descriptor's position, and syncs. */
+int64_t annpar_save(annpar_index index, int64_t descriptor, annpar_progress *progress, char *message);
+/* With `map`, nothing may write to the file while the index is open. */
+int64_t annpar_load(int64_t descriptor, int64_t map, annpar_index *index, annpar_progress *progress,
+                    char *message);
+
+/* Returns the size of the saved index, and writes it if `room` holds it. */
+int64_t annpar_save_bytes(annpar_index index, char *bytes, int64_t room, annpar_progress *progress,
+                          char *message);
+int64_t annpar_load_bytes(const char *bytes, int64_t size, annpar_index *index,
+                          annpar_progress *progress, char *message);
+
+/* Forking. The parent calls these two around a fork. The child must never call this
+ * copy of the library. It loads another copy of the same file, and adopts each
+ * index there, once, by an address that was taken before the fork. */
+void annpar_before_fork(void);
+void annpar_after_fork(void);
+int64_t annpar_address(annpar_index index, uintptr_t *address, char *message);
+int64_t annpar_adopt(const void *address, annpar_index *index, char *message);
 /* The declarations read by cffi end here. */
 
 #ifdef __cplusplus

@@ -11,9 +11,11 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"unsafe"
 
 	"annpar/core"
+	"annpar/core/store"
 	"annpar/core/team"
 )
 
@@ -29,26 +31,19 @@ var (
 	lastHandle atomic.Uint64
 )
 
-func newHandle(object any) C.uint64_t {
-	handle := lastHandle.Add(1)
-	handles.Store(handle, object)
-	return C.uint64_t(handle)
-}
-
 func lookUp[T any](handle C.uint64_t) (object *T, found bool) {
 	value, _ := handles.Load(uint64(handle))
 	object, found = value.(*T)
 	return object, found
 }
 
-// finish ends a handle's life, once however many threads try.
-func finish[T any](handle C.uint64_t, end func(*T)) {
-	guard(nil, func() (int, error) {
-		if object, found := lookUp[T](handle); found && handles.CompareAndDelete(uint64(handle), object) {
-			end(object)
-		}
-		return 0, nil
-	})
+// give makes a handle for what a call has made, unless it failed.
+func give[T any](handle *C.uint64_t, object *T, err error) (int, error) {
+	if err == nil {
+		*handle = C.uint64_t(lastHandle.Add(1))
+		handles.Store(uint64(*handle), object)
+	}
+	return 0, err
 }
 
 // guard runs the body of an export. A panic must not end the host process.
@@ -77,10 +72,12 @@ func with[T any](handle C.uint64_t, message *C.char, body func(*T) (int, error))
 }
 
 var statuses = map[error]C.int64_t{
-	core.ErrInvalid:   C.ANNPAR_INVALID,
-	core.ErrUnknownID: C.ANNPAR_UNKNOWN_ID,
-	core.ErrNoMemory:  C.ANNPAR_NO_MEMORY,
-	core.ErrCancelled: C.ANNPAR_CANCELLED,
+	core.ErrInvalid:       C.ANNPAR_INVALID,
+	core.ErrUnknownID:     C.ANNPAR_UNKNOWN_ID,
+	core.ErrNoMemory:      C.ANNPAR_NO_MEMORY,
+	core.ErrCancelled:     C.ANNPAR_CANCELLED,
+	core.ErrCorrupt:       C.ANNPAR_CORRUPT,
+	store.ErrFilterClosed: C.ANNPAR_INVALID,
 }
 
 func fail(err error, message *C.char) C.int64_t {
@@ -91,6 +88,9 @@ func fail(err error, message *C.char) C.int64_t {
 		if errors.Is(err, kind) {
 			return status
 		}
+	}
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		return C.ANNPAR_SYSTEM - C.int64_t(errno)
 	}
 	return C.ANNPAR_INTERNAL
 }
@@ -107,4 +107,8 @@ func view[T, CType any](first *CType, n C.int64_t) []T {
 
 func progressOf(progress *C.annpar_progress) *core.Progress {
 	return (*core.Progress)(unsafe.Pointer(progress))
+}
+
+func writeOptions(threads C.int64_t, progress *C.annpar_progress) core.WriteOptions {
+	return core.WriteOptions{Threads: int(threads), Progress: progressOf(progress)}
 }

@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"math"
 
-	"annpar/core/hnsw"
-	"annpar/core/search"
 	"annpar/core/store"
-	"annpar/core/team"
 )
 
 // A bulk add sorts its rows by locality and links them into a copy of the graph,
@@ -17,72 +14,75 @@ const (
 	bulkDivisor = 64
 )
 
-// An Addition is an add under way: BeginAdd, Append until all rows are in, Commit,
-// and in every case End. Nothing changes before Commit. Other adds wait until End.
-type Addition struct {
-	index            *Index
-	draft            *search.View
-	start, next, end int // slots: the first new one, the next to fill, one past the last
-	committed        bool
+// A Batch describes the rows of an add.
+type Batch struct {
+	Rows, Dim int
+	IDs       []int64 // if nil, they go on from the largest id ever used
+	Replace   bool    // whether an id may be in the index already
 }
 
-// BeginAdd starts to add rows vectors of dim values. If ids is nil, they go on
-// from the largest id ever used. It writes the ids that the rows get to assigned.
-func (ix *Index) BeginAdd(rows, dim int, ids, assigned []int64) (a *Addition, err error) {
-	ix.writer.Lock()
-	current := ix.current.Load()
-	if current == nil {
-		ix.writer.Unlock()
-		return nil, ErrClosed
+// An Addition is an add under way: BeginAdd, Append until all rows are in, Commit,
+// and in every case Close. Nothing changes before Commit. Other writers wait until Close.
+type Addition struct {
+	w                *writer
+	start, next, end int // the rows wait in these slots: the first, the next to fill, one past the last
+	replace, done    bool
+}
+
+// BeginAdd starts to add a batch. It writes the ids that the rows get to assigned.
+func (ix *Index) BeginAdd(batch Batch, assigned []int64) (a *Addition, err error) {
+	w, err := ix.beginWrite()
+	if err != nil {
+		return nil, err
 	}
-	started := &Addition{index: ix, draft: current.Copy(), start: current.Count, next: current.Count, end: current.Count + rows}
+	started := &Addition{w: w, start: w.Count, next: w.Count, end: w.Count + batch.Rows, replace: batch.Replace}
 	defer func() {
 		if a == nil {
-			started.End()
+			started.Close()
 		}
 	}()
-	if err := started.reserve(rows, dim, ids, assigned); err != nil {
+	if err := started.reserve(batch, assigned); err != nil {
 		return nil, err
 	}
 	return started, nil
 }
 
-func (a *Addition) reserve(rows, dim int, ids, assigned []int64) error {
-	draft, ledger := a.draft, &a.index.ledger.Items[0]
-	err := cmp.Or(checkWidth("vectors", dim, draft.Dim), checkRange("the number of vectors", rows, 0, MaxVectors-a.start))
+func (a *Addition) reserve(batch Batch, assigned []int64) error {
+	w := a.w
+	err := cmp.Or(checkWidth("vectors", batch.Dim, w.Dim), checkRange("the number of vectors", batch.Rows, 0, MaxVectors-a.start))
 	if err != nil {
 		return err
 	}
 	var nextID int64
-	if ledger.hasIDs {
-		if ids == nil && ledger.largestID > math.MaxInt64-int64(rows) {
-			return Invalid("ids would go on from %d, past int64; give ids", ledger.largestID)
+	if w.hasIDs {
+		if batch.IDs == nil && w.largestID > math.MaxInt64-int64(batch.Rows) {
+			return Invalid("ids would go on from %d, past int64; give ids", w.largestID)
 		}
-		nextID = ledger.largestID + 1
+		nextID = w.largestID + 1
 	}
-	draft.Dim = dim
-	if err := draft.Store.Grow(a.end); err != nil {
+	w.Dim = batch.Dim
+	if err := w.Store.Grow(a.end); err != nil {
 		return err
 	}
-	for row := range rows {
+	for row := range batch.Rows {
 		id := nextID + int64(row)
-		if ids != nil {
-			id = ids[row]
+		if batch.IDs != nil {
+			id = batch.IDs[row]
 		}
 		assigned[row] = id
-		draft.Records.Items[a.start+row] = store.Record{ID: id, Added: store.Never, Removed: store.Never}
+		w.Records.Items[a.start+row] = store.Record{ID: id, Removed: store.Never}
 	}
 	return nil
 }
 
 // Append takes the next rows, which are copied.
 func (a *Addition) Append(values []float32) error {
-	dim := a.draft.Dim
+	dim := a.w.Dim
 	if len(values)%dim != 0 || len(values)/dim > a.end-a.next {
 		return Invalid("%d values were appended; expected whole rows, at most %d more", len(values), a.end-a.next)
 	}
 	for ; len(values) > 0; values = values[dim:] {
-		if err := a.draft.Set(uint32(a.next), values[:dim]); err != nil {
+		if err := a.w.Set(uint32(a.next), values[:dim]); err != nil {
 			return Invalid("vectors row %d %v", a.next-a.start, err)
 		}
 		a.next++
@@ -90,130 +90,74 @@ func (a *Addition) Append(values []float32) error {
 	return nil
 }
 
-// Commit links the rows in, on up to threads threads (0 for all). If it is
-// cancelled or runs out of memory, the index keeps a prefix of the rows, or none.
-func (a *Addition) Commit(threads int, progress *Progress) error {
-	if a.committed || a.next != a.end {
+// Commit links the rows in. If it is cancelled or runs out of memory, the index keeps a prefix of the rows, or none.
+func (a *Addition) Commit(options WriteOptions) error {
+	if a.done || a.next != a.end {
 		return Invalid("an add is committed once, after all its %d rows were appended", a.end-a.start)
 	}
-	a.committed = true
-	if a.start == a.end {
+	if a.done = true; a.start == a.end {
 		return nil
 	}
-	team.Enter()
-	defer team.Leave()
-	draft, config, rows := a.draft, a.index.ledger.Items[0].Config, a.end-a.start
-	budget := team.Budget{Threads: allowedThreads(threads), Progress: progress}
-	bulk := rows >= max(minBulkRows, a.start/bulkDivisor)
-	if err := a.checkIDs(progress); err != nil {
-		return err
-	}
-	if bulk {
-		if err := draft.SortByLocality(a.start, a.end, budget); err != nil {
+	return a.w.run(options, func(w *writer) error {
+		if err := a.checkIDs(); err != nil {
 			return err
 		}
-		if err := draft.Graph.Detach(); err != nil {
-			return err
+		if a.end-a.start >= max(minBulkRows, a.start/bulkDivisor) {
+			return w.linkInBulk(a.start, a.end, a.replace)
 		}
-	}
-	if bulk || a.end > draft.IDs.Room() {
-		if err := draft.RebuildIDs(a.end, progress); err != nil {
-			return err
+		return w.linkInOrder(a.start, a.end)
+	})
+}
+
+// checkIDs refuses an id that the rows have twice, or that the index has and must keep.
+func (a *Addition) checkIDs() error {
+	records := a.w.Records.Items[a.start:a.end]
+	for row := 0; row < len(records) && !a.replace; row++ {
+		if _, found := a.w.Find(records[row].ID); found {
+			return Invalid("ids row %d: id %d is already in the index; upsert replaces", row, records[row].ID)
 		}
-	}
-	if config.Codes {
-		if err := draft.Codes.Extend(&draft.Vectors, a.start, a.end, budget); err != nil {
+		if err := a.w.budget.Err(); err != nil {
 			return err
 		}
 	}
-	builder, err := hnsw.NewBuilder(draft, a.end, hnsw.Settings{Beam: max(config.EfConstruction, config.Degree), Seed: config.Seed}, budget)
-	defer builder.Release()
+	if len(records) == 1 {
+		return nil
+	}
+	seen, err := store.NewIDTable(len(records))
 	if err != nil {
 		return err
 	}
-	if !bulk {
-		return builder.LinkInOrder(a.end, func(count int) { _ = a.publish(count, nil) })
+	defer seen.Cells.Release()
+	twins, err := seen.Fill(records, a.w.budget.Progress)
+	if twins != nil {
+		return Invalid("ids rows %d and %d are both %d; expected each id once", twins[0], twins[1], records[twins[0]].ID)
 	}
-	if err := builder.LinkShuffled(a.end); err != nil {
-		return err
-	}
-	return a.publish(a.end, progress)
+	return err
 }
 
-// checkIDs refuses an id that the index has, or that the rows have twice.
-func (a *Addition) checkIDs(progress *Progress) error {
-	records := a.draft.Records.Items[a.start:a.end]
-	var seen store.IDTable
-	if len(records) > 1 {
-		var err error
-		if seen, err = store.NewIDTable(len(records)); err != nil {
-			return err
-		}
-		defer seen.Cells.Release()
-	}
-	for row, record := range records {
-		if _, found := a.draft.Find(record.ID); found {
-			return Invalid("ids row %d: id %d is already in the index", row, record.ID)
-		}
-		if len(records) > 1 {
-			if first, taken := seen.Insert(uint32(row), records); taken {
-				return Invalid("ids rows %d and %d are both %d; expected each id once", first, row, record.ID)
-			}
-		}
-		if err := progress.Err(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// publish makes the slots below count visible, as one write.
-func (a *Addition) publish(count int, progress *Progress) error {
-	ledger := a.index.ledger.Items[0]
-	for _, record := range a.draft.Records.Items[a.draft.Count:count] {
-		if !ledger.hasIDs || record.ID > ledger.largestID {
-			ledger.largestID, ledger.hasIDs = record.ID, true
-		}
-	}
-	if err := a.draft.Admit(count, progress); err != nil {
-		return err
-	}
-	a.index.ledger.Items[0] = ledger
-	a.index.publish(a.draft)
-	return nil
-}
-
-// End frees what the add did not publish, and lets the next one begin.
-func (a *Addition) End() {
-	defer a.index.writer.Unlock()
-	a.draft.Release()
-	if current := a.index.current.Load(); current.Count < a.end {
-		for _, array := range current.Arrays() {
+// Close frees what the add did not publish, and lets the next writer begin.
+func (a *Addition) Close() {
+	defer a.w.end()
+	if current := a.w.index.current.Load(); current.Count < a.end {
+		for _, array := range current.arrays() {
 			array.Trim()
 		}
 	}
 }
 
 // Add is a whole Addition in one call. It returns the ids.
-func (ix *Index) Add(values []float32, dim int, ids []int64, threads int, progress *Progress) ([]int64, error) {
-	assigned := make([]int64, len(values)/max(dim, 1))
-	if ids != nil && len(ids) != len(assigned) {
-		return nil, Invalid("there are %d ids; expected %d, one for each vector", len(ids), len(assigned))
+func (ix *Index) Add(values []float32, batch Batch, options WriteOptions) ([]int64, error) {
+	if batch.IDs != nil && len(batch.IDs) != batch.Rows {
+		return nil, Invalid("there are %d ids; expected %d, one for each vector", len(batch.IDs), batch.Rows)
 	}
-	a, err := ix.BeginAdd(len(assigned), dim, ids, assigned)
+	assigned := make([]int64, batch.Rows)
+	a, err := ix.BeginAdd(batch, assigned)
 	if err != nil {
 		return nil, err
 	}
-	defer a.End()
+	defer a.Close()
 	if err := a.Append(values); err != nil {
 		return nil, err
 	}
-	return assigned, a.Commit(threads, progress)
-}
-
-func allowedThreads(threads int) int {
-	if threads <= 0 {
-		return team.CPUs
-	}
-	return min(threads, team.CPUs)
+	return assigned, a.Commit(options)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"annpar/core/arena"
+	"annpar/core/indexfile"
 	"annpar/core/team"
 )
 
@@ -14,6 +15,7 @@ var (
 	ErrUnknownID = errors.New("unknown id")
 	ErrNoMemory  = arena.ErrNoMemory
 	ErrCancelled = team.ErrCancelled
+	ErrCorrupt   = indexfile.ErrCorrupt
 )
 
 // A refusal is an error of some kind, with a message that does not repeat the kind.

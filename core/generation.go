@@ -3,21 +3,51 @@ package core
 import (
 	"sync/atomic"
 
+	"annpar/core/arena"
+	"annpar/core/effort"
 	"annpar/core/search"
 )
 
-// A generation is a published view. A reader pins one for the length of its call,
-// and memory is unmapped only when no generation that has it is pinned or current.
+// A state is all there is to an index as of one write: scalars, and views of arenas.
+type state struct {
+	search.View
+	efConstruction int
+	useCodes       bool
+	seed           uint64
+	hasIDs         bool
+	largestID      int64 // ever used
+
+	calibration effort.Calibration
+	walks       walkProfile
+	tuning      arena.Array[float32] // the user's sample queries
+}
+
+func (s *state) arrays() []arena.Shared { return append(s.View.Arrays(), &s.tuning) }
+
+// share returns a second state on the same memory.
+func (s *state) share() state {
+	shared := *s
+	for _, array := range shared.arrays() {
+		array.Retain()
+	}
+	return shared
+}
+
+func (s *state) release() {
+	for _, array := range s.arrays() {
+		array.Release()
+	}
+}
+
+// A generation is a published state. A reader pins one for the length of its call.
+// Memory is unmapped, or reused, only when no generation that can see it is pinned.
 type generation struct {
-	*search.View
-	held *search.View // released in View's place, whose fields a stalled helper may still read
+	state
 	pins atomic.Int64 // its readers, and one for being current
 }
 
-func newGeneration(view *search.View) *generation {
-	held := view.Copy()
-	visible := *held
-	g := &generation{View: &visible, held: held}
+func newGeneration(s *state) *generation {
+	g := &generation{state: s.share()}
 	g.pins.Store(1)
 	return g
 }
@@ -34,11 +64,12 @@ func (ix *Index) pin() (*generation, error) {
 	}
 }
 
-func (g *generation) unpin() {
+// Retain adds a pin to a pinned generation.
+func (g *generation) Retain() { g.pins.Add(1) }
+
+// Release takes a pin away.
+func (g *generation) Release() {
 	if g.pins.Add(-1) == 0 {
-		g.held.Release()
+		g.release()
 	}
 }
-
-// publish shows the writer's view to the searches that start from now on.
-func (ix *Index) publish(view *search.View) { ix.current.Swap(newGeneration(view)).unpin() }

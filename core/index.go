@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 
 	"annpar/core/arena"
-	"annpar/core/graph"
-	"annpar/core/search"
+	"annpar/core/effort"
+	"annpar/core/hnsw"
 	"annpar/core/simd"
 	"annpar/core/store"
 	"annpar/core/team"
@@ -39,18 +39,25 @@ type Config struct {
 	Seed           uint64
 }
 
+func (c Config) check() error {
+	return cmp.Or(
+		checkRange("dim", cmp.Or(c.Dim, 1), 1, MaxDim),
+		checkRange("metric", int(c.Metric), 0, len(store.MetricNames)-1),
+		checkRange("degree", c.Degree, MinDegree, MaxDegree),
+		checkRange("ef_construction", c.EfConstruction, 1, MaxEfConstruction),
+	)
+}
+
+func (s *state) config() Config {
+	return Config{s.Dim, s.Metric, s.Graph.Degree, s.efConstruction, s.useCodes, s.seed}
+}
+
 // An Index is a graph index. Any number of threads may use it at once.
 type Index struct {
 	current atomic.Pointer[generation] // nil once closed
-	writer  sync.Mutex                 // held from BeginAdd to End; guards ledger
-	ledger  arena.Array[ledger]
-}
-
-// The ledger is the index's scalars that no view has. Like the rest of its state, it lives in an arena.
-type ledger struct {
-	Config
-	largestID int64
-	hasIDs    bool
+	writing sync.Mutex                 // held by a writer; guards the rest
+	past    []*generation              // those that may still be pinned, the oldest first
+	builder hnsw.Builder
 }
 
 // New makes an empty index.
@@ -58,39 +65,37 @@ func New(config Config) (*Index, error) {
 	if _, err := simd.Level(); err != nil {
 		return nil, Invalid("%v", err)
 	}
-	err := cmp.Or(
-		checkRange("dim", cmp.Or(config.Dim, 1), 1, MaxDim),
-		checkRange("metric", int(config.Metric), 0, len(store.MetricNames)-1),
-		checkRange("degree", config.Degree, MinDegree, MaxDegree),
-		checkRange("ef_construction", config.EfConstruction, 1, MaxEfConstruction),
-	)
-	if err != nil {
+	if err := config.check(); err != nil {
 		return nil, err
 	}
-	index := new(Index)
-	if err := index.ledger.Grow(1); err != nil {
-		return nil, err
-	}
-	index.ledger.Items[0].Config = config
-	view := search.View{Graph: graph.Graph{Shape: graph.Shape{Degree: config.Degree}}}
-	view.Dim, view.Metric = config.Dim, config.Metric
-	index.current.Store(newGeneration(&view))
-	return index, nil
+	s := state{efConstruction: config.EfConstruction, useCodes: config.Codes, seed: config.Seed}
+	s.Dim, s.Metric, s.Graph.Degree = config.Dim, config.Metric, config.Degree
+	return newIndex(&s), nil
 }
 
-// Close waits for an add to end, and frees the index once running searches have.
+func newIndex(s *state) *Index {
+	ix := new(Index)
+	s.NewLayout()
+	ix.current.Store(newGeneration(s))
+	return ix
+}
+
+// Close waits for a writer to end, and frees the index once running searches have.
 func (ix *Index) Close() {
-	ix.writer.Lock()
-	defer ix.writer.Unlock()
+	ix.writing.Lock()
+	defer ix.writing.Unlock()
 	if last := ix.current.Swap(nil); last != nil {
-		last.unpin()
-		ix.ledger.Release()
+		last.Release()
+		ix.builder.Release()
 	}
 }
 
 // Stats describes an index at one moment.
 type Stats struct {
-	Count, Dim, Levels                         int
+	Config
+	Count, Levels                              int
+	Removed                                    int // slots that removed vectors still take up
+	Ef                                         int // of a default search for 10 neighbours; 0 if that scans
 	VectorBytes, CodeBytes, LinkBytes, IDBytes int
 }
 
@@ -100,18 +105,23 @@ func (ix *Index) Stats() (Stats, error) {
 	if err != nil {
 		return Stats{}, err
 	}
-	defer g.unpin()
+	defer g.Release()
 	bytes := func(arrays []arena.Shared) (total int) {
 		for _, array := range arrays {
 			total += array.Bytes()
 		}
 		return total
 	}
-	return Stats{
-		Count: g.Count, Dim: g.Dim, Levels: min(g.Count, 1) + g.Graph.Top,
+	stats := Stats{
+		Config: g.config(), Count: g.Live, Levels: g.Graph.Levels, Removed: g.Count - g.Live,
 		VectorBytes: bytes(g.Vectors.Arrays()), CodeBytes: bytes(g.Codes.Arrays()),
 		LinkBytes: bytes(g.Graph.Arrays()), IDBytes: g.Records.Bytes() + g.IDs.Cells.Bytes(),
-	}, nil
+	}
+	usual := call{SearchOptions: SearchOptions{Recall: effort.DefaultRecall}, generation: g, width: 10}
+	if first, walks := usual.firstRoute(); walks {
+		stats.Ef = first.ef
+	}
+	return stats, nil
 }
 
 // Contains reports whether the index has a vector with the id.
@@ -120,7 +130,7 @@ func (ix *Index) Contains(id int64) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	defer g.unpin()
+	defer g.Release()
 	_, found := g.Find(id)
 	return found, nil
 }
@@ -131,14 +141,17 @@ func (ix *Index) IDs(out []int64) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	defer g.unpin()
-	if g.Count <= len(out) {
-		for slot, record := range g.Records.Items[:g.Count] {
-			out[slot] = record.ID
+	defer g.Release()
+	if g.Live <= len(out) {
+		out = out[:0]
+		for slot := range uint32(g.Count) {
+			if g.Visible(slot) {
+				out = append(out, g.Records.Items[slot].ID)
+			}
 		}
-		slices.Sort(out[:g.Count])
+		slices.Sort(out)
 	}
-	return g.Count, nil
+	return g.Live, nil
 }
 
 // Get copies the vectors with the given ids to out, in rows of dim.
@@ -147,7 +160,7 @@ func (ix *Index) Get(ids []int64, dim int, out []float32) error {
 	if err != nil {
 		return err
 	}
-	defer g.unpin()
+	defer g.Release()
 	for row, id := range ids {
 		slot, found := g.Find(id)
 		if !found {

@@ -3,59 +3,87 @@ package core
 import (
 	"annpar/core/search"
 	"annpar/core/store"
+	"annpar/core/team"
 )
 
-const (
-	// scanGroup queries share each pass over the vectors.
-	scanGroup = 16
-	// A thread claims this much of the vectors at a time.
-	scanPieceBytes = 1 << 20
-)
+// scansFloats reports whether a scan should read the vectors themselves, and so be exact.
+func (c *call) scansFloats() bool {
+	costs := c.costs(&c.mask)
+	return c.Exact || c.matches != nil || costs.floatScan() <= costs.scan(c.width)
+}
 
-// scan answers the queries exactly.
-func (c *call) scan() error {
-	shared := *c // only a scan moves the call to the heap
-	budget := c.budget(float64(c.rows) * c.scanCost())
-	outer, inner := budget, budget
-	if c.rows >= scanGroup*budget.Threads {
+// scanBudget is the threads for a scan of some queries.
+func (c *call) scanBudget(rows int) team.Budget {
+	budget := c.budget(float64(rows) * c.costs(&c.mask).scan(c.width))
+	if c.Threads == 0 && c.rows == 1 && !c.Exact {
+		budget.Threads = 1
+	}
+	return budget
+}
+
+// scanAll answers every query by a scan.
+func (c *call) scanAll() error {
+	shared, floats := *c, c.scansFloats() // only a scan moves the call to the heap
+	outer := c.scanBudget(c.rows)
+	inner := outer
+	if c.rows >= search.ScanGroup*outer.Threads {
 		inner.Threads = 1
 	} else {
 		outer.Threads = 1
 	}
-	return outer.For(c.rows, scanGroup, func(_, start, end int) error {
-		c := &shared
-		parts := make([]*scratch, inner.Threads)
-		for i := range parts {
-			parts[i] = takeScratch()
-			defer parts[i].giveBack(c.width)
-			if err := parts[i].resetBest(end-start, c.width); err != nil {
+	return outer.For(c.rows, search.ScanGroup, func(_, start, end int) (err error) {
+		s, requests := takeScratch(), make([]search.Request, end-start)
+		defer s.giveBack(shared.width)
+		for i := range requests {
+			if requests[i], err = shared.request(s, start+i, i); err != nil {
 				return err
 			}
+			requests[i].Floats = floats
 		}
-		queries, err := c.prepare(parts[0], start, end)
-		if err != nil {
-			return err
-		}
-		err = inner.For(c.view.Count, scanPieceBytes/(4*c.view.Width()), func(worker, from, to int) error {
-			parts[worker].scanner.Scan(&c.view.Store, from, to, queries, parts[worker].best[:end-start])
-			return nil
-		})
-		for i := 0; i < end-start && err == nil; i++ {
-			best := &parts[0].best[i]
-			for _, part := range parts[1:] {
-				best.Merge(&part.best[i])
-			}
-			c.write(start+i, best.Settle())
-		}
-		return err
+		return s.scan(requests, inner, func(i int, hits []store.Hit) error { return shared.write(start+i, hits) })
 	})
 }
 
-// scanAll answers one prepared query exactly, on this thread.
-func (s *scratch) scanAll(view *search.View, query []float32, k int) ([]store.Hit, error) {
-	if err := s.resetBest(1, k); err != nil {
-		return nil, err
+// scanRest answers a query that walks have not.
+func (c *call) scanRest(s *scratch, row int, r *search.Request) error {
+	shared, budget := *c, c.scanBudget(1)
+	if c.rows > 1 {
+		budget.Threads = 1
 	}
-	s.scanner.Scan(&view.Store, 0, view.Count, query, s.best[:1])
-	return s.best[0].Settle(), nil
+	r.K, r.Floats = c.width, r.Floats || c.scansFloats()
+	return s.scan([]search.Request{*r}, budget, func(_ int, hits []store.Hit) error { return shared.write(row, hits) })
+}
+
+// scan answers a group of requests in one pass. Those for which codes prove too coarse get Floats set, and a second.
+func (s *scratch) scan(requests []search.Request, budget team.Budget, answer func(i int, hits []store.Hit) error) error {
+	first := &requests[0]
+	scanners := []*search.Scanner{&s.scanner}
+	for len(scanners) < budget.Threads {
+		other := takeScratch()
+		defer other.giveBack(first.K)
+		scanners = append(scanners, &other.scanner)
+	}
+	for _, scanner := range scanners {
+		if err := scanner.Start(requests); err != nil {
+			return err
+		}
+	}
+	err := budget.For(first.View.Extent(&first.Mask), first.View.Grain()*4, func(worker, start, end int) error {
+		scanners[worker].Scan(start, end)
+		return nil
+	})
+	var coarse []search.Request
+	var places []int
+	for i := 0; i < len(requests) && err == nil; i++ {
+		if found := s.scanner.Finish(i, scanners[1:]); found.Coarse {
+			requests[i].Floats = true
+			coarse, places = append(coarse, requests[i]), append(places, i)
+		} else {
+			err = answer(i, found.Hits)
+		}
+	}
+	if err != nil || coarse == nil {
+		return err
+	}
+	return s.scan(coarse, budget, func(i int, hits []store.Hit) error { return answer(places[i], hits) })
 }

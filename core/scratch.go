@@ -5,15 +5,13 @@ import (
 
 	"annpar/core/arena"
 	"annpar/core/search"
-	"annpar/core/store"
 	"annpar/core/team"
 )
 
 // A scratch is the working memory of one thread's search. All indexes share them.
 type scratch struct {
 	searcher search.Searcher
-	scanner  store.Scanner
-	best     [scanGroup]store.Best
+	scanner  search.Scanner
 	queries  arena.Array[float32]
 }
 
@@ -54,16 +52,5 @@ func (s *scratch) giveBack(candidates int) {
 func (s *scratch) release() {
 	s.searcher.Release()
 	s.queries.Release()
-	for i := range s.best {
-		s.best[i].Release()
-	}
-}
-
-func (s *scratch) resetBest(queries, k int) error {
-	for i := range queries {
-		if err := s.best[i].Reset(k); err != nil {
-			return err
-		}
-	}
-	return nil
+	s.scanner.Release()
 }

@@ -1,8 +1,10 @@
 package core
 
 import (
+	"cmp"
 	"math"
 
+	"annpar/core/effort"
 	"annpar/core/search"
 	"annpar/core/store"
 	"annpar/core/team"
@@ -11,9 +13,11 @@ import (
 // SearchOptions say how to search. The zero value of each but K is its default.
 type SearchOptions struct {
 	K       int
-	Ef      int // the length of the queue; if set, the graph is always walked
-	Threads int // an upper limit; by default all for a batch or a scan, else one
+	Recall  float64 // the mean recall to aim for
+	Ef      int     // the length of the queue instead; an unfiltered search then always walks
 	Exact   bool
+	Threads int // an upper limit; by default all for a batch or an exact search, else one
+	Filter  *store.Filter
 	// FirstRow is the number of the first query in messages, for a batch passed in parts.
 	FirstRow int
 	*Progress
@@ -25,94 +29,76 @@ type Results struct {
 	Distances []float32
 }
 
-// DefaultEf is generous, since a caller who sets no effort expects the right answer.
-func DefaultEf(k int) int { return 2*k + 200 }
-
-// A call is one Search.
+// A call is one Search or Within.
 type call struct {
 	SearchOptions
-	Results
-	view    *search.View
-	queries []float32
-	rows    int
-	width   int // of the results
+	*generation
+	queries   []float32
+	dim, rows int
+
+	mask  store.Mask
+	width int     // the most results for a query
+	bound float32 // the highest score of one
+
+	results Results
+	matches *Matches // in place of results, for Within
 }
 
 // Search finds the nearest vectors to each query of dim values. It returns how
-// many there are in each row of results: K, or fewer if the index has no more.
+// many there are in each row of results: K, or fewer if no more match.
 func (ix *Index) Search(queries []float32, dim int, options SearchOptions, results Results) (width int, err error) {
-	g, err := ix.pin()
-	if err != nil {
-		return 0, err
-	}
-	defer g.unpin()
-	if err := checkWidth("queries", dim, g.Dim); err != nil {
-		return 0, err
-	}
-	if options.K < 1 || options.Ef < 0 || options.Threads < 0 {
-		return 0, Invalid("k is %d, ef %d and threads %d; expected at least 1, 0 and 0", options.K, options.Ef, options.Threads)
-	}
-	team.Enter()
-	defer team.Leave()
-	c := call{options, results, g.View, queries, len(queries) / dim, min(options.K, g.Count)}
-	switch {
-	case c.width == 0:
-		err = c.checkQueries()
-	case c.Exact || c.Ef == 0 && c.scanIsCheaper():
-		err = c.scan()
-	case c.rows == 1:
-		err = c.walk(0, 1, c.Threads)
-	default:
-		err = c.walkBatch()
-	}
+	c := call{SearchOptions: options, queries: queries, dim: dim, results: results}
+	err = c.run(ix)
 	return c.width, err
 }
 
-func (c *call) ef() int {
-	if c.Ef == 0 {
-		return min(DefaultEf(c.width), c.view.Count)
+func (o *SearchOptions) check() error {
+	switch {
+	case o.K < 1 || o.Ef < 0 || o.Threads < 0:
+		return Invalid("k is %d, ef %d and threads %d; expected at least 1, 0 and 0", o.K, o.Ef, o.Threads)
+	case !(o.Recall >= 0 && o.Recall <= 1):
+		return Invalid("recall is %v; expected more than 0 and at most 1", o.Recall)
+	case o.Recall > 0 && o.Ef > 0 || o.Exact && (o.Recall > 0 || o.Ef > 0):
+		return Invalid("expected at most one of recall, ef and exact")
 	}
-	return min(max(c.Ef, c.width), c.view.Count)
+	return nil
 }
 
-// Rough fixed costs in nanoseconds. They steer choices that must repeat, so no clock may.
-const (
-	scanRowCost  = 2
-	scanByteCost = 0.03
-	walkRowCost  = 10
-	walkByteCost = 0.08
-	missCost     = 15 // more for each row, once a walk's memory is past cacheBytes
-	cacheBytes   = 16 << 20
-	// A walk scores about rowsToArrive + ef·rowsPerExpand rows.
-	rowsToArrive  = 200
-	rowsPerExpand = 12
-	// A walk is shared from sharedCost on, or from wakeUpCost if the helpers sleep.
-	sharedCost = 120_000
-	wakeUpCost = 250_000
-	// Each of its threads gets at least this much to do, and this much of the queue.
-	workerCost = 25_000
-	workerBeam = 16
-	// threadCost is the least work that repays starting a thread.
-	threadCost = 100_000
-)
-
-func (c *call) scanCost() float64 {
-	return float64(c.view.Count) * (scanRowCost + scanByteCost*float64(4*c.view.Width()))
-}
-
-func (c *call) walkCost() float64 {
-	rowBytes := 4 * c.view.Width()
-	if c.view.Codes.Ready() {
-		rowBytes = c.view.Codes.Width
+func (c *call) run(ix *Index) (err error) {
+	if c.generation, err = ix.pin(); err != nil {
+		return err
 	}
-	rowCost := walkRowCost + walkByteCost*float64(rowBytes)
-	if c.view.Count*(rowBytes+4*c.view.Graph.Degree) > cacheBytes {
-		rowCost += missCost
+	defer c.generation.Release()
+	if err := cmp.Or(checkWidth("queries", c.dim, c.Dim), c.check()); err != nil {
+		return err
 	}
-	return float64(min(rowsToArrive+c.ef()*rowsPerExpand, c.view.Count)) * rowCost
+	team.Enter()
+	defer team.Leave()
+	if c.mask, err = c.Filter.Mask(&c.Store, c.Progress); err != nil {
+		return err
+	}
+	defer c.mask.Release()
+	c.rows, c.width, c.bound = len(c.queries)/c.dim, min(c.K, c.Matching(&c.mask)), store.Unbounded
+	c.Recall, c.Exact = cmp.Or(c.Recall, effort.DefaultRecall), c.Exact || c.Recall == 1
+	if c.matches != nil {
+		c.bound = c.Metric.Bound(c.matches.radius)
+	}
+	if c.width == 0 {
+		return checkQueries(c.Metric, c.queries, c.dim, c.FirstRow)
+	}
+	switch first, walks := c.firstRoute(); {
+	case !walks:
+		return c.scanAll()
+	case c.rows == 1:
+		return c.walk(0, 1, first, c.Threads)
+	default:
+		shared := *c // only a batch moves the call to the heap
+		inner := min(c.Threads, team.CPUs) / max(c.rows, 1)
+		return c.budget(float64(c.rows)*c.cost(first)).For(c.rows, 1+min(c.rows/256, 7), func(_, start, end int) error {
+			return shared.walk(start, end, first, inner)
+		})
+	}
 }
-
-func (c *call) scanIsCheaper() bool { return c.scanCost() < c.walkCost() || c.ef() == c.view.Count }
 
 // budget is the threads for work of the given cost.
 func (c *call) budget(cost float64) team.Budget {
@@ -120,77 +106,40 @@ func (c *call) budget(cost float64) team.Budget {
 	return team.Budget{Threads: min(allowedThreads(c.Threads), worthwhile), Progress: c.Progress}
 }
 
-func (c *call) walkBatch() error {
-	shared := *c // only a batch moves the call to the heap
-	inner := min(c.Threads, team.CPUs) / max(c.rows, 1)
-	return c.budget(float64(c.rows)*c.walkCost()).For(c.rows, 1+min(c.rows/256, 7), func(_, start, end int) error {
-		return shared.walk(start, end, inner)
-	})
+// request is the search for one row, whose query it checks and pads into the scratch at a place in a group.
+func (c *call) request(s *scratch, row, place int) (search.Request, error) {
+	if err := s.queries.Scratch(search.ScanGroup * c.Width()); err != nil {
+		return search.Request{}, err
+	}
+	query := s.queries.Items[place*c.Width():][:c.Width()]
+	if err := c.Metric.PrepareQuery(query, c.queries[row*c.dim:][:c.dim]); err != nil {
+		return search.Request{}, badQuery(c.FirstRow+row, err)
+	}
+	return search.Request{
+		View: &c.View, Lease: c.generation, Mask: c.mask, Query: query, K: c.width, Bound: c.bound, Floats: c.walks.OnFloats,
+	}, nil
 }
 
-// walk answers queries start to end, each on up to threads threads.
-func (c *call) walk(start, end, threads int) error {
-	s := takeScratch()
-	defer s.giveBack(c.ef())
-	for row := start; row < end; row++ {
-		query, err := c.prepare(s, row, row+1)
-		if err != nil {
-			return err
-		}
-		hits, err := s.searcher.Search(search.Request{View: c.view, Query: query, K: c.width, Ef: c.ef(), Workers: c.workers(threads)})
-		if err == nil && len(hits) < c.width {
-			hits, err = s.scanAll(c.view, query, c.width)
-		}
-		if err != nil {
-			return err
-		}
-		c.write(row, hits)
-	}
-	return nil
-}
+func badQuery(row int, fault error) error { return Invalid("queries row %d %v", row, fault) }
 
-// workers is how many of the allowed threads are worth putting on one walk just now.
-func (c *call) workers(threads int) int {
-	if threads < 2 {
-		return 1
-	}
-	cost := c.walkCost()
-	if cost < sharedCost {
-		return 1
-	}
-	return max(1, min(threads, search.MaxWorkers, c.ef()/workerBeam, int(cost/workerCost), 1+team.SpareCores(cost >= wakeUpCost)))
-}
-
-// prepare returns queries start to end, checked and padded.
-func (c *call) prepare(s *scratch, start, end int) ([]float32, error) {
-	dim := len(c.queries) / c.rows
-	width := store.PaddedWidth(dim)
-	if err := s.queries.Scratch((end - start) * width); err != nil {
-		return nil, err
-	}
-	for row := start; row < end; row++ {
-		if err := c.view.Metric.PrepareQuery(s.queries.Items[(row-start)*width:][:width], c.queries[row*dim:][:dim]); err != nil {
-			return nil, Invalid("queries row %d %v", c.FirstRow+row, err)
-		}
-	}
-	return s.queries.Items[:(end-start)*width], nil
-}
-
-func (c *call) checkQueries() error {
-	s := takeScratch()
-	defer s.giveBack(0)
-	for row := range c.rows {
-		if _, err := c.prepare(s, row, row+1); err != nil {
-			return err
+func checkQueries(metric store.Metric, queries []float32, dim, firstRow int) error {
+	padded := make([]float32, store.PaddedWidth(dim))
+	for row := range len(queries) / dim {
+		if err := metric.PrepareQuery(padded, queries[row*dim:][:dim]); err != nil {
+			return badQuery(firstRow+row, err)
 		}
 	}
 	return nil
 }
 
-func (c *call) write(row int, hits []store.Hit) {
-	ids, distances := c.IDs[row*c.K:][:c.width], c.Distances[row*c.K:][:c.width]
-	for i, hit := range hits {
-		ids[i], distances[i] = hit.ID, c.view.Metric.Distance(hit.Score)
-	}
+func (c *call) write(row int, hits []store.Hit) error {
 	c.Advance(1)
+	if c.matches != nil {
+		return c.matches.add(row, hits, c.Metric)
+	}
+	ids, distances := c.results.IDs[row*c.K:][:c.width], c.results.Distances[row*c.K:][:c.width]
+	for i, hit := range hits[:c.width] {
+		ids[i], distances[i] = hit.ID, c.Metric.Distance(hit.Score)
+	}
+	return nil
 }

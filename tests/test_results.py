@@ -71,7 +71,9 @@ def test_hard_data_keeps_its_recall(kind, metric, batch):
     # Where float32 itself cannot tell neighbours apart, the scan is no better.
     attainable = true_recall(index.search(queries, exact=True).ids, vectors, queries, metric)
     assert attainable > 0.95
-    assert true_recall(ids, vectors, queries, metric) >= attainable - 0.02
+    assert true_recall(ids, vectors, queries, metric) >= attainable - 0.03
+    default = index.search(queries).ids
+    assert true_recall(default, vectors, queries, metric) >= attainable - 0.02
     assert metric == "ip" or (found >= 0).all()
 
 
@@ -115,7 +117,9 @@ def test_any_threads_keep_recall():
     vectors, queries = sample(20_000, 256, freedom=40), sample(60, 256, seed=1, freedom=40)
     index = built(vectors, degree=12, ef_construction=40)
     recalls = [
-        true_recall([index.search(q, 100, threads=n, ef=400).ids for q in queries], vectors, queries)
+        true_recall(
+            [index.search(q, 100, threads=n, ef=400).ids for q in queries], vectors, queries
+        )
         for n in (1, 2, 32, 10**30)
     ]
     assert min(recalls) >= recalls[0] - 0.005

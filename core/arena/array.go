@@ -31,6 +31,7 @@ type Shared interface {
 	Retain()
 	Release()
 	Trim()
+	Adopt()
 	Bytes() int
 }
 
@@ -89,7 +90,32 @@ func allocate[T any](n int, newRegion func(size int) (*region, error)) (Array[T]
 	}
 	r.views.Store(1)
 	inUse.Add(1)
-	return Array[T]{unsafe.Slice((*T)(unsafe.Pointer(&r.memory[0])), n), r}, nil
+	return Cast[T](Array[byte]{r.memory, r}, n), nil
+}
+
+// MapFile maps n bytes of a file. Changes to them stay in this process.
+func MapFile(descriptor int, offset int64, n int) (Array[byte], error) {
+	return allocate[byte](n, func(size int) (*region, error) { return newFileRegion(descriptor, offset, size) })
+}
+
+// Cast hands an array of bytes over to a view of its first n items of another type.
+func Cast[T any](a Array[byte], n int) Array[T] {
+	return Array[T]{unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(a.Items[:n*itemBytes[T]()]))), n), a.region}
+}
+
+// AsBytes is the memory of some items.
+func AsBytes[T any](items []T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(items))), len(items)*itemBytes[T]())
+}
+
+// Adopt makes this the only view of a region that was inherited through a fork,
+// and whose bookkeeping lies in the heap of the parent's copy of the library.
+func (a *Array[T]) Adopt() {
+	if a.region != nil {
+		a.region = a.region.adopted(a.Bytes())
+		a.region.views.Store(1)
+		inUse.Add(1)
+	}
 }
 
 func noMemory[T any](n int, cause error) error {
@@ -114,7 +140,7 @@ func (a *Array[T]) Release() {
 	*a = Array[T]{}
 }
 
-// Trim gives back the memory past this view. No longer view may be in use.
+// Trim gives back the memory past this view. No search may be using a longer one.
 func (a *Array[T]) Trim() {
 	if a.region != nil {
 		a.region.trim(a.Bytes())

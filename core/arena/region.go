@@ -27,7 +27,30 @@ type region struct {
 }
 
 func mapAnonymous(size, protection int) ([]byte, error) {
-	return unix.Mmap(-1, 0, size, protection, unix.MAP_ANON|unix.MAP_PRIVATE)
+	return mapPrivate(-1, 0, size, protection, unix.MAP_ANON)
+}
+
+// mapPrivate avoids unix.Mmap, whose register of mappings an adopted region is not in.
+func mapPrivate(descriptor int, offset int64, size, protection, flags int) ([]byte, error) {
+	address, err := unix.MmapPtr(descriptor, offset, nil, uintptr(size), protection, flags|unix.MAP_PRIVATE)
+	if err != nil {
+		return nil, err
+	}
+	return unsafe.Slice((*byte)(address), size), nil
+}
+
+func newFileRegion(descriptor int, offset int64, size int) (*region, error) {
+	skip := int(offset % int64(unix.Getpagesize()))
+	mapping, err := mapPrivate(descriptor, offset-int64(skip), skip+size, readWrite, unix.MAP_NORESERVE)
+	if err != nil {
+		return nil, err
+	}
+	return &region{mapping: mapping, memory: mapping[skip:], committed: size}, nil
+}
+
+// adopted trusts only the bytes in use to be committed: the fork may have caught a trim halfway.
+func (r *region) adopted(size int) *region {
+	return &region{mapping: r.mapping, memory: r.memory, committed: min(r.committed, wholeHugePages(size))}
 }
 
 func newFixedRegion(size int) (*region, error) {
@@ -83,4 +106,4 @@ func (r *region) trim(size int) {
 	}
 }
 
-func (r *region) free() { _ = unix.Munmap(r.mapping) }
+func (r *region) free() { _ = unix.MunmapPtr(unsafe.Pointer(&r.mapping[0]), uintptr(len(r.mapping))) }

@@ -5,6 +5,8 @@ package arena
 import (
 	"errors"
 	"sync/atomic"
+
+	"golang.org/x/sys/unix"
 )
 
 // The race detector watches only the Go heap, so that is where regions go.
@@ -23,6 +25,16 @@ func newFixedRegion(size int) (*region, error) {
 }
 
 func newGrowableRegion(size int) (*region, error) { return newFixedRegion(2 * size) }
+
+func newFileRegion(descriptor int, offset int64, size int) (*region, error) {
+	r, err := newFixedRegion(size)
+	if err == nil {
+		_, err = unix.Pread(descriptor, r.memory[:size], offset)
+	}
+	return r, err
+}
+
+func (r *region) adopted(int) *region { return &region{memory: r.memory} }
 
 func (r *region) commit(int) error { return nil }
 

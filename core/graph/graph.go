@@ -16,31 +16,44 @@ const NoLink = math.MaxUint32
 type Node struct {
 	UpperRow uint32 // its list on level 1; those on higher levels follow
 	Level    uint8
-	// Anchored is how many of its first links on level 0 are never pruned. Each
-	// node is anchored by an earlier one, which keeps every node reachable.
+	// Anchored is how many of its first links on level 0 are never pruned. These
+	// anchors form a tree under the root, which keeps every node reachable.
 	Anchored uint8
 	// Crowded nodes have neighbours too near, or lie too far out, for codes to rank them.
 	Crowded bool
+	// A Copy lay exactly on another node when it was linked.
+	Copy bool
 }
+
+// MaxSeeds is the most seeds that a graph has.
+const MaxSeeds = 64
 
 // Shape is the scalar part of a Graph.
 type Shape struct {
 	Degree int
-	Linked int    // how many nodes have been linked in
+	Levels int    // 0 while no node is linked
 	Entry  uint32 // a node on the top level
-	Top    int
-	Latest uint32 // the node linked in last
+	Root   uint32
+	// Under inner product, walks also start from long vectors that point in diverse directions.
+	SeedCount int
+	SeedSlots [MaxSeeds]uint32
 }
+
+// Seeds are the nodes besides Entry and Root that a search starts from.
+func (s *Shape) Seeds() []uint32 { return s.SeedSlots[:s.SeedCount] }
+
+// AnchorRoom is the most nodes that one node anchors.
+func (s *Shape) AnchorRoom() int { return min(max(s.Degree/4, 2), 16) }
 
 // A Graph has every node on level 0 and fewer on each level above.
 type Graph struct {
 	Shape
 	Nodes         arena.Array[Node]
-	bottom, upper arena.Array[uint32]
+	Bottom, Upper arena.Array[uint32]
 }
 
 // Arrays lists the memory held.
-func (g *Graph) Arrays() []arena.Shared { return []arena.Shared{&g.Nodes, &g.bottom, &g.upper} }
+func (g *Graph) Arrays() []arena.Shared { return []arena.Shared{&g.Nodes, &g.Bottom, &g.Upper} }
 
 // MaxLinks is the most links a node has on a level.
 func (g *Graph) MaxLinks(level int) int {
@@ -52,9 +65,9 @@ func (g *Graph) MaxLinks(level int) int {
 
 // Lists returns the memory that holds a level's lists, and the width of one.
 func (g *Graph) Lists(level int) (links []uint32, width int) {
-	links = g.bottom.Items
+	links = g.Bottom.Items
 	if level > 0 {
-		links = g.upper.Items
+		links = g.Upper.Items
 	}
 	return links, simd.Padded(g.MaxLinks(level), simd.LinkAlignment)
 }
@@ -82,6 +95,9 @@ func (g *Graph) Links(level int, slot uint32) []uint32 {
 	return list[:n]
 }
 
+// Anchors are the nodes that a node keeps reachable. Only the writer may read them.
+func (g *Graph) Anchors(slot uint32) []uint32 { return g.list(0, slot)[:g.Nodes.Items[slot].Anchored] }
+
 // SetLinks replaces a node's neighbours. A walk that reads them meanwhile sees
 // a mixture of old and new links, all of them valid.
 func (g *Graph) SetLinks(level int, slot uint32, links []uint32) {
@@ -97,16 +113,21 @@ func (g *Graph) SetLinks(level int, slot uint32, links []uint32) {
 	}
 }
 
+// UpperRows is how many lists the first count nodes have above level 0.
+func (g *Graph) UpperRows(count int) int {
+	if count == 0 {
+		return 0
+	}
+	last := &g.Nodes.Items[count-1]
+	return int(last.UpperRow) + int(last.Level)
+}
+
 // Extend makes nodes, as yet without lists, for slots start to end.
 func (g *Graph) Extend(start, end int, levelOf func(slot uint32) int) error {
 	if err := g.Nodes.Grow(end); err != nil {
 		return err
 	}
-	upperRows := 0
-	if start > 0 {
-		last := g.Nodes.Items[start-1]
-		upperRows = int(last.UpperRow) + int(last.Level)
-	}
+	upperRows := g.UpperRows(start)
 	for slot := start; slot < end; slot++ {
 		level := levelOf(uint32(slot))
 		g.Nodes.Items[slot] = Node{UpperRow: uint32(upperRows), Level: uint8(level)}
@@ -114,10 +135,10 @@ func (g *Graph) Extend(start, end int, levelOf func(slot uint32) int) error {
 	}
 	_, bottomWidth := g.Lists(0)
 	_, upperWidth := g.Lists(1)
-	if err := g.bottom.Grow(end * bottomWidth); err != nil {
+	if err := g.Bottom.Grow(end * bottomWidth); err != nil {
 		return err
 	}
-	return g.upper.Grow(upperRows * upperWidth)
+	return g.Upper.Grow(upperRows * upperWidth)
 }
 
 // InitLinks is SetLinks for a node that nothing links to yet.
@@ -130,7 +151,7 @@ func (g *Graph) InitLinks(level int, slot uint32, links []uint32) {
 
 // Detach moves the graph to memory of its own, so that changes to it reach no search.
 func (g *Graph) Detach() error {
-	for _, detach := range []func() error{g.Nodes.Detach, g.bottom.Detach, g.upper.Detach} {
+	for _, detach := range []func() error{g.Nodes.Detach, g.Bottom.Detach, g.Upper.Detach} {
 		if err := detach(); err != nil {
 			return err
 		}

@@ -1,7 +1,7 @@
-// Package hnsw links new vectors into the graph. It works in batches: each new
-// node searches the graph as it stood before its batch, and then the reverse
-// links are applied, grouped by target. That needs no locks, and gives the same
-// graph on any number of threads.
+// Package hnsw links new vectors into the graph, and unlinks removed ones. It
+// works in batches: each new node searches the graph as it stood before its
+// batch, and then the reverse links are applied, grouped by target. That needs
+// no locks, and gives the same graph on any number of threads.
 package hnsw
 
 import (
@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// Nodes cannot find others of their batch by walking. In a batch this small
-	// they are compared directly, and in a larger one so are the nearest in slot order.
-	smallBatch = 64
+	// Nodes cannot find others of their batch by walking. In a SmallBatch they
+	// are compared directly, and in a larger one so are the nearest in slot order.
+	SmallBatch = 64
 	// A large batch is this fraction of what the same call has linked before it.
 	batchDivisor = 32
 )
@@ -28,7 +28,7 @@ type Settings struct {
 	Seed uint64
 }
 
-// A Builder links the slots of one add.
+// A Builder changes the links of one index. It keeps its scratch memory from write to write.
 type Builder struct {
 	Settings
 	view    *search.View
@@ -37,10 +37,17 @@ type Builder struct {
 	reverse reverseLinks
 }
 
-// NewBuilder makes nodes for the slots from view.Count to end, whose vectors and codes are in place.
-func NewBuilder(view *search.View, end int, settings Settings, budget team.Budget) (*Builder, error) {
-	b := &Builder{Settings: settings, view: view, budget: budget, workers: make([]*worker, budget.Threads)}
-	return b, view.Graph.Extend(view.Count, end, b.levelOf)
+// Bind readies the builder for a view whose vectors and codes are in place.
+func (b *Builder) Bind(view *search.View, budget team.Budget) {
+	b.view, b.budget = view, budget
+	for len(b.workers) < budget.Threads {
+		b.workers = append(b.workers, nil)
+	}
+	for _, w := range b.workers {
+		if w != nil {
+			w.view = nil
+		}
+	}
 }
 
 // Release frees the builder's scratch memory.
@@ -50,6 +57,7 @@ func (b *Builder) Release() {
 			w.walker.Release()
 		}
 	}
+	b.workers = nil
 	b.reverse.release()
 }
 
@@ -64,30 +72,28 @@ func (b *Builder) levelOf(slot uint32) (level int) {
 
 func (b *Builder) worker(index int) *worker {
 	if b.workers[index] == nil {
-		b.workers[index] = newWorker(b.view, b.Beam)
+		b.workers[index] = newWorker(b.view.Graph.Degree, b.Beam)
 	}
-	return b.workers[index]
+	w := b.workers[index]
+	if w.view == nil {
+		w.bind(b.view)
+	}
+	return w
 }
 
-// LinkInOrder links the slots from view.Count to end into a graph that searches
-// may be walking. It calls publish with the new count once a batch has its own
-// links and before anything links to it. It can be cancelled between batches.
-func (b *Builder) LinkInOrder(end int, publish func(count int)) error {
-	batch, steady := make([]uint32, 0, smallBatch), team.Budget{Threads: b.budget.Threads}
-	for start := b.view.Count; start < end; start += len(batch) {
-		batch = batch[:min(smallBatch, end-start)]
-		for i := range batch {
-			batch[i] = uint32(start + i)
-		}
-		if err := b.linkForward(batch, start); err != nil {
-			return err
-		}
-		publish(start + len(batch))
-		if err := b.linkBack(batch, steady); err != nil {
-			return err
-		}
+// LinkOut gives a small, sorted batch its own links, to any node but those that
+// it replaces. Nothing that a search reads is changed until LinkIn.
+func (b *Builder) LinkOut(batch, replaced []uint32) error {
+	end := max(b.view.Count, int(batch[len(batch)-1])+1)
+	if err := b.view.Graph.Extend(b.view.Count, end, b.levelOf); err != nil {
+		return err
 	}
-	return nil
+	return b.linkOut(batch, replaced, b.view.Count)
+}
+
+// LinkIn makes the nodes that the batch links to link to it in turn. It cannot be cancelled.
+func (b *Builder) LinkIn(batch []uint32) error {
+	return b.linkIn(batch, team.Budget{Threads: b.budget.Threads})
 }
 
 // LinkShuffled links the slots from view.Count to end into a detached graph,
@@ -97,6 +103,10 @@ func (b *Builder) LinkInOrder(end int, publish func(count int)) error {
 func (b *Builder) LinkShuffled(end int) error {
 	var order arena.Array[uint32]
 	defer order.Release()
+	defer b.Release()
+	if err := b.view.Graph.Extend(b.view.Count, end, b.levelOf); err != nil {
+		return err
+	}
 	if err := order.Scratch(end - b.view.Count); err != nil {
 		return err
 	}
@@ -106,57 +116,53 @@ func (b *Builder) LinkShuffled(end int) error {
 	}
 	random := rand.NewPCG(b.Seed, uint64(end))
 	for done := 0; done < len(slots); {
-		batch := slots[done:min(done+max(smallBatch, done/batchDivisor), len(slots))]
+		batch := slots[done:min(done+max(SmallBatch, done/batchDivisor), len(slots))]
 		for range batch {
 			other := done + int(random.Uint64()%uint64(len(slots)-done))
 			slots[done], slots[other] = slots[other], slots[done]
 			done++
 		}
 		slices.Sort(batch)
-		if err := b.linkForward(batch, end); err != nil {
+		if err := b.linkOut(batch, nil, end); err != nil {
 			return err
 		}
-		if err := b.linkBack(batch, b.budget); err != nil {
+		if err := b.linkIn(batch, b.budget); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// linkForward gives each node of a batch its own links. Walks see the slots below count.
-func (b *Builder) linkForward(batch []uint32, count int) error {
-	g := &b.view.Graph
-	if err := b.reverse.reserve(len(batch), g.Degree); err != nil {
+// linkOut gives each node of a batch its own links. Walks see the slots below count.
+func (b *Builder) linkOut(batch, replaced []uint32, count int) error {
+	if err := b.reverse.reserve(len(batch), b.view.Graph.Degree); err != nil {
 		return err
 	}
 	grain := min(1+len(batch)/(16*b.budget.Threads), 256)
-	err := b.budget.For(len(batch), grain, func(worker, start, end int) error {
+	return b.budget.For(len(batch), grain, func(worker, start, end int) error {
 		w := b.worker(worker)
 		for i := start; i < end; i++ {
 			if err := b.budget.Err(); err != nil {
 				return err
 			}
-			if err := w.link(batch[i], batch[max(i-smallBatch, 0):i], count, b.Beam); err != nil {
+			if err := w.link(insertion{batch[i], batch[max(i-SmallBatch, 0):i], replaced, count}); err != nil {
 				return err
 			}
 		}
 		b.budget.Advance(end - start)
 		return nil
 	})
-	if err == nil {
-		b.reverse.chooseAnchors(g, batch)
-	}
-	return err
 }
 
-// linkBack makes the nodes that a batch links to link to it in turn.
-func (b *Builder) linkBack(batch []uint32, budget team.Budget) error {
-	if len(batch) < smallBatch/4 { // too little to wake a thread for
+func (b *Builder) linkIn(batch []uint32, budget team.Budget) error {
+	if len(batch) < SmallBatch/4 { // too little to wake a thread for
 		budget.Threads = 1
 	}
+	orphans := b.reverse.chooseAnchors(&b.view.Graph, batch)
 	for level := 0; b.reverse.collect(&b.view.Graph, level, batch); level++ {
-		err := budget.For(bucketCount, 4, func(worker, start, end int) error {
-			for bucket := start; bucket < end; bucket++ {
+		buckets := b.reverse.filled
+		err := budget.For(len(buckets), 4, func(worker, start, end int) error {
+			for _, bucket := range buckets[start:end] {
 				for target, requests := range b.reverse.byTarget(bucket) {
 					b.worker(worker).linkBack(level, target, requests)
 				}
@@ -166,6 +172,13 @@ func (b *Builder) linkBack(batch []uint32, budget team.Budget) error {
 		if err != nil {
 			return err
 		}
+	}
+	w := b.worker(0)
+	for _, o := range orphans {
+		w.adopt(o)
+	}
+	for _, slot := range batch {
+		w.offerSeed(slot)
 	}
 	return nil
 }

@@ -17,10 +17,7 @@ func (r request) target() uint32 { return uint32(r >> 32) }
 func (r request) source() uint32 { return uint32(r) >> 1 }
 func (r request) anchors() bool  { return r&1 == 1 }
 
-const (
-	bucketCount = 256
-	maxAnchored = 16
-)
+const bucketCount = 256
 
 // bucketOf keeps runs of targets together, since they share neighbours.
 func bucketOf(target uint32) int { return int(target / 64 % bucketCount) }
@@ -30,6 +27,7 @@ type reverseLinks struct {
 	anchors  arena.Array[uint32] // of each node in the batch
 	requests arena.Array[request]
 	ends     [bucketCount]int
+	filled   []int // the buckets that have requests
 }
 
 func (r *reverseLinks) reserve(batch, degree int) error {
@@ -39,35 +37,6 @@ func (r *reverseLinks) reserve(batch, degree int) error {
 func (r *reverseLinks) release() {
 	r.anchors.Release()
 	r.requests.Release()
-}
-
-// chooseAnchors enters a batch in the graph's shape. Each node is anchored by its
-// nearest link that has room, or else by the node before it, for which every
-// node keeps one place.
-func (r *reverseLinks) chooseAnchors(g *graph.Graph, batch []uint32) {
-	nodes, room := g.Nodes.Items, uint8(min(g.Degree/4, maxAnchored))
-	for i, slot := range batch {
-		anchor := uint32(graph.NoLink)
-		if g.Linked > 0 {
-			anchor = g.Latest
-			links := g.Links(0, slot)
-			if j := slices.IndexFunc(links, func(link uint32) bool { return nodes[link].Anchored < room }); j >= 0 {
-				anchor = links[j]
-			}
-			nodes[anchor].Anchored++
-		}
-		if level := int(nodes[slot].Level); level > g.Top || g.Linked == 0 {
-			g.Entry, g.Top = slot, level
-		}
-		r.anchors.Items[i], g.Latest = anchor, slot
-		g.Linked++
-	}
-	// The counts were only tallies. linkBack raises them as it places the links.
-	for _, anchor := range r.anchors.Items[:len(batch)] {
-		if anchor != graph.NoLink {
-			nodes[anchor].Anchored--
-		}
-	}
 }
 
 // each calls visit with every request of a batch on a level.
@@ -83,7 +52,11 @@ func (r *reverseLinks) each(g *graph.Graph, level int, batch []uint32, visit fun
 		if anchor != graph.NoLink {
 			visit(request(anchor)<<32 | request(slot)<<1 | 1)
 		}
-		for _, link := range g.Links(level, slot) {
+		links := g.Links(level, slot)
+		if level == 0 && g.Nodes.Items[slot].Copy {
+			links = links[1:]
+		}
+		for _, link := range links {
 			if link != anchor {
 				visit(request(link)<<32 | request(slot)<<1)
 			}
@@ -96,9 +69,12 @@ func (r *reverseLinks) collect(g *graph.Graph, level int, batch []uint32) bool {
 	clear(r.ends[:])
 	r.each(g, level, batch, func(q request) { r.ends[bucketOf(q.target())]++ })
 	total := 0
+	r.filled = r.filled[:0]
 	for bucket, count := range r.ends {
 		r.ends[bucket] = total
-		total += count
+		if total += count; count > 0 {
+			r.filled = append(r.filled, bucket)
+		}
 	}
 	r.each(g, level, batch, func(q request) {
 		end := &r.ends[bucketOf(q.target())]
@@ -108,7 +84,7 @@ func (r *reverseLinks) collect(g *graph.Graph, level int, batch []uint32) bool {
 	return total > 0
 }
 
-// byTarget yields a bucket's requests in runs of up to smallBatch with one target.
+// byTarget yields a bucket's requests in runs of up to SmallBatch with one target.
 func (r *reverseLinks) byTarget(bucket int) iter.Seq2[uint32, []request] {
 	return func(yield func(uint32, []request) bool) {
 		requests := r.requests.Items[:r.ends[bucket]]
@@ -118,7 +94,7 @@ func (r *reverseLinks) byTarget(bucket int) iter.Seq2[uint32, []request] {
 		slices.Sort(requests)
 		for len(requests) > 0 {
 			target, n := requests[0].target(), 1
-			for n < min(len(requests), smallBatch) && requests[n].target() == target {
+			for n < min(len(requests), SmallBatch) && requests[n].target() == target {
 				n++
 			}
 			if !yield(target, requests[:n]) {

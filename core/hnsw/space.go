@@ -49,11 +49,19 @@ func (s *space) from(slot uint32) search.Target {
 		target.Query = simd.Address(s.view.Row(slot))
 	}
 	if s.view.Metric == store.InnerProduct {
-		target.Scales = s.view.Scales()
+		target.Scales = s.view.Scales.Items
 		unit *= float64(target.Scales[slot])
 		target.Weight = unit * unit
 	}
 	return target
+}
+
+// nearZero is the most that a vector lies from its copy. Under cosine, only one of the two is rounded.
+func (s *space) nearZero() float32 {
+	if s.unit != nil {
+		return 0x1p-48
+	}
+	return 0
 }
 
 // resolveRank is the neighbour whose distance stands for a node's surroundings.

@@ -1,84 +1,128 @@
 package hnsw
 
 import (
-	"math"
+	"math/bits"
 	"slices"
 
 	"annpar/core/search"
+	"annpar/core/store"
 )
 
 // A worker is one thread's part in a build.
 type worker struct {
 	view          *search.View
+	beam          int
 	walker        search.Walker
 	codes, floats space
 
-	code       []byte
-	candidates []search.Candidate
-	slots      []uint32
-	scores     []float32
-	distances  []float32
-	links      []uint32
+	code               []byte
+	candidates         []search.Candidate
+	slots, links, kept []uint32
+	scores, distances  []float32
+	met                slotSet
 }
 
-// scratchFor is the most candidates that a node's links are chosen from.
-func scratchFor(view *search.View, beam int) int { return max(beam, view.Graph.Degree) + smallBatch }
-
-func newWorker(view *search.View, beam int) *worker {
-	n := scratchFor(view, beam)
+func newWorker(degree, beam int) *worker {
+	n := max(beam, 6*degree) + SmallBatch // the most candidates that links are chosen from
 	return &worker{
-		view: view, codes: codeSpace(view), floats: floatSpace(view), code: make([]byte, view.Codes.Width),
-		candidates: make([]search.Candidate, 0, n), slots: make([]uint32, n), links: make([]uint32, 0, n),
+		beam: beam, candidates: make([]search.Candidate, 0, n), met: make(slotSet, 2<<bits.Len(uint(n+1))),
+		slots: make([]uint32, n), links: make([]uint32, 0, n), kept: make([]uint32, 0, degree),
 		scores: make([]float32, n), distances: make([]float32, n),
 	}
 }
 
-// link gives a new node its own links, to the graph as it stood before the batch
-// and to mates, which precede it in the batch. It tries codes first, then floats.
-func (w *worker) link(slot uint32, mates []uint32, count, beam int) error {
-	if w.view.Codes.Ready() {
-		if resolved, err := w.linkIn(&w.codes, slot, mates, count, beam); resolved || err != nil {
-			return err
-		}
-	}
-	w.view.Graph.Nodes.Items[slot].Crowded = true
-	_, err := w.linkIn(&w.floats, slot, mates, count, beam)
-	return err
+func (w *worker) bind(view *search.View) {
+	w.view, w.codes, w.floats = view, codeSpace(view), floatSpace(view)
+	w.code = slices.Grow(w.code[:0], view.Codes.Width)[:view.Codes.Width]
 }
 
-func (w *worker) linkIn(s *space, slot uint32, mates []uint32, count, beam int) (resolved bool, err error) {
-	g := &w.view.Graph
-	own, top := int(g.Nodes.Items[slot].Level), -1
-	if g.Linked > 0 {
-		top = g.Top
-		if err := w.walker.Start(g, count, s.from(slot), beam); err != nil {
-			return false, err
+// spaceOf is where a node's neighbours can be told apart.
+func (w *worker) spaceOf(slot uint32) *space {
+	if w.view.Graph.Nodes.Items[slot].Crowded || !w.codes.onCodes {
+		return &w.floats
+	}
+	return &w.codes
+}
+
+// An insertion links a slot to the graph as it stood before its batch, without the
+// replaced nodes and as far as count, and to mates, which precede it in the batch.
+type insertion struct {
+	slot            uint32
+	mates, replaced []uint32
+	count           int
+}
+
+type outcome int
+
+const (
+	linked     outcome = iota
+	unresolved         // the codes are too coarse here
+	deserted           // nearly all that the walk found has been removed
+)
+
+// link gives a new node its own links. It tries codes first, then floats.
+func (w *worker) link(in insertion) error {
+	node := &w.view.Graph.Nodes.Items[in.slot]
+	node.Anchored, node.Crowded = 0, false
+	for beam := w.beam; ; {
+		switch result, err := w.linkIn(w.spaceOf(in.slot), in, beam); {
+		case err != nil || result == linked:
+			return err
+		case result == unresolved:
+			node.Crowded = true
+		default:
+			beam = min(4*beam, in.count+1)
 		}
 	}
-	for level := max(own, top); level >= 0; level-- {
-		if level > own {
+}
+
+func (w *worker) linkIn(s *space, in insertion, beam int) (outcome, error) {
+	g := &w.view.Graph
+	node := &g.Nodes.Items[in.slot]
+	if g.Levels > 0 {
+		if err := w.walker.Start(g, in.count, s.from(in.slot), beam); err != nil {
+			return 0, err
+		}
+	}
+	for level := max(int(node.Level), g.Levels-1); level >= 0; level-- {
+		if level > int(node.Level) {
 			w.walker.Explore(level, 1)
 			continue
 		}
 		w.candidates = w.candidates[:0]
-		target := s.from(slot) // pruning has reused the scratch that the walk's query lies in
-		if level <= top {
+		target := s.from(in.slot) // pruning has reused the scratch that the walk's query lies in
+		if level < g.Levels {
 			w.walker.Explore(level, beam)
-			w.candidates = append(w.candidates, w.walker.Candidates()...)
+			found := w.walker.Candidates()
+			if w.takeLive(found, in.replaced); level == 0 && len(found) == beam && len(w.candidates) < (w.beam+3)/4 {
+				return deserted, nil
+			}
 		}
 		present := w.slots[:0]
-		for _, mate := range mates {
+		for _, mate := range in.mates {
 			if int(g.Nodes.Items[mate].Level) >= level {
 				present = append(present, mate)
 			}
 		}
-		w.consider(&target, present, beam)
-		if level == 0 && s.onCodes && !w.codesResolve(slot, w.candidates) {
-			return false, nil
+		w.consider(&target, present, w.beam)
+		if level == 0 && s.onCodes && !w.codesResolve(in.slot, w.candidates) {
+			return unresolved, nil
 		}
-		g.InitLinks(level, slot, w.prune(s, g.MaxLinks(level)))
+		node.Copy = len(w.candidates) > 0 && w.candidates[0].Score() <= s.nearZero()
+		g.InitLinks(level, in.slot, w.prune(s, g.MaxLinks(level)))
 	}
-	return true, nil
+	return linked, nil
+}
+
+// takeLive makes candidates of the nearest found nodes that are neither removed nor being replaced.
+func (w *worker) takeLive(found []search.Candidate, replaced []uint32) {
+	holes, records := w.view.Live < w.view.Count, w.view.Records.Items
+	for _, candidate := range found {
+		slot := candidate.Slot()
+		if len(w.candidates) < w.beam && (!holes || records[slot].Removed == store.Never) && !slices.Contains(replaced, slot) {
+			w.candidates = append(w.candidates, candidate)
+		}
+	}
 }
 
 // consider scores slots and sorts them in among the candidates, of which it keeps limit.
@@ -100,7 +144,7 @@ func (w *worker) prune(s *space, limit int) []uint32 {
 	for i, candidate := range w.candidates {
 		slots[i], distances[i] = candidate.Slot(), candidate.Score()
 	}
-	chosen := w.links[:0]
+	chosen, zero := w.links[:0], s.nearZero()
 	for len(slots) > 0 {
 		if chosen = append(chosen, slots[0]); len(chosen) == limit {
 			break
@@ -112,7 +156,7 @@ func (w *worker) prune(s *space, limit int) []uint32 {
 		for i, apart := range w.scores[:len(slots)] {
 			slots[kept], distances[kept] = slots[i], distances[i]
 			keep := 0
-			if apart >= max(distances[i], math.SmallestNonzeroFloat32) {
+			if apart >= distances[i] && apart > zero {
 				keep = 1
 			}
 			kept += keep
@@ -122,7 +166,24 @@ func (w *worker) prune(s *space, limit int) []uint32 {
 	return chosen
 }
 
-// linkBack adds links from target to the sources of some requests, at most smallBatch.
+// chooseAnew prunes options for a node that has links already.
+//
+// Copies of one vector hang from the first in a tree of anchors, and each has one
+// other link to a copy: an earlier one. So a walk can get from any to all. To keep
+// that link, the copies that the node anchors are not among the choices.
+func (w *worker) chooseAnew(s *space, slot uint32, options, anchors []uint32, limit int) []uint32 {
+	from := s.from(slot)
+	w.candidates = w.candidates[:0]
+	w.consider(&from, options, 2*limit)
+	if zero := s.nearZero(); len(w.candidates) > 0 && w.candidates[0].Score() <= zero {
+		w.candidates = slices.DeleteFunc(w.candidates, func(c search.Candidate) bool {
+			return c.Score() <= zero && slices.Contains(anchors, c.Slot())
+		})
+	}
+	return w.prune(s, limit)
+}
+
+// linkBack adds links from target to the sources of some requests, at most SmallBatch.
 func (w *worker) linkBack(level int, target uint32, requests []request) {
 	g := &w.view.Graph
 	node := &g.Nodes.Items[target]
@@ -130,10 +191,7 @@ func (w *worker) linkBack(level int, target uint32, requests []request) {
 	if level == 0 {
 		anchored = int(node.Anchored)
 	}
-	s := &w.codes
-	if node.Crowded {
-		s = &w.floats
-	}
+	s := w.spaceOf(target)
 	for _, r := range requests {
 		if links = append(links, r.source()); r.anchors() {
 			links[anchored], links[len(links)-1] = r.source(), links[anchored]
@@ -145,12 +203,8 @@ func (w *worker) linkBack(level int, target uint32, requests []request) {
 		}
 	}
 	if limit := g.MaxLinks(level); len(links) > limit {
-		var buffer [maxAnchored + 1]uint32
-		kept := append(buffer[:0], links[:anchored]...)
-		from := s.from(target)
-		w.candidates = w.candidates[:0]
-		w.consider(&from, links, len(links))
-		chosen := w.prune(s, limit)
+		kept := append(w.kept[:0], links[:anchored]...)
+		chosen := w.chooseAnew(s, target, links, kept, limit)
 		links = append(w.slots[:0], kept...)
 		for _, slot := range chosen {
 			if len(links) < limit && !slices.Contains(kept, slot) {

@@ -24,7 +24,7 @@ func extend(t *testing.T, c *Codes, v *store.Vectors, start int, values []float3
 			t.Fatal(err)
 		}
 	}
-	if err := c.Extend(v, start, end, team.Budget{Threads: 2}); err != nil {
+	if err := c.Extend(v, start, end, true, team.Budget{Threads: 2}); err != nil {
 		t.Fatal(err)
 	}
 }

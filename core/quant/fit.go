@@ -39,8 +39,8 @@ func (c *Codes) fit(v *store.Vectors, count int, budget team.Budget) error {
 		}
 	}
 
-	c.origin.Release()
-	if err := c.origin.Grow(v.Width()); err != nil {
+	c.Origin.Release()
+	if err := c.Origin.Grow(v.Width()); err != nil {
 		return err
 	}
 	step := max(box.widest()*headroom/(simd.MaxCode-1), minStep)
@@ -50,7 +50,7 @@ func (c *Codes) fit(v *store.Vectors, count int, budget team.Budget) error {
 		// Columns are shifted by different parts of a step. Otherwise whole numbers,
 		// such as pixels, round the same way in all of them and the errors add up.
 		shift := float64(store.Mix(uint64(column))>>40)/(1<<24) - 0.5
-		c.origin.Items[column] = centre[column] - float32(step*(simd.MaxCode/2.0+shift))
+		c.Origin.Items[column] = centre[column] - float32(step*(simd.MaxCode/2.0+shift))
 	}
 	reach := 0.0
 	for _, slot := range sample {

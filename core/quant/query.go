@@ -47,7 +47,7 @@ func (c *Codes) EncodeQuery(v *store.Vectors, query []float32, code []byte) (sim
 	const centre = simd.MaxCode / 2.0
 	var towardsCentre float64
 	var sum, squares int
-	for column, origin := range c.origin.Items[:v.Dim] {
+	for column, origin := range c.Origin.Items[:v.Dim] {
 		level := int(int8(code[column]))
 		towardsCentre += float64(query[column]) * (float64(origin) + centre*step)
 		sum, squares = sum+level, squares+level*level

@@ -33,8 +33,8 @@ type crew struct {
 // open readies the crew for a walk, on its own copy of the query.
 func (c *crew) open(p *plan, code []byte) {
 	c.plan, c.started = *p, team.Now()
-	c.query, c.code = append(c.query[:0], p.query...), append(c.code[:0], code...)
-	c.plan.query, c.plan.target.Query = c.query, simd.Address(c.query)
+	c.query, c.code = append(c.query[:0], p.Query...), append(c.code[:0], code...)
+	c.plan.Query, c.plan.target.Query = c.query, simd.Address(c.query)
 	if p.onCodes {
 		c.plan.target.Query = simd.Address(c.code)
 	}
@@ -103,23 +103,23 @@ func (c *crew) help(helper int) {
 // helperWorkers stay with their threads, and so in their cores' caches.
 var helperWorkers = make([]*worker, team.CPUs)
 
-// runShared is run with up to workers − 1 helpers. If it reports false, the walk has to be made again.
-func (s *Searcher) runShared(p *plan, workers int) (horizon float32, done bool, err error) {
+// runShared is a walk with helpers. If it reports false, the walk has to be made again.
+func (s *Searcher) runShared(p *plan) (answer Answer, done bool, err error) {
 	if s.crew == nil {
 		s.crew = new(crew)
 		s.crew.job.Help = s.crew.help
 	}
 	c := s.crew
 	c.open(p, s.code)
-	c.job.Invite(workers - 1)
-	defer s.dismiss(p.view)
-	if err := s.descend(p); err != nil {
-		return 0, false, err
+	c.job.Invite(p.Workers - 1)
+	defer s.dismiss()
+	if sparse, err := s.descend(p); sparse.Sparse || err != nil {
+		return sparse, true, err
 	}
-	n := s.leadAlone(workers)
+	n := s.leadAlone(p.Workers)
 	if n > 1 {
 		if err := c.deal(&s.Walker, n); err != nil {
-			return 0, false, err
+			return Answer{}, false, err
 		}
 	}
 	c.seated.Store(int32(n))
@@ -129,7 +129,7 @@ func (s *Searcher) runShared(p *plan, workers int) (horizon float32, done bool, 
 	}
 	if !c.work(&s.worker, 0) || !c.await(func() bool { return c.departed.Load() == accepted }) || c.abandoned.Load() {
 		c.abandoned.Store(true)
-		return 0, false, nil
+		return Answer{}, false, nil
 	}
 	team.ReportSuccess()
 	return c.conclude(&s.rescorer), true, nil
@@ -154,8 +154,8 @@ func (s *Searcher) leadAlone(workers int) int {
 }
 
 // dismiss ends a shared walk. A crew that helpers may still be reading is left
-// to a goroutine, which keeps the view mapped until they have gone.
-func (s *Searcher) dismiss(view *View) {
+// to a goroutine, which keeps the view and the mask mapped until they have gone.
+func (s *Searcher) dismiss() {
 	c := s.crew
 	if c.abandoned.Load() {
 		team.ReportStall(team.Now() - c.started)
@@ -167,13 +167,16 @@ func (s *Searcher) dismiss(view *View) {
 	}
 	c.abandoned.Store(true)
 	s.crew = nil
-	held := view.Copy()
+	mask, lease := c.plan.Mask, c.plan.Lease
+	mask.Retain()
+	lease.Retain()
 	go func() {
 		for c.departed.Load() != accepted {
 			time.Sleep(time.Millisecond)
 		}
 		c.release()
-		held.Release()
+		mask.Release()
+		lease.Release()
 	}()
 }
 

@@ -4,6 +4,8 @@ import (
 	"math"
 	"math/bits"
 	"slices"
+
+	"annpar/core/store"
 )
 
 // A Candidate packs a score, a slot and an "expanded" flag, from the highest
@@ -77,6 +79,29 @@ func (q *queue) peek(out []uint32, beam int) []uint32 {
 		count += int(^entries[i] & expanded)
 	}
 	return out[:count]
+}
+
+// offer merges in the slots whose scores are good enough and below ceiling. It returns the update position.
+func (q *queue) offer(slots []uint32, scores []float32, ceiling Candidate, scratch []Candidate) int {
+	scores, scratch = scores[:len(slots)], scratch[:len(slots)]
+	threshold, n := min(q.threshold(), ceiling), 0
+	for i, slot := range slots {
+		candidate := NewCandidate(slot, scores[i])
+		scratch[n] = candidate
+		n += below(candidate, threshold)
+	}
+	if n == 0 {
+		return cap(q.entries)
+	}
+	return q.merge(scratch[:n])
+}
+
+// scoreAt is the score of the n-th candidate.
+func (q *queue) scoreAt(n int) float32 {
+	if n > len(q.entries) {
+		return store.Unbounded
+	}
+	return q.entries[n-1].Score()
 }
 
 // mergeGroup is how many new candidates are placed side by side.

@@ -26,38 +26,93 @@ type rescorer struct {
 	scores [256]float32
 }
 
-// rescore offers the candidates, with their exact scores, to best.
+// rescore offers the permitted candidates, with their exact scores, to best.
 func (r *rescorer) rescore(p *plan, candidates []Candidate) {
-	table := p.view.Table()
-	for len(candidates) > 0 {
-		n := min(len(candidates), len(r.slots))
-		for i, candidate := range candidates[:n] {
-			r.slots[i], r.scores[i] = candidate.Slot(), candidate.Score()
+	table := p.View.Table()
+	for group := range slices.Chunk(candidates, len(r.slots)) {
+		slots := r.slots[:len(group)]
+		for i, candidate := range group {
+			slots[i], r.scores[i] = candidate.Slot(), candidate.Score()
 		}
-		p.view.PrefetchRecords(r.slots[:n])
+		if p.sieves {
+			slots = r.sieve(p, slots)
+		}
+		p.View.PrefetchRecords(slots)
 		if p.onCodes {
-			table.Score(simd.Address(p.query), r.slots[:n], r.scores[:])
+			table.Score(simd.Address(p.Query), slots, r.scores[:])
 		}
-		r.best.Offer(r.slots[:n], r.scores[:], p.view.Records.Items, p.view.Write)
-		candidates = candidates[n:]
+		r.best.Offer(slots, r.scores[:], p.View.Records.Items)
 	}
 	r.best.Settle()
+}
+
+func (r *rescorer) sieve(p *plan, slots []uint32) []uint32 {
+	kept := 0
+	for i, slot := range slots {
+		if p.View.Permits(&p.Mask, slot) {
+			slots[kept], r.scores[kept] = slot, r.scores[i]
+			kept++
+		}
+	}
+	return slots[:kept]
+}
+
+// upTo is how many of the sorted candidates have at most a score.
+func upTo(candidates []Candidate, score float32) int {
+	n, _ := slices.BinarySearch(candidates, lastWithScore(score))
+	return n
 }
 
 // rescoreWithin rescores those of the sorted candidates that could lie within a
 // code score, and returns the rest.
 func (r *rescorer) rescoreWithin(p *plan, candidates []Candidate, score float64) []Candidate {
-	n, _ := slices.BinarySearch(candidates, lastWithScore(p.beyond(score, rescoreSigmas)))
+	n := upTo(candidates, p.beyond(score, rescoreSigmas))
 	r.rescore(p, candidates[:n])
 	return candidates[n:]
 }
 
-// kth is the score in the walk's own terms of the k-th best hit so far.
-func (r *rescorer) kth(p *plan) float64 {
-	if p.onCodes {
-		return p.gauge.CodeScore(r.best.Bound())
+// depthOf is how many of the sorted candidates it takes to hold k results, or all within the bound.
+func (p *plan) depthOf(candidates []Candidate, k int) int {
+	if p.Bound < store.Unbounded {
+		candidates = candidates[:upTo(candidates, float32(p.walkScore(p.Bound)))]
 	}
-	return float64(r.best.Bound())
+	if !p.sieves {
+		return min(k, len(candidates))
+	}
+	var slots [32]uint32
+	for depth, candidate := range candidates {
+		if !p.Mask.Active && depth%len(slots) == 0 {
+			group := candidates[depth:min(depth+len(slots), len(candidates))]
+			for i := range group {
+				slots[i] = group[i].Slot()
+			}
+			p.View.PrefetchRecords(slots[:len(group)])
+		}
+		if p.View.Permits(&p.Mask, candidate.Slot()) {
+			if k--; k == 0 {
+				return depth + 1
+			}
+		}
+	}
+	return len(candidates)
+}
+
+// finish rescores as much of a queue as can hold results.
+func (r *rescorer) finish(p *plan, q *queue) Answer {
+	depth := p.depthOf(q.entries, p.K)
+	r.rescore(p, q.entries[:depth])
+	r.rescoreWithin(p, q.entries[depth:], r.kth(p))
+	return r.answer(p, depth, q.scoreAt(max(depth, 1)), q.scoreAt(p.pool))
+}
+
+// kth is the score in the walk's own terms of the k-th best hit so far.
+func (r *rescorer) kth(p *plan) float64 { return p.walkScore(r.best.Bound()) }
+
+func (p *plan) walkScore(exact float32) float64 {
+	if p.onCodes {
+		return p.gauge.CodeScore(exact)
+	}
+	return float64(exact)
 }
 
 // beyond is a walk's score plus some standard deviations of its noise.
@@ -66,13 +121,14 @@ func (p *plan) beyond(score, sigmas float64) float32 {
 		return float32(score)
 	}
 	if score += sigmas * p.gauge.Noise(score); math.IsNaN(score) {
-		return float32(math.Inf(1))
+		return store.Unbounded
 	}
 	return float32(score)
 }
 
-// trusts reports whether a walk that turned away all above horizon can be
-// believed. It cannot if its codes are too coarse to tell the k-th hit from those.
-func (r *rescorer) trusts(p *plan, horizon float32) bool {
-	return !p.onCodes || horizon >= p.beyond(r.kth(p), trustSigmas)
+// answer ends a walk whose results reached a code score, and which turned away all above horizon.
+// Vectors in a tight cluster share their rounding error, so the gauge alone could flatter the gap.
+func (r *rescorer) answer(p *plan, depth int, reached, horizon float32) Answer {
+	coarse := p.onCodes && !(horizon >= p.beyond(max(r.kth(p), min(float64(reached), p.walkScore(p.Bound))), trustSigmas))
+	return Answer{Hits: r.best.Settle(), Depth: depth, Coarse: coarse}
 }

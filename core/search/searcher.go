@@ -1,31 +1,19 @@
 package search
 
 import (
-	"annpar/core/quant"
-	"annpar/core/simd"
+	"slices"
+
 	"annpar/core/store"
 )
 
-// A Request is one search. The view is not empty, and 1 ≤ K ≤ Ef.
-type Request struct {
-	View  *View
-	Query []float32 // as made by Metric.PrepareQuery
-	K, Ef int
-	// Workers is how many threads may share the walk, the caller included.
-	Workers int
-}
+const (
+	// A narrow walk starts from what a plain one with this beam has scored.
+	scoutBeam = 24
+	// MinNarrowShare of the nodes must be permitted, or those within two links of each other fall apart.
+	MinNarrowShare = 0.08
+)
 
-// A plan is a request with the choice of what to walk on.
-type plan struct {
-	view        *View
-	query       []float32
-	k, ef, pool int
-	target      Target
-	onCodes     bool
-	gauge       quant.Gauge
-}
-
-// A Searcher answers one request at a time.
+// A Searcher walks for one request at a time.
 type Searcher struct {
 	worker
 	code []byte
@@ -39,71 +27,102 @@ func (s *Searcher) Release() {
 	s.dropCrew()
 }
 
-// Search returns the best hits that a walk finds, which last until the next
-// search. There are fewer than K only if the walk could reach no more.
-func (s *Searcher) Search(r Request) ([]store.Hit, error) {
-	if r.View.Codes.Ready() {
-		p := s.plan(r, true)
-		if trusted, err := s.run(&p, r.Workers); trusted || err != nil {
-			return s.best.Settle(), err
+// Search walks a graph that is not empty.
+func (s *Searcher) Search(r *Request) (Answer, error) {
+	p := newPlan(r, &s.code)
+	if r.Workers > 1 {
+		if answer, done, err := s.runShared(&p); done || err != nil {
+			return answer, err
 		}
 	}
-	p := s.plan(r, false)
-	_, err := s.run(&p, r.Workers)
-	return s.best.Settle(), err
+	if sparse, err := s.descend(&p); sparse.Sparse || err != nil {
+		return sparse, err
+	}
+	return s.finishAlone(&p), nil
 }
 
-func (s *Searcher) plan(r Request, onCodes bool) plan {
-	p := plan{view: r.View, query: r.Query, k: r.K, ef: r.Ef, pool: r.Ef, onCodes: onCodes}
-	if !onCodes {
-		p.target = Target{Table: r.View.Table(), Query: simd.Address(r.Query)}
-		return p
+// descend follows the upper levels down, and stops at the start of the bottom
+// one. The walk does not go to barred slots.
+func (s *Searcher) descend(p *plan, barred ...uint32) (sparse Answer, err error) {
+	if err := s.best.Reset(p.K, p.Bound); err != nil {
+		return Answer{}, err
 	}
-	codes := &r.View.Codes
-	if len(s.code) < codes.Width {
-		s.code = make([]byte, codes.Width)
+	g := &p.View.Graph
+	if err := s.Start(g, p.View.Count, p.target, p.pool); err != nil {
+		return Answer{}, err
 	}
-	p.pool, p.target.Query = max(r.Ef, poolFor(r.K)), simd.Address(s.code)
-	p.target.Table, p.gauge = codes.EncodeQuery(&r.View.Vectors, r.Query, s.code[:codes.Width])
-	return p
-}
-
-// run walks and leaves the hits in best. It reports whether they can be trusted.
-func (s *Searcher) run(p *plan, workers int) (trusted bool, err error) {
-	if workers > 1 {
-		if horizon, shared, err := s.runShared(p, workers); shared || err != nil {
-			return s.trusts(p, horizon), err
-		}
-	}
-	if err := s.descend(p); err != nil {
-		return false, err
-	}
-	return s.trusts(p, s.finishAlone(p)), nil
-}
-
-// descend follows the upper levels down, and stops at the start of the bottom one.
-func (s *Searcher) descend(p *plan) error {
-	if err := s.best.Reset(p.k); err != nil {
-		return err
-	}
-	g := &p.view.Graph
-	if err := s.Start(g, p.view.Count, p.target, p.pool); err != nil {
-		return err
-	}
-	for level := g.Top; level > 0; level-- {
+	s.skip(barred...)
+	for level := g.Levels - 1; level > 0; level-- {
 		s.Explore(level, 1)
 	}
-	s.enter(0, p.ef)
-	return nil
+	s.visit(g.Root)
+	s.visit(g.Seeds()...)
+	if p.Narrow {
+		sparse, err = s.scout(p)
+	}
+	s.enter(0, p.Ef)
+	return sparse, err
 }
 
-// finishAlone completes the walk and rescores. It returns the score above which candidates were turned away.
-func (s *Searcher) finishAlone(p *plan) (horizon float32) {
+// scout sees how much around the query is permitted. If that is enough, it narrows the walk and starts it from there.
+func (s *Searcher) scout(p *plan) (sparse Answer, err error) {
+	arrived := len(s.trail)
+	s.Explore(0, min(scoutBeam, p.Ef))
+	var buffer [256]uint32
+	starts, around, permitted := buffer[:0], s.trail[min(arrived, len(s.trail)):], 0
+	for _, candidate := range s.Candidates() {
+		if len(starts) < cap(starts)/2 && p.View.Permits(&p.Mask, candidate.Slot()) {
+			starts = append(starts, candidate.Slot())
+		}
+	}
+	for _, slot := range slices.Backward(around) {
+		if p.View.Permits(&p.Mask, slot) {
+			if permitted++; len(starts) < cap(starts) {
+				starts = append(starts, slot)
+			}
+		}
+	}
+	if float64(permitted) <= 0.7*MinNarrowShare*float64(len(around)) {
+		return Answer{Sparse: true, Depth: p.K * (4*len(around) + 1) / (4*permitted + 1)}, nil
+	}
+	if err := s.narrow(p.Mask.Words()); err != nil {
+		return Answer{}, err
+	}
+	s.queue.entries = s.queue.entries[:0]
+	s.visit(starts...)
+	return Answer{}, nil
+}
+
+func (s *Searcher) finishAlone(p *plan) Answer {
 	for s.step() {
 	}
-	candidates := s.Candidates()
-	sure := min(p.k, len(candidates))
-	s.rescore(p, candidates[:sure])
-	s.rescoreWithin(p, candidates[sure:], s.kth(p))
-	return s.scoreAt(p.pool)
+	return s.finish(p, &s.queue)
+}
+
+// Probe is one walk whose beam widens in stages, up to the request's Ef, and which
+// keeps off a stored vector that it may be searching for. After each stage it hands
+// report the hits that a walk with that beam finds, until report returns false.
+func (s *Searcher) Probe(r *Request, beams []int, barred []uint32, report func(stage int, hits []store.Hit) bool) error {
+	p := newPlan(r, &s.code)
+	if _, err := s.descend(&p, barred...); err != nil {
+		return err
+	}
+	rescored, within := map[uint32]bool{}, p.beyond(p.walkScore(p.Bound), rescoreSigmas)
+	var fresh []Candidate
+	for stage, beam := range beams {
+		s.beam, s.maxPaths = beam, pathsFor(beam)
+		for s.paths = min(s.paths, s.maxPaths); s.step(); {
+		}
+		candidates := s.Candidates()[:min(upTo(s.Candidates(), within), max(beam, poolFor(p.K)))]
+		fresh = fresh[:0]
+		for _, candidate := range candidates {
+			if !rescored[candidate.Slot()] {
+				rescored[candidate.Slot()], fresh = true, append(fresh, candidate)
+			}
+		}
+		if s.rescore(&p, fresh); !report(stage, s.best.Settle()) {
+			break
+		}
+	}
+	return nil
 }

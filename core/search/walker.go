@@ -4,6 +4,7 @@ package search
 
 import (
 	"cmp"
+	"slices"
 
 	"annpar/core/arena"
 	"annpar/core/graph"
@@ -26,15 +27,19 @@ type Walker struct {
 	trail     []uint32
 	trailLost bool
 	Scored    int // rows scored in this walk
+	// A narrowed walk scores only the slots that a mask permits, and looks through
+	// the others at their links (ACORN-1). passed is the set of those it need not look through.
+	narrowed bool
+	passed   simd.Visited
 
 	level, beam     int
 	paths, maxPaths int       // how many candidates a step expands, now and at most
 	ceiling         Candidate // nothing above it is admitted
 
-	words             arena.Array[uint64]
-	entries, admitted arena.Array[Candidate]
-	slots, picks      arena.Array[uint32]
-	scores            arena.Array[float32]
+	words, passedWords    arena.Array[uint64]
+	entries, admitted     arena.Array[Candidate]
+	slots, picks, through arena.Array[uint32]
+	scores                arena.Array[float32]
 }
 
 // Release frees the walker's memory.
@@ -46,17 +51,21 @@ func (w *Walker) Release() {
 }
 
 func (w *Walker) arrays() []arena.Shared {
-	return []arena.Shared{&w.words, &w.entries, &w.admitted, &w.slots, &w.picks, &w.scores}
+	return []arena.Shared{&w.words, &w.passedWords, &w.through, &w.entries, &w.admitted, &w.slots, &w.picks, &w.scores}
 }
 
-// minTrail holds the trail of any ordinary walk.
-const minTrail = 1 << 16
+const (
+	// minTrail holds the trail of any ordinary walk.
+	minTrail = 1 << 16
+	// A narrowed walk gathers this many lists at a time, and so has room for all seeds.
+	gatherLists = 32
+)
 
 // prepare readies an empty walk over the slots below count, whose steps expand up to maxLists nodes.
 func (w *Walker) prepare(g *graph.Graph, count int, target Target, capacity, maxLists int) error {
 	w.forget()
 	_, width := g.Lists(0)
-	step := maxLists * width
+	step := max(maxLists, gatherLists) * width
 	err := cmp.Or(
 		w.words.Scratch(count/64+1), w.entries.Scratch(capacity), w.picks.Scratch(2*maxLists),
 		w.slots.Scratch(max(count/64, minTrail)+step), w.scores.Scratch(step), w.admitted.Scratch(step),
@@ -75,7 +84,7 @@ func (w *Walker) prepare(g *graph.Graph, count int, target Target, capacity, max
 // forget empties the visited set.
 func (w *Walker) forget() {
 	words := w.visited.Words
-	if w.trailLost || len(words) < 8*len(w.trail) {
+	if w.trailLost || w.narrowed || len(words) < 8*len(w.trail) {
 		clear(words)
 	} else if words != nil {
 		for _, slot := range w.trail {
@@ -83,7 +92,7 @@ func (w *Walker) forget() {
 		}
 		words[w.visited.Limit/64] = 0
 	}
-	w.visited, w.trail, w.trailLost = simd.Visited{}, nil, false
+	w.visited, w.trail, w.trailLost, w.narrowed = simd.Visited{}, nil, false, false
 }
 
 // Start begins a walk at the graph's entry point. It keeps the best capacity
@@ -92,9 +101,37 @@ func (w *Walker) Start(g *graph.Graph, count int, target Target, capacity int) e
 	if err := w.prepare(g, count, target, capacity, pathsFor(capacity)); err != nil {
 		return err
 	}
-	w.visited.Mark(g.Entry)
-	w.trail = append(w.trail, g.Entry)
-	w.admit(w.trail)
+	w.visit(g.Entry)
+	return nil
+}
+
+// skip keeps the walk from scoring some slots, and returns those that it had not yet visited.
+func (w *Walker) skip(slots ...uint32) []uint32 {
+	start := len(w.trail)
+	for _, slot := range slots {
+		if w.visited.Mark(slot) {
+			w.trail = append(w.trail, slot)
+		}
+	}
+	return w.trail[start:]
+}
+
+// visit scores those of a few slots that the walk has not yet.
+func (w *Walker) visit(slots ...uint32) { w.admit(w.skip(slots...)) }
+
+// narrow makes the walk forget what it has visited, and keep to the slots that have a bit in permitted.
+func (w *Walker) narrow(permitted []uint64) error {
+	_, width := w.graph.Lists(0)
+	if err := cmp.Or(w.passedWords.Scratch(len(permitted)), w.through.Scratch(len(w.picks.Items)*(width+1))); err != nil {
+		return err
+	}
+	w.narrowed, w.trail = true, w.trail[:0]
+	w.passed = simd.Visited{Words: append(w.passedWords.Items[:0], permitted...), Limit: w.visited.Limit}
+	w.passed.Mark(w.passed.Limit)
+	words := w.visited.Words[:len(permitted)]
+	for i, word := range permitted {
+		words[i] = ^word
+	}
 	return nil
 }
 
@@ -129,8 +166,7 @@ func (w *Walker) pick(picks []uint32, bound Candidate) []uint32 {
 	return picks
 }
 
-// expand is the two-pass step: gather the unvisited neighbours of the picks, then
-// score that compact list. It uses up picks, and returns the update position.
+// expand scores the unvisited neighbours of the picks. It uses up picks, and returns the update position.
 func (w *Walker) expand(picks []uint32) int {
 	links, width := w.graph.Lists(w.level)
 	if w.level > 0 {
@@ -139,11 +175,25 @@ func (w *Walker) expand(picks []uint32) int {
 		}
 	}
 	simd.Prefetch(links, width, picks)
-	if cap(w.trail)-len(w.trail) < len(picks)*width {
+	if !w.narrowed {
+		return w.scoreLists(links, width, picks)
+	}
+	through := w.through.Items[:w.passed.Gather(links, width, picks, w.through.Items)]
+	simd.Prefetch(links, width, through)
+	position := cap(w.queue.entries)
+	for lists := range slices.Chunk(append(through, picks...), gatherLists) {
+		position = min(position, w.scoreLists(links, width, lists))
+	}
+	return position
+}
+
+// scoreLists is the two passes: gather the unvisited links in some lists, then score that compact list.
+func (w *Walker) scoreLists(links []uint32, width int, lists []uint32) int {
+	if cap(w.trail)-len(w.trail) < len(lists)*width {
 		w.trail, w.trailLost = w.trail[:0], true
 	}
 	fresh := w.trail[len(w.trail):cap(w.trail)]
-	fresh = fresh[:w.visited.Gather(links, width, picks, fresh)]
+	fresh = fresh[:w.visited.Gather(links, width, lists, fresh)]
 	w.trail = w.trail[:len(w.trail)+len(fresh)]
 	if w.level == 0 {
 		simd.Prefetch(links, width, w.queue.peek(w.picks.Items[len(w.picks.Items)-w.paths:], w.beam))
@@ -152,14 +202,7 @@ func (w *Walker) expand(picks []uint32) int {
 }
 
 func (w *Walker) admit(slots []uint32) int {
-	scores, admitted := w.scores.Items[:len(slots)], w.admitted.Items[:len(slots)]
-	w.target.Score(slots, scores)
+	w.target.Score(slots, w.scores.Items)
 	w.Scored += len(slots)
-	threshold, n := min(w.queue.threshold(), w.ceiling), 0
-	for i, slot := range slots {
-		candidate := NewCandidate(slot, scores[i])
-		admitted[n] = candidate
-		n += below(candidate, threshold)
-	}
-	return w.queue.merge(admitted[:n])
+	return w.queue.offer(slots, w.scores.Items, w.ceiling, w.admitted.Items)
 }

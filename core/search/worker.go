@@ -1,6 +1,7 @@
 package search
 
 import (
+	"cmp"
 	"math"
 	"sync/atomic"
 
@@ -41,8 +42,6 @@ const (
 	markCount
 )
 
-var unbounded = float32(math.Inf(1))
-
 // A seat is what one worker shows the others.
 type seat struct {
 	announced atomic.Int64 // how much of log is valid
@@ -55,6 +54,7 @@ type seat struct {
 	best   store.Best
 	unsure arena.Array[Candidate]
 	left   []Candidate // of unsure: those it did not rescore
+	depth  int         // of its share of the results in its queue
 	_      [simd.LineBytes]byte
 }
 
@@ -94,13 +94,13 @@ func (t *table) deal(leader *Walker, n int) error {
 	t.seats, t.paths = t.places[:n], leader.paths
 	for i := range t.seats {
 		s := &t.seats[i]
-		if err := s.log.Scratch(16*t.plan.ef/n + 4096); err != nil {
+		if err := s.log.Scratch(16*t.plan.Ef/n + 4096); err != nil {
 			return err
 		}
 		s.announced.Store(0)
 		s.idleAt.Store(-1)
 		for m := range markCount {
-			s.marks[m].Store(math.Float32bits(unbounded))
+			s.marks[m].Store(math.Float32bits(store.Unbounded))
 		}
 	}
 	return nil
@@ -131,15 +131,20 @@ func (t *table) over() bool {
 
 // conclude gathers the workers' hits in the leader's. It rescores whatever the
 // marks left out, so the result does not rest on how well they were estimated.
-func (t *table) conclude(leader *rescorer) (horizon float32) {
+func (t *table) conclude(leader *rescorer) Answer {
+	p, depth := &t.plan, 0
 	for i := range t.seats {
 		leader.best.Merge(&t.seats[i].best)
+		depth += t.seats[i].depth
 	}
 	for i := range t.seats {
-		leader.rescoreWithin(&t.plan, t.seats[i].left, leader.kth(&t.plan))
+		leader.rescoreWithin(p, t.seats[i].left, leader.kth(p))
 	}
-	return t.merged(markPool)
+	return leader.answer(p, depth*p.K/(t.share(p.K)*len(t.seats)), t.merged(markResults), t.merged(markPool))
 }
+
+// share is one worker's part of some candidates.
+func (t *table) share(total int) int { return (total + len(t.seats) - 1) / len(t.seats) }
 
 // A worker is one thread's part in a shared walk.
 type worker struct {
@@ -151,14 +156,6 @@ type worker struct {
 	heard []uint32        // announced by others, and not yet expanded here
 	ranks [markCount]int
 	bound Candidate // nothing above it is expanded
-}
-
-// scoreAt is the score of the n-th candidate.
-func (w *Walker) scoreAt(n int) float32 {
-	if n > len(w.queue.entries) {
-		return unbounded
-	}
-	return w.queue.entries[n-1].Score()
 }
 
 // foreignSlots has a bit for each value of slot mod 64 that another of n workers owns.
@@ -173,34 +170,31 @@ func foreignSlots(index, n int) uint64 {
 // sit takes a seat and picks up the share of the deal that goes with it.
 func (w *worker) sit(t *table, index int) error {
 	p, n := &t.plan, len(t.seats)
-	share := func(total int) int { return (total + n - 1) / n }
 	w.table, w.seat, w.bound = t, &t.seats[index], lastCandidate
-	w.ranks = [markCount]int{share(p.k), share(p.ef), share(p.pool)}
+	w.ranks = [markCount]int{t.share(p.Depth), t.share(p.Ef), t.share(p.pool)}
 	// An owner's share of the best varies by chance, so its queue has room to spare.
-	capacity := min(p.pool, share(p.pool)*5/4+4*int(math.Sqrt(float64(share(p.pool))))+4)
-	lists := (2*n - 1) * pathsFor(p.ef)
-	if err := w.prepare(&p.view.Graph, p.view.Count, p.target, capacity, lists); err != nil {
+	capacity := min(p.pool, t.share(p.pool)*5/4+4*int(math.Sqrt(float64(t.share(p.pool))))+4)
+	paths := pathsFor(t.share(p.Ef))
+	lists := (2*n - 1) * paths
+	err := cmp.Or(w.prepare(&p.View.Graph, p.View.Count, p.target, capacity, lists), w.seat.unsure.Scratch(capacity))
+	if err == nil && p.Narrow {
+		err = w.narrow(p.Mask.Words())
+	}
+	if err != nil {
 		return err
 	}
-	if err := w.seat.unsure.Scratch(capacity); err != nil {
-		return err
-	}
-	w.level, w.beam, w.paths, w.maxPaths = 0, capacity, max(t.paths/n, 1), pathsFor(p.ef)
+	w.level, w.beam, w.paths, w.maxPaths = 0, capacity, min(max(t.paths/n, 1), paths), paths
 	w.visited.Foreign = foreignSlots(index, n)
 	w.heard = w.picks.Items[:0:lists]
 	clear(w.read[:n])
-	for _, slot := range t.trail {
-		if w.visited.Mark(slot) {
-			w.trail = append(w.trail, slot)
-		}
-	}
+	w.skip(t.trail...)
 	for _, candidate := range t.dealt {
 		if w.visited.Foreign>>(candidate.Slot()%64)&1 == 0 && len(w.queue.entries) < capacity {
 			w.queue.entries = append(w.queue.entries, candidate)
 		}
 	}
 	w.synchronise()
-	return w.seat.best.Reset(p.k)
+	return w.seat.best.Reset(p.K, p.Bound)
 }
 
 type progress int
@@ -266,7 +260,7 @@ func (w *worker) listen() (seen int64) {
 // synchronise shows this worker's marks and tightens its bounds to the merged ones.
 func (w *worker) synchronise() {
 	for m, rank := range w.ranks {
-		if score := math.Float32bits(w.scoreAt(rank)); score != w.seat.marks[m].Load() {
+		if score := math.Float32bits(w.queue.scoreAt(rank)); score != w.seat.marks[m].Load() {
 			w.seat.marks[m].Store(score)
 		}
 	}
@@ -276,7 +270,9 @@ func (w *worker) synchronise() {
 // rescoreShare rescores the worker's part of the result and leaves it at its seat.
 func (w *worker) rescoreShare() {
 	w.best, w.seat.best = w.seat.best, w.best
-	left := w.rescoreWithin(&w.table.plan, w.Candidates(), float64(w.table.merged(markResults)))
+	p := &w.table.plan
+	w.seat.depth = p.depthOf(w.Candidates(), w.table.share(p.K))
+	left := w.rescoreWithin(p, w.Candidates(), min(float64(w.table.merged(markResults)), w.kth(p)))
 	w.best, w.seat.best = w.seat.best, w.best
 	w.seat.left = append(w.seat.unsure.Items[:0], left...)
 }

@@ -55,6 +55,9 @@ func NewTable[T byte | float32](m Measure, rows []T, width int, scales []float32
 	}
 }
 
+// Stride is the size of a row in bytes.
+func (t *Table) Stride() int { return t.stride }
+
 // Address is how a padded query is handed to a Table.
 func Address[T any](values []T) *byte { return (*byte)(unsafe.Pointer(unsafe.SliceData(values))) }
 
@@ -77,7 +80,7 @@ func (t *Table) ScoreCached(query *byte, slots []uint32, scores []float32) {
 // Prefetch starts loading the given rows of width elements each.
 func Prefetch[T any](rows []T, width int, which []uint32) {
 	if len(which) > 0 {
-		active.prefetch(Address(rows), width*int(unsafe.Sizeof(rows[0])), &which[0], len(which))
+		active.prefetch(Address(rows), width*int(unsafe.Sizeof(rows[0])), unescaped(&which[0]), len(which))
 	}
 }
 

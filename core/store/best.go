@@ -25,13 +25,16 @@ type Best struct {
 	worst  Hit // the k-th, as of the last Settle
 }
 
-// Reset empties the collection.
-func (b *Best) Reset(k int) error {
+// Unbounded is the score above all others.
+var Unbounded = float32(math.Inf(1))
+
+// Reset empties the collection. It will take no hit with a score above bound.
+func (b *Best) Reset(k int, bound float32) error {
 	room := 2*k + 16
 	if err := b.buffer.Scratch(room); err != nil {
 		return err
 	}
-	b.hits, b.k, b.worst = b.buffer.Items[:0:room], k, Hit{float32(math.Inf(1)), math.MaxInt64}
+	b.hits, b.k, b.worst = b.buffer.Items[:0:room], k, Hit{bound, math.MaxInt64}
 	return nil
 }
 
@@ -41,13 +44,11 @@ func (b *Best) Release() { b.buffer.Release() }
 // Bound is a score that no hit above can be among the best.
 func (b *Best) Bound() float32 { return b.worst.Score }
 
-// Offer considers the slots with the given scores, as a reader of one write sees them.
-func (b *Best) Offer(slots []uint32, scores []float32, records []Record, write uint64) {
+// Offer considers some visible slots with the given scores.
+func (b *Best) Offer(slots []uint32, scores []float32, records []Record) {
 	for i, score := range scores[:len(slots)] {
 		if score <= b.worst.Score {
-			if record := &records[slots[i]]; record.VisibleAt(write) {
-				b.add(Hit{score, record.ID})
-			}
+			b.add(Hit{score, records[slots[i]].ID})
 		}
 	}
 }

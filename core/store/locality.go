@@ -18,40 +18,43 @@ const (
 )
 
 // SortByLocality reorders the slots from start to end, which no search can see
-// yet, so that near vectors lie near in memory. It halves them again and again
-// along a direction in which they spread widely.
+// yet, so that near vectors lie near in memory.
 func (s *Store) SortByLocality(start, end int, budget team.Budget) error {
 	var order arena.Array[uint32]
-	var heights arena.Array[float32]
 	defer order.Release()
-	defer heights.Release()
 	if err := order.Scratch(end - start); err != nil {
-		return err
-	}
-	if err := heights.Scratch(end - start); err != nil {
 		return err
 	}
 	for i := range order.Items {
 		order.Items[i] = uint32(start + i)
 	}
+	if err := s.OrderByLocality(order.Items, budget); err != nil {
+		return err
+	}
+	return s.permute(uint32(start), order.Items, budget.Progress)
+}
 
+// OrderByLocality puts a list of slots in an order in which near vectors follow each
+// other. It halves them again and again along a direction in which they spread widely.
+func (s *Store) OrderByLocality(slots []uint32, budget team.Budget) error {
+	var heights arena.Array[float32]
+	defer heights.Release()
+	if err := heights.Scratch(len(slots)); err != nil {
+		return err
+	}
 	var tasks []part
 	shared := newSplitter(&s.Vectors, budget)
-	err := shared.divide(part{order.Items, heights.Items}, taskRows, func(p part) { tasks = append(tasks, p) })
+	err := shared.divide(part{slots, heights.Items}, taskRows, func(p part) { tasks = append(tasks, p) })
 	if err != nil {
 		return err
 	}
 	splitters := make([]*splitter, budget.Threads)
-	err = budget.For(len(tasks), 1, func(worker, task, _ int) error {
+	return budget.For(len(tasks), 1, func(worker, task, _ int) error {
 		if splitters[worker] == nil {
 			splitters[worker] = newSplitter(&s.Vectors, team.Budget{Threads: 1, Progress: budget.Progress})
 		}
 		return splitters[worker].divide(tasks[task], leafRows, func(part) {})
 	})
-	if err != nil {
-		return err
-	}
-	return s.permute(uint32(start), order.Items, budget.Progress)
 }
 
 // permute moves the slot order[i] to start + i, in place. It uses up order.

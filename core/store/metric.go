@@ -36,6 +36,19 @@ func (m Metric) Distance(score float32) float32 {
 	return score
 }
 
+// Bound is a score that no vector within a distance lies above, however that distance was rounded.
+func (m Metric) Bound(distance float64) float32 {
+	switch {
+	case m == Cosine && distance >= 2:
+		return Unbounded
+	case m == Cosine:
+		distance *= 2
+	case m == InnerProduct:
+		distance += min(max(math.Abs(distance), 1), math.MaxFloat32)*0x1p-23 - 1
+	}
+	return math.Nextafter32(float32(distance), Unbounded)
+}
+
 const (
 	// Two vectors within this squared length have a finite distance.
 	maxSquaredLength = math.MaxFloat32 / 4.01

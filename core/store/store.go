@@ -1,6 +1,10 @@
 package store
 
 import (
+	"cmp"
+	"fmt"
+	"sync/atomic"
+
 	"annpar/core/arena"
 	"annpar/core/simd"
 	"annpar/core/team"
@@ -12,57 +16,84 @@ type Store struct {
 	Vectors
 	Records arena.Array[Record]
 	IDs     IDTable
+	touched arena.Array[uint64] // for each block of slots, the last write that changed one
 	Count   int
+	Live    int // the slots that are visible; the others are holes
 	Write   uint64
+	Vacancies
+	layout uint64 // stores that share it number their slots alike
 }
 
+const blockSlots = 256
+
+var lastLayout atomic.Uint64
+
+// NewLayout tells filters that slot numbers from before mean nothing here.
+func (s *Store) NewLayout() { s.layout = lastLayout.Add(1) }
+
 // Arrays lists the memory held.
-func (s *Store) Arrays() []arena.Shared { return append(s.Vectors.Arrays(), &s.Records, &s.IDs.Cells) }
+func (s *Store) Arrays() []arena.Shared {
+	return append(s.Vectors.Arrays(), &s.Records, &s.IDs.Cells, &s.touched)
+}
 
 // Grow makes room for count slots in all.
 func (s *Store) Grow(count int) error {
-	if err := s.Vectors.Grow(count); err != nil {
-		return err
-	}
-	return s.Records.Grow(count)
+	return cmp.Or(s.Vectors.Grow(count), s.Records.Grow(count), s.touched.Grow(simd.Padded(count, blockSlots)/blockSlots))
 }
+
+// Visible reports whether a slot holds a vector of the index.
+func (s *Store) Visible(slot uint32) bool { return s.Records.Items[slot].VisibleAt(s.Write) }
 
 // Find returns the slot of an id.
 func (s *Store) Find(id int64) (slot uint32, found bool) {
-	slot, found = s.IDs.Find(id, s.Records.Items[:s.Count])
-	return slot, found && s.Records.Items[slot].VisibleAt(s.Write)
+	return s.IDs.Find(id, s.Records.Items[:s.Count], s.Write)
 }
 
-// RebuildIDs moves the ids to a table of their own, with room for count.
-func (s *Store) RebuildIDs(count int, progress *team.Progress) error {
-	table, err := NewIDTable(count)
+// RebuildIDs moves the ids to a table of their own, with room for more.
+func (s *Store) RebuildIDs(more int, progress *team.Progress) error {
+	table, err := NewIDTable(s.Live + more)
 	if err != nil {
 		return err
 	}
 	s.IDs.Cells.Release()
 	s.IDs = table
-	return s.enterIDs(0, s.Count, progress)
+	twins, err := s.IDs.Fill(s.Records.Items[:s.Count], progress)
+	if twins != nil {
+		return fmt.Errorf("slots %d have the same id", twins)
+	}
+	return err
 }
 
-func (s *Store) enterIDs(start, end int, progress *team.Progress) error {
-	for slot := start; slot < end; slot++ {
-		if err := progress.Err(); err != nil {
-			return err
+// Admit gives a slot to an id from a write on. The slot is free, or the one at Count.
+func (s *Store) Admit(slot uint32, id int64, write uint64) {
+	record := &s.Records.Items[slot]
+	atomic.StoreUint64(&record.Added, write)
+	record.ID = id
+	atomic.StoreUint64(&record.Removed, Never)
+	atomic.StoreUint64(&s.touched.Items[slot/blockSlots], write)
+	s.Count = max(s.Count, int(slot)+1)
+}
+
+// Retire hides a visible slot from a write on.
+func (s *Store) Retire(slot uint32, write uint64) {
+	atomic.StoreUint64(&s.Records.Items[slot].Removed, write)
+	atomic.StoreUint64(&s.touched.Items[slot/blockSlots], write)
+	s.Live--
+	s.Owed += sweepPace
+}
+
+// Gather fills an empty store with copies of another's slots, in the given order. None is admitted.
+func (s *Store) Gather(from *Store, order []uint32, budget team.Budget) error {
+	if err := s.Grow(len(order)); err != nil {
+		return err
+	}
+	return budget.For(len(order), s.Grain(), func(_, start, end int) error {
+		for slot := start; slot < end; slot++ {
+			s.Copy(uint32(slot), &from.Vectors, order[slot])
+			s.Records.Items[slot] = Record{ID: from.Records.Items[order[slot]].ID, Removed: Never}
 		}
-		s.IDs.Insert(uint32(slot), s.Records.Items)
-	}
-	return nil
-}
-
-// Admit makes the slots from Count up to count part of the store, as the next
-// write. It may be cancelled only while no reader shares the id table.
-func (s *Store) Admit(count int, progress *team.Progress) error {
-	start := s.Count
-	s.Count, s.Write = count, s.Write+1
-	for slot := start; slot < count; slot++ {
-		s.Records.Items[slot].Added = s.Write
-	}
-	return s.enterIDs(start, count, progress)
+		return nil
+	})
 }
 
 // PrefetchRecords starts loading the records of some slots.

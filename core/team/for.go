@@ -14,6 +14,17 @@ var ErrCancelled = errors.New("cancelled")
 type Progress struct {
 	Done   atomic.Int64
 	Cancel atomic.Int64
+	// A caller that cannot cancel sets Brief. Long upkeep is then put off, and PutOff says so.
+	Brief, PutOff int64
+}
+
+// Postpones reports whether long upkeep has to be put off, and records that it was.
+func (p *Progress) Postpones() bool {
+	if p == nil || p.Brief == 0 {
+		return false
+	}
+	p.PutOff = 1
+	return true
 }
 
 // Advance counts n more rows as done.

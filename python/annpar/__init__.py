@@ -1,7 +1,18 @@
 """Nearest-neighbour search with SIMD kernels and many threads on one query."""
 
-from annpar._errors import Error
-from annpar._index import Index
+from annpar import testing
+from annpar._errors import CorruptIndexError, Error
+from annpar._filter import Filter
+from annpar._index import Index, load
 from annpar._neighbors import Neighbors, recall
 
-__all__ = ["Error", "Index", "Neighbors", "recall"]
+__all__ = [
+    "CorruptIndexError",
+    "Error",
+    "Filter",
+    "Index",
+    "Neighbors",
+    "load",
+    "recall",
+    "testing",
+]

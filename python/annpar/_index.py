@@ -1,33 +1,24 @@
 """The graph index."""
 
-import threading
-import weakref
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from annpar import _inputs, _jobs
+from annpar import _files, _inputs, _queries, _writes
 from annpar._ffi import ffi
-from annpar._native import FLOATS, INT64S, library
+from annpar._filter import Filter, Ids
+from annpar._native import FLOATS, INT64S, IndexHandle
 from annpar._neighbors import Neighbors
 
 _METRICS = ("l2", "cosine", "ip")  # in the order of enum annpar_metric
 _MAX_DIM = 65_536
-_FLOAT32 = np.dtype(np.float32)
-_INT64 = np.dtype(np.int64)
+_OWN_ATTRIBUTES = ("_handle", "_queue")
 
-# Up to this k and ef, one query is quick and its arrays are made before the size is known.
-_DIRECT_EFFORT = 16_384
-# A call that reads about this many values ends too soon for Ctrl-C or a bar to matter.
-_SHORT_VALUES = 200_000_000
-# About how many vectors a walk reads for each place in its queue, and the default queue.
-_READS_PER_PLACE = 12
-_TYPICAL_QUEUE = 200
-
-_from_buffer = ffi.from_buffer
-_empty = np.empty
-_new_tuple = tuple.__new__
+# `search` reaches these with no attribute lookup.
+_FLOAT32, _INT64 = np.dtype(np.float32), np.dtype(np.int64)
+_ndarray, _empty, _new_tuple = np.ndarray, np.empty, tuple.__new__
+_from_buffer, _direct_options = ffi.from_buffer, _queries.direct_options
 
 
 class Index:
@@ -67,30 +58,23 @@ class Index:
             "use_codes": codes != "none",
             "seed": _inputs.whole_number("seed", seed, 0, 2**64 - 1),
         }
-        self._settings: dict[str, Any] = {
-            "metric": metric,
-            "graph": graph,
-            "codes": "none" if codes == "none" else "8bit",
-            "dtype": "float32",
-            **{name: config[name] for name in ("degree", "ef_construction", "seed")},
-        }
-        self._library = library()
-        handle = ffi.new("annpar_index *")
-        self._library.call("annpar_create", ffi.new("annpar_config *", config), handle)
-        self._handle: int = handle[0]
-        self._finalizer = weakref.finalize(self, self._library.close_index, self._handle)
-        self._finalizer.atexit = False  # other threads may still be using the index then
-        # The library has its own lock, but Ctrl-C cannot end a wait for that one.
-        self._writer = threading.Lock()
+        handle = IndexHandle()
+        handle.library.call("annpar_create", ffi.new("annpar_config *", config), handle.out)
+        self._open(handle.opened())
+
+    def _open(self, handle: IndexHandle) -> None:
+        self._handle = handle
+        stats = _queries.stats(handle)
+        self._queue: int = max(stats.config.ef_construction, stats.config.degree)
 
     @property
     def dim(self) -> int | None:
         """Values in each vector, or None until the first `add` has set it."""
-        return self._stats().dim or None
+        return _queries.stats(self._handle).config.dim or None
 
     @property
     def metric(self) -> str:
-        return str(self._settings["metric"])
+        return str(self.stats()["metric"])
 
     def add(
         self,
@@ -112,37 +96,39 @@ class Index:
             progress: Whether to show a bar. None shows one after a second, on a terminal
                 or in a notebook.
         """
-        rows = _inputs.Rows("vectors", vectors)
-        given = None if ids is None else _inputs.id_array(ids)
-        if given is not None and given.size != rows.count:
-            raise ValueError(f"ids has length {given.size}; expected {rows.count}, one per vector")
-        thread_limit = _inputs.optional_count("threads", threads)
-        progress = None if progress is None else _inputs.flag("progress", progress)
-        dim = self._width_of(rows)
-        assigned = np.empty(rows.count, np.int64)
-        native, c = self._library, self._library.c
-        end = c.annpar_add_end
+        arguments = self._handle, vectors, ids, threads, progress
+        return _writes.add(*arguments, queue=self._queue, replace=False)
 
-        def work(state: Any) -> None:
-            add = ffi.new("annpar_add *")
-            id_buffer = ffi.NULL if given is None else _from_buffer(INT64S, given)
-            buffers = id_buffer, _from_buffer(INT64S, assigned), add
-            try:
-                native.call("annpar_add_begin", self._handle, rows.count, dim, *buffers)
-                for _, chunk in rows.chunks():
-                    if state.cancel:
-                        return
-                    values = _from_buffer(FLOATS, chunk)
-                    native.call("annpar_add_append", add[0], values, chunk.size)
-                native.call("annpar_add_commit", add[0], thread_limit, state)
-            finally:
-                end(add[0])
+    def upsert(
+        self,
+        vectors: ArrayLike,
+        ids: ArrayLike,
+        *,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> NDArray[np.int64]:
+        """Like `add`, but replace the vector of any id that is already there.
 
-        queue = max(self._settings["ef_construction"], self._settings["degree"])
-        with self._writer:
-            short = _is_short(rows, queue * _READS_PER_PLACE)
-            _jobs.run(work, short=short, rows=rows.count, progress=progress)
-        return assigned
+        A search meanwhile sees the old vector or the new one, never both or neither.
+        """
+        arguments = self._handle, vectors, ids, threads, progress
+        return _writes.add(*arguments, queue=self._queue, replace=True)
+
+    def remove(self, ids: Ids) -> int:
+        """Remove vectors, and return how many there were. Unknown ids are passed over."""
+        return _writes.remove(self._handle, ids)
+
+    def compact(self) -> None:
+        """Give back the space of removed vectors, and restore the fastest layout."""
+        _writes.run(self._handle, lambda state: self._handle.call("annpar_compact", 0, state))
+
+    def tune(self, queries: ArrayLike) -> None:
+        """Make `recall` hold for queries like these, too. A few hundred are enough.
+
+        Up to 1,024 are kept, in place of any earlier ones, and used whenever the index
+        measures itself again.
+        """
+        _writes.tune(self._handle, queries)
 
     def search(
         self,
@@ -150,92 +136,76 @@ class Index:
         k: int = 10,
         *,
         threads: int | None = None,
+        recall: float | None = None,
         ef: int | None = None,
+        filter: Filter | Ids | None = None,
         exact: bool = False,
     ) -> Neighbors:
         """Find the nearest vectors, sorted by distance and then by id.
 
         Args:
             queries: Shape (dim,), which gives arrays of (k,), or (rows, dim).
-            k: How many to find. An index with fewer vectors gives them all.
+            k: How many to find. If fewer match, they all come back.
             threads: An upper limit. On one query the threads share the walk. None is one
                 thread for one query, and all CPUs for a batch or an exact search.
-            ef: The length of the walk's queue: longer is slower and misses less. It is
-                raised to k. None is 2 * k + 200, or a scan if that is cheaper.
+            recall: The mean share of the true neighbours to find; 0.99 by default.
+            ef: The length of the walk's queue, in place of `recall`. It is raised to k.
+            filter: The ids that may be returned, or a `Filter`.
             exact: Scan every vector, which gives the ground truth.
         """
         # One clean query skips all conversion: a whole search can take under 20 microseconds.
+        handle = self._handle
+        native = handle.library
         if (
-            type(queries) is np.ndarray
+            type(queries) is _ndarray
             and queries.dtype is _FLOAT32
             and queries.ndim == 1
-            and queries.flags.c_contiguous
-            and type(k) is int
-            and 0 < k <= _DIRECT_EFFORT
-            and (ef is None or (type(ef) is int and 0 < ef <= _DIRECT_EFFORT))
-            and (threads is None or (type(threads) is int and 0 < threads <= _DIRECT_EFFORT))
-            and exact is False
-            and (dim := len(queries))
+            and (filter is None or type(filter) is Filter)
+            and not native.inherited
         ):
-            ids, distances = _empty(k, _INT64), _empty(k, _FLOAT32)
-            native = self._library
-            width = native.c.annpar_search(
-                self._handle,
-                _from_buffer(FLOATS, queries),
-                dim,
-                k,
-                ef or 0,
-                threads or 0,
-                _from_buffer(INT64S, ids),
-                _from_buffer(FLOATS, distances),
-                native.message.buffer,
-            )
-            if width == k:
-                return _new_tuple(Neighbors, (ids, distances))
-            if width < 0:
-                native.fail(width)
-            return Neighbors(ids[:width].copy(), distances[:width].copy())
-        return self._search_any(queries, k, threads, ef, exact)
-
-    def _search_any(
-        self, queries: ArrayLike, k: int, threads: int | None, ef: int | None, exact: bool
-    ) -> Neighbors:
-        rows = _inputs.Rows("queries", queries)
-        size = len(self)
-        width = min(_inputs.whole_number("k", k), size)
-        options = ffi.new("annpar_search_options *")
-        options.k = places = max(width, 1)
-        options.ef = _inputs.optional_count("ef", ef)
-        options.threads = _inputs.optional_count("threads", threads)
-        options.exact = _inputs.flag("exact", exact)
-        if exact and ef is not None:
-            raise ValueError("ef and exact=True were both given; an exact search has no queue")
-        dim = self._width_of(rows)
-        ids = np.empty((rows.count, places), np.int64)
-        distances = np.empty((rows.count, places), np.float32)
-
-        def work(state: Any) -> None:
-            for options.first_row, chunk in rows.chunks():
-                self._library.call(
-                    "annpar_search_batch",
-                    self._handle,
-                    _from_buffer(FLOATS, chunk),
-                    len(chunk),
+            try:
+                options = _direct_options(k, threads, recall, ef, exact)
+                query = _from_buffer(FLOATS, queries)
+            except (TypeError, ValueError):  # it is strided, or the general way names the cause
+                options = None
+            if options is not None and (dim := len(queries)):
+                allowed = None if filter is None else filter._here()
+                ids, distances = _empty(k, _INT64), _empty(k, _FLOAT32)
+                width = native.c.annpar_search(
+                    handle.number,
+                    query,
                     dim,
                     options,
-                    _from_buffer(INT64S, ids[options.first_row :]),
-                    _from_buffer(FLOATS, distances[options.first_row :]),
-                    state,
+                    0 if allowed is None else allowed.out[0],
+                    _from_buffer(INT64S, ids),
+                    _from_buffer(FLOATS, distances),
+                    native.message.buffer,
                 )
+                if width == k:
+                    return _new_tuple(Neighbors, (ids, distances))
+                if width < 0:
+                    native.fail(width)
+                return Neighbors(ids[:width].copy(), distances[:width].copy())
+        options = _queries.options(k, threads, recall, ef, exact)
+        return _queries.search(handle, queries, options, filter)
 
-        walked = max(options.ef or _TYPICAL_QUEUE, width) * _READS_PER_PLACE
-        short = _is_short(rows, size if exact else min(walked, size))
-        _jobs.run(work, short=short, rows=rows.count, progress=False)
-        kept = (0 if rows.single else slice(None), slice(width))
-        return Neighbors(ids[kept], distances[kept])
+    def within(
+        self,
+        queries: ArrayLike,
+        radius: float,
+        *,
+        threads: int | None = None,
+        recall: float | None = None,
+        filter: Filter | Ids | None = None,
+        exact: bool = False,
+    ) -> Neighbors | list[Neighbors]:
+        """Find the vectors at a distance of at most `radius`, which under l2 is squared.
 
-    def _width_of(self, rows: _inputs.Rows) -> int:
-        return (self.dim or 1) if rows.shapeless else int(rows.dim)
+        A batch gives a list, with an item for each query. The rest is as for `search`.
+        """
+        options = _queries.options(1, threads, recall, None, exact)
+        radius = _inputs.real_number("radius", radius)
+        return _queries.within(self._handle, queries, radius, options, filter)
 
     def get(self, ids: ArrayLike) -> NDArray[np.float32]:
         """The vectors with the given ids, bit for bit as added. One id gives shape (dim,)."""
@@ -243,7 +213,7 @@ class Index:
         dim = self.dim or 0
         vectors = np.empty((*wanted.shape, dim), np.float32)
         id_buffer, out = _from_buffer(INT64S, wanted), _from_buffer(FLOATS, vectors)
-        self._library.call("annpar_get", self._handle, id_buffer, wanted.size, dim, out)
+        self._handle.call("annpar_get", id_buffer, wanted.size, dim, out)
         return vectors
 
     def ids(self) -> NDArray[np.int64]:
@@ -251,48 +221,50 @@ class Index:
         ids = np.empty(0, np.int64)
         while True:  # another thread may add between counting and listing
             out = _from_buffer(INT64S, ids)
-            count = self._library.call("annpar_ids", self._handle, out, len(ids))
+            count = self._handle.call("annpar_ids", out, len(ids))
             if count <= len(ids):
                 return ids[:count]
             ids = np.empty(count + count // 16 + 1024, np.int64)
 
     def stats(self) -> dict[str, Any]:
         """The settings, the size, the bytes by part, and the instruction set and CPUs in use."""
-        stats = self._stats()
+        stats = _queries.stats(self._handle)
         parts = {part: getattr(stats, f"{part}_bytes") for part in ("vector", "code", "link", "id")}
         return {
             "size": stats.count,
-            "dim": stats.dim or None,
-            **self._settings,
+            "removed": stats.removed,
+            "dim": stats.config.dim or None,
+            "metric": _METRICS[stats.config.metric],
+            "graph": "hnsw",
+            "codes": "8bit" if stats.config.use_codes else "none",
+            "dtype": "float32",
+            **{name: getattr(stats.config, name) for name in ("degree", "ef_construction", "seed")},
             "levels": stats.levels,
+            "ef": stats.ef or None,
             "bytes": sum(parts.values()),
             **{f"{part}_bytes": size for part, size in parts.items()},
             "simd": ffi.string(stats.simd).decode(),
             "cpus": stats.cpus,
         }
 
-    def _stats(self) -> Any:
-        stats = ffi.new("annpar_stats *")
-        self._library.call("annpar_get_stats", self._handle, stats)
-        return stats
+    def save(self, path: _files.PathLike) -> None:
+        """Write the whole index to a file. Whatever happens, that is the old file or the new."""
+        _files.save(self._handle, path)
 
     def close(self) -> None:
-        """Free the index, once a running `add` has ended. Later calls raise ValueError."""
-        if not self._library.inherited:
-            with self._writer:
-                self._finalizer()
+        """Free the index, once a running write has ended. Later calls raise ValueError."""
+        with self._handle.here().writing:
+            self._handle.close()
 
     def __len__(self) -> int:
-        return int(self._stats().count)
+        return int(_queries.stats(self._handle).count)
 
     def __contains__(self, id: object) -> bool:
         try:
             wanted = _inputs.id_array(id)
         except (TypeError, ValueError):
             return False
-        return wanted.ndim == 0 and bool(
-            self._library.call("annpar_contains", self._handle, int(wanted))
-        )
+        return wanted.ndim == 0 and bool(self._handle.call("annpar_contains", int(wanted)))
 
     def __enter__(self) -> "Index":
         return self
@@ -300,15 +272,28 @@ class Index:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("an Index cannot be pickled or copied; add index.get(index.ids()) anew")
+    def __getstate__(self) -> dict[str, Any]:
+        added = {name: value for name, value in vars(self).items() if name not in _OWN_ATTRIBUTES}
+        return {"file": _files.to_bytes(self._handle), "attributes": added}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state["attributes"])
+        self._open(_files.from_bytes(state["file"]))
 
     def __repr__(self) -> str:
-        if not self._finalizer.alive or self._library.inherited:
+        try:
+            stats = self.stats()
+        except ValueError:
             return "<annpar.Index, closed>"
-        return f"<annpar.Index of {len(self):,} vectors, dim={self.dim}, metric={self.metric!r}>"
+        return "<annpar.Index of {size:,} vectors, dim={dim}, metric={metric!r}>".format(**stats)
 
 
-def _is_short(rows: _inputs.Rows, reads_per_row: int) -> bool:
-    """Whether work that reads so many vectors for each row is over in a moment."""
-    return bool(rows.count * reads_per_row * max(rows.dim, 128) <= _SHORT_VALUES)
+def load(path: _files.PathLike, *, mmap: bool = False) -> Index:
+    """Open a saved index. Every byte is verified, and damage raises `CorruptIndexError`.
+
+    With `mmap=True`, processes that open the same file share its memory. The index
+    can still be changed, and the file changes only on `save`.
+    """
+    index = Index.__new__(Index)
+    index._open(_files.load(path, _inputs.flag("mmap", mmap)))
+    return index

@@ -1,8 +1,9 @@
 """Checks arguments, and converts the arrays that people have to the ones the library reads."""
 
+import math
 import numbers
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from decimal import Decimal
 from typing import Any
 
@@ -12,6 +13,8 @@ from numpy.typing import NDArray
 INT64_MAX = 2**63 - 1
 INT64_MIN = -(2**63)
 _CHUNK_VALUES = 1 << 21
+# A call that reads about this many values ends too soon for Ctrl-C or a bar to matter.
+_SHORT_VALUES = 100_000_000
 
 
 def whole_number(name: str, value: Any, lowest: int = 1, highest: int | None = None) -> int:
@@ -28,6 +31,14 @@ def whole_number(name: str, value: Any, lowest: int = 1, highest: int | None = N
 def optional_count(name: str, value: Any) -> int:
     """Check a positive integer or None, which the library takes as 0."""
     return 0 if value is None else whole_number(name, value)
+
+
+def real_number(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} is {value!r}; expected a number")
+    if math.isnan(value):
+        raise ValueError(f"{name} is nan; expected a number")
+    return float(value)
 
 
 def choice(name: str, value: Any, choices: Sequence[str]) -> int:
@@ -101,6 +112,10 @@ class Rows:
                 chunk = np.require(chunk, np.float32, ["C", "A", "E"])
             yield start, chunk
 
+    def is_short(self, reads_per_row: int) -> bool:
+        """Whether work that reads so many vectors for each row is over in a moment."""
+        return bool(self.count * reads_per_row * max(self.dim, 128) <= _SHORT_VALUES)
+
     def _numbers(self, chunk: NDArray[Any], start: int) -> NDArray[Any]:
         """Refuse objects that a cast would let through, such as the string "1"."""
         real = (numbers.Real, Decimal, np.bool_)
@@ -118,16 +133,20 @@ class Rows:
             raise ValueError(f"{self._name} row {start + row} overflows float32") from None
 
 
-def id_array(values: Any) -> NDArray[np.int64]:
+def id_array(values: Any, name: str = "ids") -> NDArray[np.int64]:
     """Convert one id or a sequence of them, exactly."""
-    array = _as_array("ids", values)
+    array = _as_array(name, values)
     if array.ndim > 1:
-        raise ValueError(f"ids has shape {array.shape}; expected one dimension")
+        raise ValueError(f"{name} has shape {array.shape}; expected one dimension")
     if array.dtype.kind == "f" and isinstance(values, list | tuple):
         array = np.array(values, dtype=object)  # numpy rounds a mixture of types to floats
+    if array.dtype.kind == "b":
+        raise TypeError(
+            f"{name} holds booleans; expected ids: turn a mask into them with ids[mask]"
+        )
     if array.dtype.kind not in "iufO":
-        held = {"b": "booleans", "U": "strings", "S": "strings"}.get(array.dtype.kind)
-        raise TypeError(f"ids holds {held or array.dtype}; expected integers")
+        held = "strings" if array.dtype.kind in "US" else None
+        raise TypeError(f"{name} holds {held or array.dtype}; expected integers")
 
     if array.dtype.kind == "O":
         suspects: Any = range(array.size)
@@ -137,8 +156,13 @@ def id_array(values: Any) -> NDArray[np.int64]:
     else:
         suspects = np.flatnonzero(array > np.uint64(INT64_MAX)) if array.dtype.kind == "u" else ()
     for row in suspects:
-        _check_id(row, array.flat[row])
+        _check_id(name, row, array.flat[row])
     return np.require(array, np.int64, ["C", "A", "E"])
+
+
+def id_collection(values: Any, name: str) -> NDArray[np.int64]:
+    """Convert ids whose order does not matter, which may come as a set or a dict's keys."""
+    return id_array(list(values) if isinstance(values, Set) else values, name).reshape(-1)
 
 
 def _largest_exact(float_type: Any) -> int:
@@ -146,13 +170,15 @@ def _largest_exact(float_type: Any) -> int:
     return min(int(2 ** (np.finfo(float_type).nmant + 1)) - 1, INT64_MAX)
 
 
-def _check_id(row: int, value: Any) -> None:
+def _check_id(name: str, row: int, value: Any) -> None:
     if isinstance(value, float | np.floating):
         if not value.is_integer():
-            raise ValueError(f"ids row {row} is {value}; expected a whole number")
+            raise ValueError(f"{name} row {row} is {value}; expected a whole number")
         if abs(value) > _largest_exact(type(value)):
-            raise ValueError(f"ids row {row} is {value}, too large to be exact; expected integers")
+            raise ValueError(
+                f"{name} row {row} is {value}, too large to be exact; expected integers"
+            )
     elif isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise TypeError(f"ids row {row} is {value!r}; expected an integer")
+        raise TypeError(f"{name} row {row} is {value!r}; expected an integer")
     elif not INT64_MIN <= int(value) <= INT64_MAX:
-        raise ValueError(f"ids row {row} is {value}, which does not fit int64")
+        raise ValueError(f"{name} row {row} is {value}, which does not fit int64")

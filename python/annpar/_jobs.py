@@ -12,15 +12,19 @@ _POLL_SECONDS = 0.02
 _QUIET_SECONDS = 1.0
 
 
-def run(work: Callable[[Any], None], *, short: bool, rows: int, progress: bool | None) -> None:
+def run(
+    work: Callable[[Any], object], *, short: bool, rows: int = 0, progress: bool | None = False
+) -> bool:
     """Call `work` with an `annpar_progress`, through which it is cancelled on any exception.
 
-    Work that is known to be `short` runs on the calling thread.
+    Work that is known to be `short` runs on the calling thread. The result says
+    whether it has put off some upkeep that is not.
     """
     state = ffi.new("annpar_progress *")
     if short and not progress:
+        state.brief = 1
         work(state)
-        return
+        return bool(state.put_off)
 
     failures: list[BaseException] = []
     finished = threading.Event()
@@ -36,7 +40,10 @@ def run(work: Callable[[Any], None], *, short: bool, rows: int, progress: bool |
     bar = _Bar(rows, progress)
     thread = threading.Thread(target=target, name="annpar")
     try:
-        thread.start()
+        try:
+            thread.start()
+        except RuntimeError:  # no thread starts while the interpreter exits, as in an atexit save
+            target()
         while not finished.wait(_POLL_SECONDS):
             bar.show(state.done)
         if not failures:
@@ -48,6 +55,7 @@ def run(work: Callable[[Any], None], *, short: bool, rows: int, progress: bool |
         bar.close()
     if failures:
         raise failures.pop()
+    return False
 
 
 class _Bar:
@@ -60,6 +68,7 @@ class _Bar:
         self._due = time.monotonic() + (0 if progress else _QUIET_SECONDS)
 
     def show(self, done: int) -> None:
+        done = min(done, self._total)  # upkeep may link more
         if self._bar is not None:
             self._bar.update(done - self._bar.n)
         elif self._wanted and time.monotonic() >= self._due:

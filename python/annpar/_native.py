@@ -1,11 +1,11 @@
-"""Loads the Go library on first use, and turns its statuses into exceptions."""
+"""Loads the Go library on first use, anew after a fork, and turns its statuses into exceptions."""
 
 import os
 import threading
 from pathlib import Path
 from typing import Any, NoReturn
 
-from annpar._errors import Error
+from annpar._errors import CorruptIndexError, Error
 from annpar._ffi import ffi
 
 FLOATS = ffi.typeof("float[]")
@@ -26,7 +26,7 @@ class Library:
         # Go cannot be unloaded, so the library must outlive this object.
         self.c: Any = ffi.dlopen(path, ffi.RTLD_NOW | ffi.RTLD_NODELETE)
         self.message = _Message(self.c.ANNPAR_MESSAGE_BYTES)
-        self.inherited = False
+        self.inherited = False  # a fork has left its threads behind, so a call would hang
 
     def call(self, function: str, *arguments: object) -> int:
         """Call a function whose last parameter is the message buffer."""
@@ -36,58 +36,114 @@ class Library:
         return result
 
     def fail(self, status: int) -> NoReturn:
+        if (errno := self.c.ANNPAR_SYSTEM - status) > 0:
+            raise OSError(errno, os.strerror(errno))
         kinds = {
             self.c.ANNPAR_INVALID: ValueError,
             self.c.ANNPAR_UNKNOWN_ID: KeyError,
             self.c.ANNPAR_NO_MEMORY: MemoryError,
+            self.c.ANNPAR_CORRUPT: CorruptIndexError,
         }
         raise kinds.get(status, Error)(ffi.string(self.message.buffer).decode(errors="replace"))
 
-    def close_index(self, handle: int) -> None:
-        if not self.inherited:
-            self.c.annpar_close(handle)
+
+class Handle:
+    """Owns an object in the library. A call fills `out`, so no interrupt can lose the object."""
+
+    def __init__(self) -> None:
+        self.out = ffi.new("uint64_t *")
+        self.library = library()
+
+    def close(self) -> None:
+        if not self.library.inherited:
+            self.library.c.annpar_close(self.out[0])
+
+    def __del__(self) -> None:
+        if hasattr(self, "library"):
+            self.close()
 
 
-class _Inherited:
-    """Stands in for the functions of a copy whose threads a fork left behind."""
+class IndexHandle(Handle):
+    """An index, which a forked child adopts on first use."""
 
-    def __getattr__(self, name: str) -> NoReturn:
-        raise Error(
-            "this index was made before the process forked, and cannot be used in the child; "
-            "make the index in the child, or share it between threads"
-        )
+    def __init__(self) -> None:
+        super().__init__()
+        self.number = 0
+        self._address = ffi.new("uintptr_t *")
+        # The library has its own lock, but Ctrl-C cannot end a wait for that one.
+        self.writing = threading.RLock()
+
+    def opened(self) -> "IndexHandle":
+        self.library.call("annpar_address", self.out[0], self._address)
+        self.number = self.out[0]
+        return self
+
+    def here(self) -> "IndexHandle":
+        """Make the handle usable in this process."""
+        if self.library.inherited:
+            with _lock:
+                if self.library.inherited:
+                    self._adopt(library())
+        return self
+
+    def _adopt(self, fresh: Library) -> None:
+        address, self._address[0], self.out[0], self.number = self._address[0], 0, 0, 0
+        self.writing = threading.RLock()
+        if address:
+            fresh.call("annpar_adopt", ffi.cast("void *", address), self.out)
+            fresh.call("annpar_address", self.out[0], self._address)
+        self.number, self.library = self.out[0], fresh
+
+    def call(self, function: str, *arguments: object) -> int:
+        return self.here().library.call(function, self.number, *arguments)
+
+    def close(self) -> None:
+        self._address[0] = 0
+        super().close()
 
 
-_lock = threading.Lock()
+_lock = threading.RLock()  # guards the rest, and is held through a fork
 _current: Library | None = None
-_forked = False
+_image = b""  # the loaded file: a child needs the same code, even after an upgrade on disk
 
 
 def library() -> Library:
-    global _current
+    global _current, _image
     with _lock:
         if _current is None:
-            _current = Library(_fresh_copy() if _forked else str(_PATH))
+            path = _fresh_copy() if _image else str(_PATH)
+            _image = _image or _PATH.read_bytes()
+            _current = Library(path)
         return _current
 
 
 def _fresh_copy() -> str:
-    """A new path for the library, since the loader would hand back the inherited copy.
-
-    The descriptor stays open, so that a later generation gets another number.
-    """
+    """A new path for the library, since the loader would hand back the inherited copy."""
     descriptor = os.memfd_create(_PATH.name)
     with open(descriptor, "wb", closefd=False) as copy:
-        copy.write(_PATH.read_bytes())
+        copy.write(_image)
     return f"/proc/{os.getpid()}/fd/{descriptor}"
 
 
-def _after_fork() -> None:
-    global _lock, _current, _forked
-    _lock = threading.Lock()
+def _before_fork() -> None:
+    _lock.acquire()
     if _current is not None:
-        _current.c, _current.inherited = _Inherited(), True
-        _current, _forked = None, True
+        _current.c.annpar_before_fork()
 
 
-os.register_at_fork(after_in_child=_after_fork)
+def _after_fork_in_parent() -> None:
+    if _current is not None:
+        _current.c.annpar_after_fork()
+    _lock.release()
+
+
+def _after_fork_in_child() -> None:
+    global _lock, _current
+    _lock = threading.RLock()
+    if _current is not None:
+        _current.inherited, _current = True, None
+
+
+os.register_at_fork(
+    before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child
+)

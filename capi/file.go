@@ -1,0 +1,60 @@
+package main
+
+// #include "const.h"
+import "C"
+
+import (
+	"bytes"
+	"io"
+	"math"
+	"os"
+
+	"annpar/core"
+	"annpar/core/indexfile"
+)
+
+//export annpar_save
+func annpar_save(index C.annpar_index, descriptor C.int64_t, progress *C.annpar_progress, message *C.char) C.int64_t {
+	return with(index, message, func(ix *core.Index) (int, error) {
+		return 0, indexfile.Borrow(int(descriptor), func(file *os.File) error {
+			return indexfile.WriteDurably(file, func(destination io.Writer) error {
+				_, err := ix.Save(destination, math.MaxInt64, progressOf(progress))
+				return err
+			})
+		})
+	})
+}
+
+//export annpar_load
+func annpar_load(descriptor, mapped C.int64_t, index *C.annpar_index, progress *C.annpar_progress, message *C.char) C.int64_t {
+	return guard(message, func() (int, error) {
+		return 0, indexfile.Borrow(int(descriptor), func(file *os.File) error {
+			source, err := indexfile.FileSource(file, mapped != 0)
+			if err != nil {
+				return err
+			}
+			return load(source, index, progress)
+		})
+	})
+}
+
+func load(source indexfile.Source, index *C.annpar_index, progress *C.annpar_progress) error {
+	loaded, err := core.Load(source, writeOptions(0, progress))
+	_, err = give(index, loaded, err)
+	return err
+}
+
+//export annpar_save_bytes
+func annpar_save_bytes(index C.annpar_index, buffer *C.char, room C.int64_t, progress *C.annpar_progress, message *C.char) C.int64_t {
+	return with(index, message, func(ix *core.Index) (int, error) {
+		size, err := ix.Save(bytes.NewBuffer(view[byte](buffer, room)[:0]), int64(room), progressOf(progress))
+		return int(size), err
+	})
+}
+
+//export annpar_load_bytes
+func annpar_load_bytes(buffer *C.const_char, size C.int64_t, index *C.annpar_index, progress *C.annpar_progress, message *C.char) C.int64_t {
+	return guard(message, func() (int, error) {
+		return 0, load(indexfile.Source{ReaderAt: bytes.NewReader(view[byte](buffer, size)), Size: int64(size)}, index, progress)
+	})
+}

@@ -1,0 +1,107 @@
+package main
+
+// #include "const.h"
+import "C"
+
+import (
+	"unsafe"
+
+	"annpar/core"
+	"annpar/core/simd"
+	"annpar/core/store"
+	"annpar/core/team"
+)
+
+//export annpar_create
+func annpar_create(config *C.const_config, index *C.annpar_index, message *C.char) C.int64_t {
+	return guard(message, func() (int, error) {
+		created, err := core.New(core.Config{
+			Dim: int(config.dim), Metric: store.Metric(config.metric), Degree: int(config.degree),
+			EfConstruction: int(config.ef_construction), Codes: config.use_codes != 0, Seed: uint64(config.seed),
+		})
+		return give(index, created, err)
+	})
+}
+
+//export annpar_close
+func annpar_close(handle C.uint64_t) {
+	guard(nil, func() (int, error) {
+		if object, found := handles.LoadAndDelete(uint64(handle)); found {
+			object.(interface{ Close() }).Close()
+		}
+		return 0, nil
+	})
+}
+
+//export annpar_get
+func annpar_get(index C.annpar_index, ids *C.const_int64, rows, dim C.int64_t, vectors *C.float, message *C.char) C.int64_t {
+	return with(index, message, func(ix *core.Index) (int, error) {
+		return 0, ix.Get(view[int64](ids, rows), int(dim), view[float32](vectors, rows*dim))
+	})
+}
+
+func number(truth bool) int {
+	if truth {
+		return 1
+	}
+	return 0
+}
+
+//export annpar_contains
+func annpar_contains(index C.annpar_index, id C.int64_t, message *C.char) C.int64_t {
+	return with(index, message, func(ix *core.Index) (int, error) {
+		found, err := ix.Contains(int64(id))
+		return number(found), err
+	})
+}
+
+//export annpar_ids
+func annpar_ids(index C.annpar_index, ids *C.int64_t, room C.int64_t, message *C.char) C.int64_t {
+	return with(index, message, func(ix *core.Index) (int, error) { return ix.IDs(view[int64](ids, room)) })
+}
+
+//export annpar_get_stats
+func annpar_get_stats(index C.annpar_index, stats *C.annpar_stats, message *C.char) C.int64_t {
+	return with(index, message, func(ix *core.Index) (int, error) {
+		s, err := ix.Stats()
+		*stats = C.annpar_stats{
+			config: C.annpar_config{
+				dim: C.int64_t(s.Dim), metric: C.int64_t(s.Metric), degree: C.int64_t(s.Degree),
+				ef_construction: C.int64_t(s.EfConstruction), use_codes: C.int64_t(number(s.Codes)), seed: C.uint64_t(s.Seed),
+			},
+			count: C.int64_t(s.Count), removed: C.int64_t(s.Removed), levels: C.int64_t(s.Levels), ef: C.int64_t(s.Ef),
+			cpus: C.int64_t(team.CPUs), vector_bytes: C.int64_t(s.VectorBytes), code_bytes: C.int64_t(s.CodeBytes),
+			link_bytes: C.int64_t(s.LinkBytes), id_bytes: C.int64_t(s.IDBytes),
+		}
+		level, _ := simd.Level()
+		writeString(view[byte](&stats.simd[0], C.int64_t(len(stats.simd))), level)
+		return 0, err
+	})
+}
+
+//export annpar_check
+func annpar_check(index C.annpar_index, message *C.char) C.int64_t {
+	return with(index, message, func(ix *core.Index) (int, error) { return 0, ix.Check() })
+}
+
+//export annpar_before_fork
+func annpar_before_fork() { core.BeforeFork() }
+
+//export annpar_after_fork
+func annpar_after_fork() { core.AfterFork() }
+
+//export annpar_address
+func annpar_address(index C.annpar_index, address *C.uintptr_t, message *C.char) C.int64_t {
+	return with(index, message, func(ix *core.Index) (int, error) {
+		*address = C.uintptr_t(ix.Address())
+		return 0, nil
+	})
+}
+
+//export annpar_adopt
+func annpar_adopt(address C.const_pointer, index *C.annpar_index, message *C.char) C.int64_t {
+	return guard(message, func() (int, error) {
+		adopted, err := core.Adopt(unsafe.Pointer(address))
+		return give(index, adopted, err)
+	})
+}

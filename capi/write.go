@@ -1,0 +1,49 @@
+package main
+
+// #include "const.h"
+import "C"
+
+import "annpar/core"
+
+//export annpar_add_begin
+func annpar_add_begin(index C.annpar_index, rows, dim C.int64_t, ids *C.const_int64, replace C.int64_t, assigned *C.int64_t, add *C.annpar_add, message *C.char) C.int64_t {
+	return with(index, message, func(ix *core.Index) (int, error) {
+		batch := core.Batch{Rows: int(rows), Dim: int(dim), IDs: view[int64](ids, rows), Replace: replace != 0}
+		addition, err := ix.BeginAdd(batch, view[int64](assigned, rows))
+		return give(add, addition, err)
+	})
+}
+
+//export annpar_add_append
+func annpar_add_append(add C.annpar_add, vectors *C.const_float, values C.int64_t, message *C.char) C.int64_t {
+	return with(add, message, func(a *core.Addition) (int, error) { return 0, a.Append(view[float32](vectors, values)) })
+}
+
+//export annpar_add_commit
+func annpar_add_commit(add C.annpar_add, threads C.int64_t, progress *C.annpar_progress, message *C.char) C.int64_t {
+	return with(add, message, func(a *core.Addition) (int, error) { return 0, a.Commit(writeOptions(threads, progress)) })
+}
+
+//export annpar_remove
+func annpar_remove(index C.annpar_index, ids *C.const_int64, rows, threads C.int64_t, progress *C.annpar_progress, message *C.char) C.int64_t {
+	return with(index, message, func(ix *core.Index) (int, error) {
+		return ix.Remove(view[int64](ids, rows), writeOptions(threads, progress))
+	})
+}
+
+//export annpar_tune
+func annpar_tune(index C.annpar_index, queries *C.const_float, rows, dim, threads C.int64_t, progress *C.annpar_progress, message *C.char) C.int64_t {
+	return with(index, message, func(ix *core.Index) (int, error) {
+		return 0, ix.Tune(view[float32](queries, rows*dim), int(dim), writeOptions(threads, progress))
+	})
+}
+
+//export annpar_compact
+func annpar_compact(index C.annpar_index, threads C.int64_t, progress *C.annpar_progress, message *C.char) C.int64_t {
+	return with(index, message, func(ix *core.Index) (int, error) { return 0, ix.Compact(writeOptions(threads, progress)) })
+}
+
+//export annpar_keep_up
+func annpar_keep_up(index C.annpar_index, threads C.int64_t, progress *C.annpar_progress, message *C.char) C.int64_t {
+	return with(index, message, func(ix *core.Index) (int, error) { return 0, ix.KeepUp(writeOptions(threads, progress)) })
+}

@@ -1,0 +1,158 @@
+// Package effort turns measurements of sample queries into the effort that a recall needs.
+package effort
+
+import (
+	"math"
+
+	"annpar/core/store"
+)
+
+const (
+	// DefaultRecall is what a search aims for unless told otherwise.
+	DefaultRecall = 0.99
+	// Depth is the largest k that is measured.
+	Depth = 100
+	// OutOfReach is the effort for a recall that no measured effort gave.
+	OutOfReach = math.MaxInt32
+
+	// margin is the share of the allowed misses that is aimed for, to cover sampling error.
+	margin = 0.85
+	// On real data, misses fall with about the second power of the effort. Where they
+	// are too few to count on, they are taken to fall no faster than with this one.
+	steepestFall = 2.5
+	fewMisses    = 10
+	// The effort for a recall grows with about this power of the number of vectors.
+	growthPower = 0.4
+)
+
+// Stages are the efforts that are measured, and ks the numbers of neighbours.
+var (
+	Stages = [...]int{4, 6, 8, 11, 16, 23, 32, 45, 64, 91, 128, 181, 256, 362, 512, 724, 1024, 1448, 2048, 2896, 4096, 5793, 8192, 11585}
+	ks     = [...]int{1, 2, 5, 10, 20, 50, Depth}
+)
+
+// A Tally counts the true neighbours that sample queries missed, for each k and stage.
+type Tally struct {
+	samples int
+	misses  [len(ks)][len(Stages)]int
+}
+
+// Record notes what the latest sample had found by a stage, which also stands for the later
+// stages until they are recorded. truth has Depth scores. It reports whether all were found.
+func (t *Tally) Record(stage int, found []store.Hit, truth []float32) (complete bool) {
+	t.samples, complete = 1, true
+	hits := 0
+	for i, k := range ks {
+		for hits < min(k, len(found)) && found[hits].Score <= truth[k-1] { // a tie is as good
+			hits++
+		}
+		for later := stage; later < len(Stages); later++ {
+			t.misses[i][later] = k - hits
+		}
+		complete = complete && hits == k
+	}
+	return complete
+}
+
+// Add takes in the samples of another tally.
+func (t *Tally) Add(other *Tally) {
+	t.samples += other.samples
+	for i := range t.misses {
+		for stage, misses := range other.misses[i] {
+			t.misses[i][stage] += misses
+		}
+	}
+}
+
+// A Curve is the share of neighbours that are missed, for each k and stage. The zero Curve asks for no effort.
+type Curve [len(ks)][len(Stages)]float32
+
+// Curve estimates the shares.
+func (t *Tally) Curve() (curve Curve) {
+	if t.samples == 0 {
+		return curve
+	}
+	for i, k := range ks {
+		least := 1.0
+		for stage, misses := range t.misses[i] {
+			expected := float64(misses)
+			if expected < fewMisses*math.Sqrt(float64(k)) { // one bad query misses many at once
+				expected = max(expected, least)
+			}
+			curve[i][stage] = float32(expected / float64(t.samples*k))
+			least = min(expected, fewMisses*math.Sqrt(float64(k))*math.Pow(math.Sqrt2, steepestFall)) / math.Pow(math.Sqrt2, steepestFall)
+		}
+	}
+	return curve
+}
+
+// Valid reports whether the curve holds shares.
+func (c *Curve) Valid() bool {
+	for i := range c {
+		for _, share := range c[i] {
+			if !(share >= 0 && share <= 1) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// crossing is the effort at which the i-th k misses the allowed share.
+func (c *Curve) crossing(i int, allowed float64) float64 {
+	for stage, share := range c[i] {
+		if float64(share) > allowed {
+			continue
+		}
+		if stage == 0 || share == 0 {
+			return float64(Stages[stage])
+		}
+		before := float64(c[i][stage-1])
+		part := math.Log(before/allowed) / math.Log(before/float64(share))
+		return float64(Stages[stage-1]) + part*float64(Stages[stage]-Stages[stage-1])
+	}
+	return OutOfReach
+}
+
+func (c *Curve) effort(k int, allowed float64) float64 {
+	upper := 0
+	for upper < len(ks)-1 && ks[upper] < k {
+		upper++
+	}
+	high := c.crossing(upper, allowed)
+	if ks[upper] == k {
+		return high
+	}
+	if k > Depth { // effort is concave in k, so a straight line errs on the safe side
+		const lower = 3
+		slope := (high - c.crossing(lower, allowed)) / float64(Depth-ks[lower])
+		return high + max(slope, 1)*float64(k-Depth)
+	}
+	low := c.crossing(upper-1, allowed)
+	return low + (high-low)*float64(k-ks[upper-1])/float64(ks[upper]-ks[upper-1])
+}
+
+// A Calibration is what an index has measured of itself.
+type Calibration struct {
+	Size    int64 // how many vectors there were; 0 if it has not measured
+	Changed int64 // how many have been added, replaced or removed since
+	// Stored is for queries like the stored vectors, and Tuned for the user's own.
+	Stored, Tuned Curve
+}
+
+// Due reports whether the index has changed enough to be measured again.
+func (c *Calibration) Due() bool { return 2*c.Changed >= c.Size }
+
+// Effort is what it takes to find k neighbours among size vectors with a recall below 1.
+func (c *Calibration) Effort(k, size int, recall float64) int {
+	var effort float64
+	if allowed := margin * (1 - recall); c.Changed < c.Size {
+		effort = max(c.Stored.effort(k, allowed), c.Tuned.effort(k, allowed))
+		if int64(size) > c.Size {
+			effort *= math.Pow(float64(size)/float64(c.Size), growthPower)
+		}
+	} else { // a generous guess, for the moments before the next measurement
+		effort = float64(3*k+300) * math.Sqrt((1-DefaultRecall)/allowed)
+	}
+	return max(k, int(min(math.Ceil(effort), OutOfReach)))
+}

@@ -1,0 +1,183 @@
+package indexfile
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"io"
+	"slices"
+	"unsafe"
+
+	"annpar/core/arena"
+	"annpar/core/team"
+)
+
+// A Source is the bytes of a file.
+type Source struct {
+	io.ReaderAt
+	Size int64
+	// If Map is set, sections are mapped through it, not read.
+	Map func(offset int64, size int) (arena.Array[byte], error)
+}
+
+// A Reader hands out the sections of a file. After an error it does nothing, and Finish returns that error.
+type Reader struct {
+	source  Source
+	budget  team.Budget
+	entries []entry
+	places  []place
+	taken   []bool
+	err     error
+}
+
+// Open checks the header and the directory.
+func Open(source Source, kind string, budget team.Budget) (*Reader, error) {
+	r := &Reader{source: source, budget: budget}
+	h, err := r.readHeader()
+	if err != nil {
+		return nil, err
+	}
+	if h.Kind != newName(kind) {
+		return nil, Corrupt("it holds a %q index, which needs a newer annpar", h.Kind)
+	}
+	directory := make([]byte, padded(int64(h.Sections)*entryBytes))
+	if err := r.readAt(directory, headerBytes); err != nil {
+		return nil, err
+	}
+	r.entries, r.taken = make([]entry, h.Sections), make([]bool, h.Sections)
+	if _, err := binary.Decode(directory, binary.LittleEndian, r.entries); err != nil || crc32.Checksum(directory, castagnoli) != h.DirectorySum {
+		return nil, Corrupt("its list of sections is damaged")
+	}
+	var claimed int64
+	r.places, claimed = layOut(r.entries)
+	if claimed != source.Size || slices.ContainsFunc(r.entries, func(e entry) bool { return e.Bytes < 0 || e.Bytes > source.Size }) {
+		return nil, Corrupt("its sections do not add up to its %d bytes", source.Size)
+	}
+	return r, nil
+}
+
+func (r *Reader) readHeader() (h header, err error) {
+	raw := make([]byte, min(headerBytes, r.source.Size))
+	if err := r.readAt(raw, 0); err != nil {
+		return h, err
+	}
+	_, short := binary.Decode(raw, binary.LittleEndian, &h)
+	switch {
+	case len(raw) == 0:
+		err = Corrupt("it is empty")
+	case !bytes.HasPrefix(magic[:], raw[:min(len(raw), len(magic))]):
+		err = Corrupt("it is another kind of file, or its first bytes are damaged")
+	case short != nil:
+		err = Corrupt("it is truncated within its header")
+	case crc32.Checksum(raw[:headerBytes-sumBytes], castagnoli) != h.Sum:
+		err = Corrupt("its header is damaged")
+	case h.Version != Version:
+		err = Corrupt("it has format version %d, which needs a newer annpar; this one reads version %d", h.Version, Version)
+	case h.FileBytes > r.source.Size:
+		err = Corrupt("it is truncated: it has %d of the %d bytes that its header claims", r.source.Size, h.FileBytes)
+	case h.FileBytes != r.source.Size:
+		err = Corrupt("it has %d bytes, more than the %d that its header claims", r.source.Size, h.FileBytes)
+	case h.Sections > maxSections:
+		err = Corrupt("it claims %d sections", h.Sections)
+	}
+	return h, err
+}
+
+func (r *Reader) readAt(buffer []byte, offset int64) error {
+	if len(buffer) == 0 {
+		return nil
+	}
+	_, err := r.source.ReadAt(buffer, offset)
+	if errors.Is(err, io.EOF) {
+		return Corrupt("it is truncated")
+	}
+	return err
+}
+
+func (r *Reader) find(name string, version uint32) int {
+	return slices.IndexFunc(r.entries, func(e entry) bool { return e.Name == newName(name) && e.Version == version })
+}
+
+// Has reports whether the file has a section in the given version.
+func (r *Reader) Has(name string, version uint32) bool { return r.find(name, version) >= 0 }
+
+// Err is the first error so far.
+func (r *Reader) Err() error { return r.err }
+
+// take loads the section at a place in the directory, and verifies it.
+func (r *Reader) take(i int) (data arena.Array[byte], err error) {
+	e, at := r.entries[i], r.places[i]
+	r.taken[i] = true
+	if r.source.Map != nil {
+		data, err = r.source.Map(at.data, int(padded(e.Bytes)))
+	} else {
+		err = data.Grow(int(padded(e.Bytes)))
+	}
+	sums := make([]uint32, blocksOf(e.Bytes))
+	if err == nil {
+		err = r.readAt(arena.AsBytes(sums), at.sums)
+	}
+	if err != nil {
+		return data, err
+	}
+	// Two blocks make a huge page, which two threads should not both fault in.
+	return data, r.budget.For(len(sums), 2, func(_, start, end int) error {
+		for i := start; i < end; i++ {
+			block := data.Items[i*blockBytes : min((i+1)*blockBytes, len(data.Items))]
+			if r.source.Map == nil {
+				if err := r.readAt(block, at.data+int64(i*blockBytes)); err != nil {
+					return err
+				}
+			}
+			if crc32.Checksum(block, castagnoli) != sums[i] {
+				return Corrupt("its section %q is damaged: a checksum does not match", e.Name)
+			}
+		}
+		return nil
+	})
+}
+
+// Array loads a section that must hold count items into an empty array.
+func Array[T any](r *Reader, name string, version uint32, count int, array *arena.Array[T]) {
+	i, size := r.find(name, version), int64(count)*int64(unsafe.Sizeof(*new(T)))
+	switch {
+	case r.err != nil:
+	case i < 0:
+		r.err = Corrupt("it has no section %q of version %d; it may need a newer annpar", name, version)
+	case r.entries[i].Bytes != size:
+		r.err = Corrupt("its section %q has %d bytes; expected %d", name, r.entries[i].Bytes, size)
+	default:
+		var data arena.Array[byte]
+		if data, r.err = r.take(i); r.err != nil {
+			data.Release()
+			return
+		}
+		*array = arena.Cast[T](data, count)
+	}
+}
+
+// Value loads a section that holds a fixed-size value.
+func (r *Reader) Value(name string, version uint32, value any) {
+	var data arena.Array[byte]
+	defer data.Release()
+	if Array(r, name, version, binary.Size(value), &data); r.err == nil {
+		_, r.err = binary.Decode(data.Items, binary.LittleEndian, value)
+	}
+}
+
+// Finish verifies the sections that were not asked for, all of which must be optional.
+func (r *Reader) Finish() error {
+	for i, e := range r.entries {
+		if r.err != nil || r.taken[i] {
+			continue
+		}
+		if e.Flags&optionalFlag == 0 {
+			return Corrupt("its section %q, version %d, needs a newer annpar", e.Name, e.Version)
+		}
+		var data arena.Array[byte]
+		data, r.err = r.take(i)
+		data.Release()
+	}
+	return r.err
+}

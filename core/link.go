@@ -1,0 +1,121 @@
+package core
+
+import "annpar/core/hnsw"
+
+// Up to this many stored values, a refit of the codes is too quick to put off.
+const quickRefitValues = 1 << 22
+
+func (w *writer) noteID(id int64) {
+	if !w.hasIDs || id > w.largestID {
+		w.largestID, w.hasIDs = id, true
+	}
+	w.calibration.Changed++
+}
+
+// linkInOrder links the rows that wait in slots start to end into the graph that
+// searches are walking, in small batches, and moves them to free slots if there are any.
+func (w *writer) linkInOrder(start, end int) error {
+	if w.useCodes {
+		if err := w.Codes.Extend(&w.Vectors, start, end, end*w.Width() <= quickRefitValues, w.budget); err != nil {
+			return err
+		}
+	}
+	for builder := w.builder(); start < end; start += hnsw.SmallBatch {
+		if err := w.linkBatch(builder, uint32(start), min(hnsw.SmallBatch, end-start)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *writer) linkBatch(builder *hnsw.Builder, first uint32, rows int) error {
+	slots, ids, oldest := make([]uint32, rows), make([]int64, rows), w.oldest()
+	var replaced []uint32
+	w.TakeSlots(slots, oldest)
+	for i, slot := range slots {
+		waiting := first + uint32(i)
+		ids[i] = w.Records.Items[waiting].ID
+		if old, found := w.Find(ids[i]); found {
+			replaced = append(replaced, old)
+		}
+		if slot != waiting {
+			w.Copy(slot, &w.Vectors, waiting)
+			copy(w.Codes.Row(slot), w.Codes.Row(waiting))
+		}
+	}
+	if w.IDs.Room() < rows {
+		if err := w.RebuildIDs(rows, w.budget.Progress); err != nil {
+			return err
+		}
+	}
+	if err := builder.LinkOut(slots, replaced); err != nil {
+		return err
+	}
+	// Two writes: in the first, walks may pass through the new nodes, so that links to
+	// them can replace others. In the second, when they can be found, they become visible.
+	visible := w.Write + 2
+	return w.inPlace(func() error {
+		for i, slot := range slots {
+			w.Admit(slot, ids[i], visible)
+			w.IDs.Insert(slot, w.Records.Items, oldest)
+			w.noteID(ids[i])
+		}
+		w.publish()
+		for _, old := range replaced {
+			w.Retire(old, visible)
+		}
+		w.Live += rows
+		return builder.LinkIn(slots)
+	})
+}
+
+// linkInBulk links the rows that wait in slots start to end into a copy of the graph, as one write.
+func (w *writer) linkInBulk(start, end int, replace bool) error {
+	if replace {
+		if err := w.Records.Detach(); err != nil {
+			return err
+		}
+	}
+	for _, record := range w.Records.Items[start:end] {
+		if w.noteID(record.ID); replace {
+			if old, found := w.Find(record.ID); found {
+				w.Retire(old, w.Write+1)
+			}
+		}
+		if err := w.budget.Err(); err != nil {
+			return err
+		}
+	}
+	if w.wasteful(end - start) {
+		return w.compact(end)
+	}
+	if err := w.Graph.Detach(); err != nil {
+		return err
+	}
+	return w.linkWaiting(end)
+}
+
+// linkWaiting links the slots from Count to end into a detached graph, and publishes it.
+func (w *writer) linkWaiting(end int) error {
+	start := w.Count
+	if err := w.SortByLocality(start, end, w.budget); err != nil {
+		return err
+	}
+	if w.useCodes && end > 0 {
+		if err := w.Codes.Extend(&w.Vectors, start, end, true, w.budget); err != nil {
+			return err
+		}
+	}
+	if err := w.builder().LinkShuffled(end); err != nil {
+		return err
+	}
+	for slot := uint32(start); slot < uint32(end); slot++ {
+		w.Admit(slot, w.Records.Items[slot].ID, w.Write+1)
+	}
+	w.Live += end - start
+	if err := w.RebuildIDs(0, w.budget.Progress); err != nil {
+		return err
+	}
+	w.publish()
+	return nil
+}

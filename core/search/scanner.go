@@ -1,0 +1,109 @@
+package search
+
+import (
+	"annpar/core/arena"
+	"annpar/core/simd"
+)
+
+const (
+	// ScanGroup queries can share one pass over the rows.
+	ScanGroup = 16
+	// scanBlockBytes of rows stay in the cache while each query of a group reads them.
+	scanBlockBytes = 24 << 10
+)
+
+// A Scanner is one thread's part in scoring every permitted row against a group of queries.
+type Scanner struct {
+	lanes    []lane
+	places   [ScanGroup]lane
+	slots    [256]uint32
+	scores   [256]float32
+	admitted [256]Candidate
+}
+
+// A lane is one query. On floats its hits go straight to best, and on codes through the queue.
+type lane struct {
+	plan plan
+	rescorer
+	queue   queue
+	entries arena.Array[Candidate]
+	code    []byte
+}
+
+// Release frees the scanner's memory.
+func (s *Scanner) Release() {
+	for i := range s.places {
+		s.places[i].best.Release()
+		s.places[i].entries.Release()
+	}
+}
+
+// Start begins a scan for up to ScanGroup requests, which differ only in their queries.
+func (s *Scanner) Start(requests []Request) error {
+	s.lanes = s.places[:len(requests)]
+	for i, r := range requests {
+		l := &s.lanes[i]
+		r.Ef, r.Depth = 2*poolFor(r.K), r.K
+		l.plan = newPlan(&r, &l.code)
+		l.plan.sieves = false
+		if err := l.best.Reset(r.K, r.Bound); err != nil {
+			return err
+		}
+		if l.plan.onCodes {
+			if err := l.entries.Scratch(l.plan.pool); err != nil {
+				return err
+			}
+			l.queue = queue{entries: l.entries.Items[:0:l.plan.pool]}
+		}
+	}
+	return nil
+}
+
+// Scan takes in the places from start to end of the store's Extent.
+func (s *Scanner) Scan(start, end int) {
+	first, block := &s.lanes[0].plan, len(s.slots)
+	if len(s.lanes) > 1 {
+		block = min(block, simd.Padded(scanBlockBytes/first.target.Table.Stride()+1, 4))
+	}
+	for start < end {
+		var slots []uint32
+		slots, start = first.View.Select(&first.Mask, start, end, s.slots[:block])
+		for i := range s.lanes {
+			l := &s.lanes[i]
+			if i == 0 {
+				l.plan.target.Score(slots, s.scores[:])
+			} else {
+				l.plan.target.ScoreCached(slots, s.scores[:])
+			}
+			if !l.plan.onCodes {
+				l.best.Offer(slots, s.scores[:], first.View.Records.Items)
+			} else if worst := l.queue.threshold(); worst == lastCandidate || anyUpTo(s.scores[:len(slots)], worst.Score()) {
+				l.queue.offer(slots, s.scores[:], lastCandidate, s.admitted[:])
+			}
+		}
+	}
+}
+
+func anyUpTo(scores []float32, limit float32) bool {
+	for _, score := range scores {
+		if score <= limit {
+			return true
+		}
+	}
+	return false
+}
+
+// Finish returns the answer to the i-th request, from what this scanner and the others have taken in.
+func (s *Scanner) Finish(i int, others []*Scanner) Answer {
+	l := &s.lanes[i]
+	if !l.plan.onCodes {
+		for _, other := range others {
+			l.best.Merge(&other.lanes[i].best)
+		}
+		return Answer{Hits: l.best.Settle()}
+	}
+	for _, other := range others {
+		l.queue.merge(other.lanes[i].queue.entries)
+	}
+	return l.finish(&l.plan, &l.queue)
+}

@@ -1,0 +1,175 @@
+package store
+
+import (
+	"errors"
+	"math/bits"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"annpar/core/arena"
+	"annpar/core/team"
+)
+
+const (
+	// Up to this many allowed ids are always scanned, so they need no bit for each slot.
+	maxListed = 2048
+	// A filter remembers masks for several indexes, and for searches a few writes behind.
+	keptMasks = 8
+)
+
+// ErrFilterClosed is returned for a filter that is used after Close.
+var ErrFilterClosed = errors.New("the filter is closed")
+
+// A Filter is the ids that a search may return, or may not. Any number of
+// threads and indexes may share it.
+type Filter struct {
+	exclude bool
+	lock    sync.Mutex // guards the rest
+	ids     arena.Array[int64]
+	sorted  bool
+	closed  bool
+	masks   []Mask // the latest last
+}
+
+// NewFilter copies the ids.
+func NewFilter(ids []int64, exclude bool) (*Filter, error) {
+	f := &Filter{exclude: exclude}
+	err := f.ids.Scratch(len(ids))
+	copy(f.ids.Items, ids)
+	return f, err
+}
+
+// Close frees the filter. Searches under way finish normally.
+func (f *Filter) Close() {
+	f.lock.Lock()
+	defer f.lock.Unlock()
+	f.ids.Release()
+	for i := range f.masks {
+		f.masks[i].Release()
+	}
+	f.masks, f.closed = nil, true
+}
+
+// Mask returns the filter's slots in a store. The caller releases it. A nil filter allows all.
+func (f *Filter) Mask(s *Store, progress *team.Progress) (Mask, error) {
+	if f == nil {
+		return Mask{}, nil
+	}
+	f.lock.Lock()
+	defer f.lock.Unlock()
+	if f.closed {
+		return Mask{}, ErrFilterClosed
+	}
+	var earlier *Mask
+	for i := range f.masks {
+		if m := &f.masks[i]; m.layout == s.layout && m.write <= s.Write && (earlier == nil || m.write > earlier.write) {
+			earlier = m
+		}
+	}
+	if earlier != nil && earlier.write == s.Write {
+		earlier.Retain()
+		return *earlier, nil
+	}
+
+	m := Mask{Active: true, layout: s.layout, write: s.Write}
+	var err error
+	if !f.exclude && len(f.ids.Items) <= maxListed {
+		err = f.list(s, &m)
+	} else {
+		err = f.markAll(s, &m, earlier, progress)
+	}
+	if err != nil {
+		m.Release()
+		return Mask{}, err
+	}
+	if len(f.masks) == keptMasks {
+		f.masks[0].Release()
+		f.masks = slices.Delete(f.masks, 0, 1)
+	}
+	f.masks = append(f.masks, m)
+	m.Retain()
+	return m, nil
+}
+
+func (f *Filter) list(s *Store, m *Mask) error {
+	if err := m.list.Scratch(len(f.ids.Items)); err != nil {
+		return err
+	}
+	slots := m.list.Items[:0]
+	for _, id := range f.ids.Items {
+		if slot, found := s.Find(id); found {
+			slots = append(slots, slot)
+		}
+	}
+	slices.Sort(slots)
+	m.Count = len(slices.Compact(slots))
+	return nil
+}
+
+func (f *Filter) markAll(s *Store, m, earlier *Mask, progress *team.Progress) (err error) {
+	if err := m.words.Scratch(s.Count/64 + 1); err != nil {
+		return err
+	}
+	if earlier == nil {
+		err = f.markByID(s, m.words.Items, progress)
+	} else {
+		copy(m.words.Items, earlier.words.Items)
+		err = f.markChanges(s, m.words.Items, earlier.write, progress)
+	}
+	for _, word := range m.words.Items {
+		m.Count += bits.OnesCount64(word)
+	}
+	return err
+}
+
+func setBit(words []uint64, slot uint32, on bool) {
+	if words[slot/64] &^= 1 << (slot % 64); on {
+		words[slot/64] |= 1 << (slot % 64)
+	}
+}
+
+func (f *Filter) markByID(s *Store, words []uint64, progress *team.Progress) error {
+	if f.exclude {
+		for slot := range uint32(s.Count) {
+			setBit(words, slot, s.Live == s.Count || s.Visible(slot))
+		}
+	}
+	for ids := range slices.Chunk(f.ids.Items, 64) {
+		s.prefetchIDs(ids)
+		for _, id := range ids {
+			if slot, found := s.Find(id); found {
+				setBit(words, slot, !f.exclude)
+			}
+		}
+		if err := progress.Err(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// markChanges brings up to date the words of an earlier write.
+func (f *Filter) markChanges(s *Store, words []uint64, since uint64, progress *team.Progress) error {
+	if !f.sorted {
+		slices.Sort(f.ids.Items)
+		f.sorted = true
+	}
+	for start := 0; start < s.Count; start += blockSlots {
+		if atomic.LoadUint64(&s.touched.Items[start/blockSlots]) <= since {
+			continue
+		}
+		for slot := uint32(start); slot < uint32(min(start+blockSlots, s.Count)); slot++ {
+			if record := &s.Records.Items[slot]; !record.VisibleAt(s.Write) {
+				setBit(words, slot, false)
+			} else if !record.VisibleAt(since) {
+				_, listed := slices.BinarySearch(f.ids.Items, record.ID)
+				setBit(words, slot, listed != f.exclude)
+			}
+		}
+		if err := progress.Err(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,158 @@
+package core
+
+import (
+	"math"
+
+	"annpar/core/search"
+	"annpar/core/team"
+)
+
+const (
+	// firstDepth is how many vectors a search within a radius expects at first.
+	firstDepth = 20
+	// A walk is repeated if its results lay so deep that they call for this much more effort.
+	repeatRatio = 1.3
+	// From this share of permitted nodes on, a plain walk wastes too little for a narrow one to gain.
+	maxNarrowShare = 0.6
+	// A filtered walk may be in vain, so it gets at most this share of the time of an exact scan.
+	maxWastedShare = 0.4
+)
+
+// A route is one try at a query. What a filter forbids, and what has been removed,
+// takes up places in the queue, so the results lie deeper in it than k. The effort
+// follows that depth: first as expected, and then as found around the query.
+type route struct {
+	depth, ef int
+	narrow    bool
+}
+
+// effortAt is the ef that finds the nearest depth nodes.
+func (c *call) effortAt(depth int) int {
+	if c.Ef == 0 {
+		return min(c.calibration.Effort(depth, c.Live, c.Recall), c.Count)
+	}
+	ef := min(c.Ef, c.Count)
+	if depth > c.width {
+		ef = max(int(float64(ef)*math.Sqrt(float64(depth)/float64(c.width))), depth+depth/4)
+	}
+	return min(max(ef, depth), c.Count)
+}
+
+func (c *call) plainRoute(depth int) route {
+	depth = min(depth, c.Count)
+	return route{depth: depth, ef: c.effortAt(depth)}
+}
+
+func (c *call) cost(r route) float64 {
+	if r.narrow {
+		return c.costs(&c.mask).narrowWalk(r.ef)
+	}
+	return c.costs(&c.mask).walk(r.ef)
+}
+
+// affords reports whether walks that cost so much in all beat a scan.
+func (c *call) affords(cost float64) bool {
+	costs := c.costs(&c.mask)
+	if c.mask.Active && cost > maxWastedShare*costs.floatScan() {
+		return false
+	}
+	return cost < costs.scan(c.width)
+}
+
+// firstRoute is the cheapest way to start, unless that is to scan.
+func (c *call) firstRoute() (first route, walks bool) {
+	byHand := c.Ef > 0 && !c.mask.Active
+	if c.Exact || c.mask.Active && c.mask.Words() == nil || c.Live < minCalibrated && !byHand {
+		return route{}, false
+	}
+	wanted, matching := c.width, c.Matching(&c.mask)
+	if c.matches != nil {
+		wanted = firstDepth
+	}
+	first = c.plainRoute((wanted*c.Linked() + matching/2) / matching)
+	if byHand {
+		return first, true
+	}
+	if share := float64(matching) / float64(c.Linked()); c.mask.Active && c.matches == nil && share >= search.MinNarrowShare && share < maxNarrowShare {
+		if narrow := (route{wanted, c.effortAt(wanted), true}); narrow.ef < matching && c.cost(narrow) < c.cost(first) {
+			first = narrow
+		}
+	}
+	return first, first.ef < c.Count && c.affords(c.cost(first))
+}
+
+// nextRoute judges a walk's answer. If it will not do, it returns a route that goes further.
+func (c *call) nextRoute(last route, answer *search.Answer) (next route, again bool) {
+	expected := c.width * c.Linked() / c.Matching(&c.mask)
+	short := c.matches == nil && len(answer.Hits) < c.width
+	switch {
+	case answer.Sparse || short && last.narrow:
+		return c.plainRoute(max(answer.Depth, expected)), true
+	case short:
+		return c.plainRoute(max(2*last.ef, last.ef*c.width*4/(4*len(answer.Hits)+1))), true
+	case c.matches != nil && answer.Depth >= last.ef && last.ef < c.Count:
+		return c.plainRoute(4 * last.ef), true
+	case answer.Depth > last.depth:
+		next = c.plainRoute(answer.Depth)
+		return next, float64(next.ef) > repeatRatio*float64(last.ef) || answer.Depth > last.ef
+	}
+	return last, false
+}
+
+// walk answers queries start to end, each on up to threads threads.
+func (c *call) walk(start, end int, first route, threads int) error {
+	s, longest := takeScratch(), 0
+	defer func() { s.giveBack(longest) }()
+	for row := start; row < end; row++ {
+		r, err := c.request(s, row, 0)
+		if err == nil {
+			err = c.walkOne(s, row, &r, first, threads)
+		}
+		if longest = max(longest, r.Ef, r.K); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *call) walkOne(s *scratch, row int, r *search.Request, route route, threads int) error {
+	for spent := 0.0; ; {
+		r.Ef, r.Depth, r.Narrow, r.Workers = route.ef, route.depth, route.narrow, c.workers(route, threads)
+		if c.matches != nil {
+			r.K = route.ef
+		}
+		answer, err := s.searcher.Search(r)
+		if err != nil {
+			return err
+		}
+		next, again := c.nextRoute(route, &answer)
+		switch {
+		case !again && !answer.Coarse:
+			return c.write(row, answer.Hits)
+		case !again:
+			r.Floats, next = true, route
+		}
+		if !answer.Sparse {
+			spent += c.cost(route)
+		}
+		byHand := c.Ef > 0 && !c.mask.Active
+		if again && route.ef == c.Count || !byHand && !c.affords(spent+c.cost(next)) {
+			return c.scanRest(s, row, r)
+		}
+		if route = next; c.Err() != nil {
+			return c.Err()
+		}
+	}
+}
+
+// workers is how many of the allowed threads are worth putting on one walk just now.
+func (c *call) workers(r route, threads int) int {
+	if threads < 2 {
+		return 1
+	}
+	cost := c.cost(r)
+	if cost < sharedCost {
+		return 1
+	}
+	return max(1, min(threads, search.MaxWorkers, r.ef/workerBeam, int(cost/workerCost), 1+team.SpareCores(cost >= wakeUpCost)))
+}

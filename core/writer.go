@@ -1,0 +1,97 @@
+package core
+
+import (
+	"slices"
+
+	"annpar/core/hnsw"
+	"annpar/core/team"
+)
+
+// WriteOptions say how a change may run.
+type WriteOptions struct {
+	Threads int // an upper limit; 0 is all
+	*Progress
+}
+
+// A writer has the index to itself among writers. It changes a draft, and publishes that.
+type writer struct {
+	state
+	index  *Index
+	budget team.Budget
+}
+
+// beginWrite waits for other writers. If it succeeds, end must be called.
+func (ix *Index) beginWrite() (*writer, error) {
+	ix.writing.Lock()
+	current := ix.current.Load()
+	if current == nil {
+		ix.writing.Unlock()
+		return nil, ErrClosed
+	}
+	return &writer{state: current.share(), index: ix}, nil
+}
+
+func (w *writer) end() {
+	defer w.index.writing.Unlock()
+	w.release()
+}
+
+// write runs one change.
+func (ix *Index) write(options WriteOptions, change func(*writer) error) error {
+	w, err := ix.beginWrite()
+	if err != nil {
+		return err
+	}
+	defer w.end()
+	return w.run(options, change)
+}
+
+// run makes a change, and then does the upkeep that has fallen due.
+func (w *writer) run(options WriteOptions, change func(*writer) error) error {
+	team.Enter()
+	defer team.Leave()
+	w.budget = team.Budget{Threads: allowedThreads(options.Threads), Progress: options.Progress}
+	if err := change(w); err != nil {
+		return err
+	}
+	return w.keepUp()
+}
+
+// publish shows the draft, as the next write, to the searches that start from now on.
+func (w *writer) publish() {
+	ix := w.index
+	w.Write++
+	last := ix.current.Swap(newGeneration(&w.state))
+	last.Release()
+	ix.past = slices.DeleteFunc(append(ix.past, last), func(g *generation) bool { return g.pins.Load() == 0 })
+}
+
+// discard takes the draft back to what was last published.
+func (w *writer) discard() {
+	w.release()
+	w.state = w.index.current.Load().share()
+}
+
+// oldest is the earliest write that a reader may still have.
+func (w *writer) oldest() uint64 {
+	for _, g := range w.index.past {
+		if g.pins.Load() > 0 {
+			return g.Write
+		}
+	}
+	return w.Write
+}
+
+func (w *writer) builder() *hnsw.Builder {
+	b := &w.index.builder
+	b.Settings = hnsw.Settings{Beam: max(w.efConstruction, w.Graph.Degree), Seed: w.seed}
+	b.Bind(&w.View, w.budget)
+	return b
+}
+
+func allowedThreads(threads int) int {
+	if threads <= 0 {
+		return team.CPUs
+	}
+	return min(threads, team.CPUs)
+}

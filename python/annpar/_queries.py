@@ -1,0 +1,106 @@
+"""Searches in every form but the one clean query that `Index.search` handles itself."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from annpar import _filter, _inputs, _jobs
+from annpar._ffi import ffi
+from annpar._native import FLOATS, INT64S, Handle, IndexHandle
+from annpar._neighbors import Neighbors
+
+# Up to this k and ef, one query is quick and its arrays are made before the size is known.
+_DIRECT_EFFORT = 16_384
+
+
+def options(k: Any, threads: Any, recall: Any, ef: Any, exact: Any) -> Any:
+    """Check the arguments of a search, and make an `annpar_search_options` of them."""
+    checked = ffi.new("annpar_search_options *")
+    checked.k = _inputs.whole_number("k", k)
+    checked.threads = _inputs.optional_count("threads", threads)
+    checked.ef = _inputs.optional_count("ef", ef)
+    checked.exact = _inputs.flag("exact", exact)
+    if recall is not None:
+        checked.recall = _inputs.real_number("recall", recall)
+        if not 0 < checked.recall <= 1:
+            raise ValueError(f"recall is {recall}; expected more than 0 and at most 1")
+    given = [name for name in ("recall", "ef", "exact") if getattr(checked, name)]
+    if len(given) > 1:
+        raise ValueError(f"{' and '.join(given)} were given; expected only one of them")
+    return checked
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def direct_options(k: Any, threads: Any, recall: Any, ef: Any, exact: Any) -> Any:
+    """`options`, or None if one query with them may take long enough to need Ctrl-C."""
+    checked = options(k, threads, recall, ef, exact)
+    is_long = max(checked.k, checked.ef) > _DIRECT_EFFORT or checked.exact or checked.recall == 1
+    return None if is_long else checked
+
+
+def stats(index: IndexHandle) -> Any:
+    found = ffi.new("annpar_stats *")
+    index.call("annpar_get_stats", found)
+    return found
+
+
+def width_of(rows: _inputs.Rows, index: IndexHandle) -> int:
+    return int((stats(index).config.dim or 1) if rows.shapeless else rows.dim)
+
+
+class _Call:
+    """What `search` and `within` both start from."""
+
+    def __init__(self, index: IndexHandle, queries: ArrayLike, filter: Any) -> None:
+        self.rows = _inputs.Rows("queries", queries)
+        self.dim, self.size = width_of(self.rows, index), stats(index).count
+        self._filter, self._filter_size = _filter.resolve(filter)
+        self.filter = 0 if self._filter is None else self._filter.out[0]
+
+    def run(self, work: Any) -> None:
+        """Any search may come down to a scan, so only that says whether it is short."""
+        _jobs.run(work, short=self.rows.is_short(self.size // 4 + self._filter_size))
+
+
+def search(index: IndexHandle, queries: ArrayLike, checked: Any, filter: Any) -> Neighbors:
+    call = _Call(index, queries, filter)
+    checked.k = width = max(min(checked.k, call.size), 1)
+    ids = np.empty((call.rows.count, width), np.int64)
+    distances = np.empty((call.rows.count, width), np.float32)
+
+    def work(state: Any) -> None:
+        nonlocal width
+        for start, chunk in call.rows.chunks():
+            checked.first_row = start
+            arguments = ffi.from_buffer(FLOATS, chunk), len(chunk), call.dim, checked, call.filter
+            out = ffi.from_buffer(INT64S, ids[start:]), ffi.from_buffer(FLOATS, distances[start:])
+            # Another thread may remove vectors between two chunks.
+            width = min(width, index.call("annpar_search_batch", *arguments, *out, state))
+
+    call.run(work)
+    kept = (0 if call.rows.single else slice(None), slice(width))
+    return Neighbors(np.ascontiguousarray(ids[kept]), np.ascontiguousarray(distances[kept]))
+
+
+def within(
+    index: IndexHandle, queries: ArrayLike, radius: float, checked: Any, filter: Any
+) -> Neighbors | list[Neighbors]:
+    call = _Call(index, queries, filter)
+    found: list[Neighbors] = []
+
+    def work(state: Any) -> None:
+        for start, chunk in call.rows.chunks():
+            checked.first_row, matches = start, Handle()
+            arguments = ffi.from_buffer(FLOATS, chunk), len(chunk), call.dim, radius, checked
+            total = index.call("annpar_within", *arguments, call.filter, matches.out, state)
+            ids, distances = np.empty(total, np.int64), np.empty(total, np.float32)
+            counts = np.empty(len(chunk), np.int64)
+            out = map(ffi.from_buffer, (INT64S, FLOATS, INT64S), (ids, distances, counts))
+            matches.library.call("annpar_matches_copy", matches.out[0], *out)
+            ends = np.cumsum(counts)
+            found.extend(map(Neighbors, np.split(ids, ends)[:-1], np.split(distances, ends)[:-1]))
+
+    call.run(work)
+    return found[0] if call.rows.single else found

@@ -1,0 +1,91 @@
+"""The calls that change an index."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from annpar import _inputs, _jobs, _queries
+from annpar._ffi import ffi
+from annpar._native import FLOATS, INT64S, Handle, IndexHandle
+
+# About how many vectors a walk reads for each place in its queue.
+_READS_PER_PLACE = 12
+# More rows than this may be linked in bulk, which copies the graph.
+_SHORT_ROWS = 256
+_SHORT_REMOVALS = 100_000
+
+
+def run(
+    index: IndexHandle,
+    work: Callable[[Any], object],
+    *,
+    short: bool = False,
+    threads: int = 0,
+    rows: int = 0,
+    progress: bool | None = False,
+) -> None:
+    with index.here().writing:
+        if _jobs.run(work, short=short, rows=rows, progress=progress):
+            _jobs.run(lambda state: index.call("annpar_keep_up", threads, state), short=False)
+
+
+def add(
+    index: IndexHandle,
+    vectors: ArrayLike,
+    ids: ArrayLike | None,
+    threads: int | None,
+    progress: bool | None,
+    *,
+    queue: int,
+    replace: bool,
+) -> NDArray[np.int64]:
+    rows = _inputs.Rows("vectors", vectors)
+    given = None if ids is None and not replace else _inputs.id_array(ids)
+    if given is not None and given.size != rows.count:
+        raise ValueError(f"ids has length {given.size}; expected {rows.count}, one per vector")
+    limit = _inputs.optional_count("threads", threads)
+    progress = None if progress is None else _inputs.flag("progress", progress)
+    dim = _queries.width_of(rows, index)
+    assigned = np.empty(rows.count, np.int64)
+
+    def work(state: Any) -> None:
+        id_buffer = ffi.NULL if given is None else ffi.from_buffer(INT64S, given)
+        batch = rows.count, dim, id_buffer, replace, ffi.from_buffer(INT64S, assigned)
+        addition = Handle()
+        close, call = addition.library.c.annpar_close, addition.library.call
+        try:
+            index.call("annpar_add_begin", *batch, addition.out)
+            for _, chunk in rows.chunks():
+                if state.cancel:
+                    return
+                values = ffi.from_buffer(FLOATS, chunk)
+                call("annpar_add_append", addition.out[0], values, chunk.size)
+            call("annpar_add_commit", addition.out[0], limit, state)
+        finally:
+            close(addition.out[0])  # with no Python call first, at which Ctrl-C could strike
+
+    short = rows.count <= _SHORT_ROWS and rows.is_short(queue * _READS_PER_PLACE)
+    run(index, work, short=short, threads=limit, rows=rows.count, progress=progress)
+    return assigned
+
+
+def remove(index: IndexHandle, ids: Any) -> int:
+    wanted = _inputs.id_collection(ids, "ids")
+    removed = 0
+
+    def work(state: Any) -> None:
+        nonlocal removed
+        buffer = ffi.from_buffer(INT64S, wanted)
+        removed = index.call("annpar_remove", buffer, len(wanted), 0, state)
+
+    run(index, work, short=len(wanted) <= _SHORT_REMOVALS)
+    return removed
+
+
+def tune(index: IndexHandle, queries: ArrayLike) -> None:
+    rows = _inputs.Rows("queries", queries)
+    dim = _queries.width_of(rows, index)
+    values = ffi.from_buffer(FLOATS, np.concatenate([chunk.ravel() for _, chunk in rows.chunks()]))
+    run(index, lambda state: index.call("annpar_tune", values, rows.count, dim, 0, state))

@@ -1,0 +1,62 @@
+"""Checks of an index for a test suite."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from annpar._neighbors import Neighbors, recall
+
+if TYPE_CHECKING:
+    from annpar._index import Index
+
+_WORST_SHOWN = 5
+_HIGHER_RECALLS = (0.9, 0.95, 0.99, 0.995, 0.999, 0.9999)
+
+
+def assert_recall(
+    index: "Index", queries: ArrayLike, k: int = 10, at_least: float = 0.97, **search_args: Any
+) -> float:
+    """Assert that `index.search(queries, k, **search_args)` has a mean recall, and return it.
+
+    The truth is an exact search with the same filter. A failure shows the recall,
+    the worst queries, and a setting that would pass.
+    """
+    __tracebackhide__ = True
+    if not 0 <= at_least <= 1:
+        raise ValueError(f"at_least is {at_least}; expected 0 to 1")
+    shared = {name: value for name, value in search_args.items() if name in ("filter", "threads")}
+    truth = index.search(queries, k, exact=True, **shared)
+    found = index.search(queries, k, **search_args)
+    measured = recall(found, truth)
+    if measured >= at_least:
+        return measured
+
+    def remedy() -> str:
+        ef = search_args.get("ef")
+        trials: list[dict[str, Any]] = (
+            [
+                {"recall": each}
+                for each in _HIGHER_RECALLS
+                if each > (search_args.get("recall") or 0)
+            ]
+            if ef is None
+            else [{"ef": max(ef, k) << doublings} for doublings in range(1, 13)]
+        )
+        for trial in trials:
+            if (reached := recall(index.search(queries, k, **shared, **trial), truth)) >= at_least:
+                [(name, value)] = trial.items()
+                return f"{name}={value} would pass, with {reached:.4f}."
+        return "Only exact=True would pass."
+
+    each = [recall(*pair) for pair in zip(_rows(found), _rows(truth), strict=True)]
+    worst = [row for row in np.argsort(each, kind="stable")[:_WORST_SHOWN] if each[row] < 1]
+    raise AssertionError(
+        f"recall@{k} is {measured:.4f} over {len(each)} queries; expected at least {at_least}.\n"
+        f"The worst queries: {', '.join(f'row {row} ({each[row]:.2f})' for row in worst)}.\n"
+        f"{remedy()} If these queries are unlike the stored vectors, call index.tune(queries)."
+    )
+
+
+def _rows(result: Neighbors) -> list[Neighbors]:
+    return list(map(Neighbors, np.atleast_2d(result.ids), np.atleast_2d(result.distances)))
