@@ -1,7 +1,6 @@
 """What an index costs besides its searches: memory, the Python layer, and CPU when idle."""
 
 import statistics
-import sys
 import time
 import timeit
 from collections.abc import Callable
@@ -53,8 +52,8 @@ def main(data: datasets.Dataset) -> None:
         ["a whole search of 10 vectors, microseconds", f"{whole:.2f}"],
         ["of which the Python layer", f"{whole - native:.2f}"],
     ]
-    measure.print_table([f"{data.name}, {np.shape(data.vectors)}", measure.machine()], rows)
+    measure.print_table([f"{data.name}, {np.shape(data.vectors)}", ""], rows)
 
 
 if __name__ == "__main__":
-    main(datasets.load(sys.argv[1] if sys.argv[1:] else "sift"))
+    measure.for_each_set(main, ["sift"])

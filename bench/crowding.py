@@ -69,9 +69,10 @@ def crowd(data: datasets.Dataset) -> None:
     measure.print_table([f"{data.name}, {len(index):,}", *(f"ef={ef}" for ef in EFFORTS)], rows)
 
 
+def crowd_small_and_whole(data: datasets.Dataset) -> None:
+    crowd(replace(data, vectors=data.vectors[:SMALL_ROWS]))
+    crowd(data)
+
+
 if __name__ == "__main__":
-    print(measure.machine(), end="\n\n")
-    for set_name in sys.argv[1:] or datasets.REAL_SETS:
-        whole = datasets.load(set_name)
-        crowd(replace(whole, vectors=whole.vectors[:SMALL_ROWS]))
-        crowd(whole)
+    measure.for_each_set(crowd_small_and_whole)

@@ -12,10 +12,12 @@ from bench import sources
 CACHE = Path(os.environ.get("ANNPAR_BENCH_CACHE", Path.home() / ".cache" / "annpar-bench"))
 QUERY_COUNT = 1000
 TRUTH_WIDTH = 100
-REAL_SETS = {
+REAL_SETS = ("sift", "fashion", "text")
+_SOURCES = {
     "sift": (sources.sift, "l2"),
     "fashion": (sources.fashion, "l2"),
     "text": (sources.text, "cosine"),
+    "noise": (sources.noise, "l2"),
 }
 HDF5_METRICS = {"euclidean": "l2", "angular": "cosine", "dot": "ip"}
 
@@ -68,7 +70,7 @@ def _build(name: str) -> Path:
     path = CACHE / f"{name}.npz"
     if not path.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
-        make, metric = REAL_SETS[name]
+        make, metric = _SOURCES[name]
         rows = make(CACHE)
         vectors, queries = rows[:-QUERY_COUNT], rows[-QUERY_COUNT:]
         truth = true_neighbours(vectors, queries, metric)
@@ -89,12 +91,12 @@ def _read_hdf5(path: Path) -> Dataset:
 
 
 def load(name: str) -> Dataset:
-    """Load one of `REAL_SETS`, building it on first use, or an ann-benchmarks HDF5 file."""
-    if name not in REAL_SETS:
+    """Load a set by name, building it on first use, or an ann-benchmarks HDF5 file."""
+    if name not in _SOURCES:
         return _read_hdf5(Path(name))
     with np.load(_build(name)) as arrays:
         vectors, queries = (arrays[part].astype(np.float32) for part in ("vectors", "queries"))
-        return Dataset(name, REAL_SETS[name][1], vectors, queries, arrays["truth"])
+        return Dataset(name, _SOURCES[name][1], vectors, queries, arrays["truth"])
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import math
 import re
 import statistics
+import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.datasets import Dataset
+from bench.datasets import REAL_SETS, Dataset, load
 from bench.entrants import CPUS, Entrant, Search
 
 POINTS = ((10, 0.95), (10, 0.99), (100, 0.99), (100, 0.999))
@@ -73,6 +74,13 @@ def microseconds(search: Search, queries: Sequence[np.ndarray]) -> float:
     return (time.perf_counter() - start) / len(queries) * 1e6
 
 
+def in_turns(searches: Sequence[Search], queries: np.ndarray) -> list[float]:
+    """The median over the rounds of each search's microseconds for a query."""
+    rows = list(queries)
+    rounds = [[microseconds(search, rows) for search in searches] for _ in range(ROUNDS)]
+    return list(np.median(rounds, axis=0))
+
+
 def at_equal_recall(data: Dataset, entrants: list[Entrant]) -> dict[str, list[Timing | None]]:
     """Each entrant's timing at each of `POINTS`."""
     results: dict[str, list[Timing | None]] = {entrant.name: [] for entrant in entrants}
@@ -111,6 +119,13 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     for cells in (header, ["---"] * len(header), *rows):
         print("| " + " | ".join(map(str, cells)) + " |", flush=True)
     print()
+
+
+def for_each_set(run: Callable[[Dataset], None], default: Sequence[str] = REAL_SETS) -> None:
+    """Run a benchmark on the sets that the command line names."""
+    print(machine(), end="\n\n")
+    for name in sys.argv[1:] or default:
+        run(load(name))
 
 
 def megabytes(field: str = "VmRSS") -> float:

@@ -1,7 +1,5 @@
 """Latency of one query by the number of threads on it, at equal recall, up to all CPUs."""
 
-import sys
-
 from bench import datasets, entrants, measure
 
 LONG_MICROSECONDS = 200
@@ -24,6 +22,4 @@ def scale(data: datasets.Dataset) -> None:
 
 
 if __name__ == "__main__":
-    print(measure.machine(), end="\n\n")
-    for set_name in sys.argv[1:] or datasets.REAL_SETS:
-        scale(datasets.load(set_name))
+    measure.for_each_set(scale)

@@ -1,4 +1,4 @@
-"""Makes the vectors of the three benchmark sets from Debian packages and a public model."""
+"""Makes the vectors of the benchmark sets from Debian packages and a public model."""
 
 import gzip
 import subprocess
@@ -63,6 +63,11 @@ def fashion(cache: Path) -> np.ndarray:
         return np.frombuffer(pixels, np.uint8, offset=16).reshape(-1, 784)
 
     return np.concatenate([images("train"), images("t10k")[:1000]])
+
+
+def noise(cache: Path) -> np.ndarray:
+    """Gaussian noise, which has no structure for a graph to use."""
+    return np.random.default_rng(0).standard_normal((101_000, 128), np.float32)
 
 
 def _glosses(cache: Path) -> list[str]:

@@ -15,7 +15,7 @@ import (
 
 const dim = 24
 
-func newIndex(t *testing.T, metric store.Metric) *Index {
+func emptyIndex(t testing.TB, metric store.Metric) *Index {
 	t.Helper()
 	ix, err := New(Config{Metric: metric, Degree: 16, EfConstruction: 48, Codes: true})
 	if err != nil {
@@ -26,16 +26,16 @@ func newIndex(t *testing.T, metric store.Metric) *Index {
 }
 
 // add adds values in calls of so many rows.
-func add(t *testing.T, ix *Index, values []float32, rows, threads int) {
+func add(t testing.TB, ix *Index, values []float32, rows, threads int) {
 	t.Helper()
 	for part := range slices.Chunk(values, rows*dim) {
-		if _, err := ix.Add(part, dim, nil, threads, nil); err != nil {
+		if _, err := ix.Add(part, rowsOf(part), WriteOptions{Threads: threads}); err != nil {
 			t.Fatal(err)
 		}
 	}
 }
 
-func find(t *testing.T, ix *Index, query []float32, options SearchOptions) Results {
+func find(t testing.TB, ix *Index, query []float32, options SearchOptions) Results {
 	results := Results{make([]int64, options.K), make([]float32, options.K)}
 	width, err := ix.Search(query, dim, options, results)
 	if err != nil {
@@ -44,32 +44,23 @@ func find(t *testing.T, ix *Index, query []float32, options SearchOptions) Resul
 	return Results{results.IDs[:width], results.Distances[:width]}
 }
 
-func checkReachable(t *testing.T, ix *Index) {
+func check(t testing.TB, ix *Index) {
 	t.Helper()
-	view := ix.current.Load()
-	reached, stack := map[uint32]bool{view.Graph.Entry: true}, []uint32{view.Graph.Entry}
-	for len(stack) > 0 {
-		slot := stack[len(stack)-1]
-		stack = stack[:len(stack)-1]
-		for _, link := range view.Graph.Links(0, slot) {
-			if !reached[link] {
-				reached[link], stack = true, append(stack, link)
-			}
-		}
-	}
-	if len(reached) != view.Count {
-		t.Errorf("%d of %d vectors can be reached", len(reached), view.Count)
+	if err := ix.Check(); err != nil {
+		t.Fatal(err)
 	}
 }
+
+func rowsOf(values []float32) Batch { return Batch{Rows: len(values) / dim, Dim: dim} }
 
 func TestSearchAgreesWithFloat64(t *testing.T) {
 	const k, queries = 10, 30
 	values := sample.Vectors(1, 2000, dim)
 	for metric, name := range store.MetricNames {
 		for _, batch := range []int{2000, 37} {
-			ix := newIndex(t, store.Metric(metric))
+			ix := emptyIndex(t, store.Metric(metric))
 			add(t, ix, values, batch, 0)
-			checkReachable(t, ix)
+			check(t, ix)
 			walked := 0.0
 			for query := range slices.Chunk(sample.Vectors(2, queries, dim), dim) {
 				truth := sample.Nearest(name, values, query, k)
@@ -91,24 +82,29 @@ func TestSearchAgreesWithFloat64(t *testing.T) {
 	}
 }
 
-func TestTheGraphIsTheSameOnAnyThreads(t *testing.T) {
+func TestTheIndexIsTheSameOnAnyThreads(t *testing.T) {
 	values := sample.Vectors(1, 3000, dim)
-	var first []uint32
+	var first []byte
 	for _, threads := range []int{1, 2, 5} {
-		ix := newIndex(t, store.L2)
+		ix := emptyIndex(t, store.L2)
 		add(t, ix, values[:2700*dim], 2000, threads)
 		add(t, ix, values[2700*dim:], 100, threads)
-		links, _ := ix.current.Load().Graph.Lists(0)
-		if first == nil {
-			first = links
-		} else if !slices.Equal(links, first) {
-			t.Errorf("%d threads built another graph than one", threads)
+		for _, ids := range [][]int64{span(0, 300), span(300, 900)} {
+			if _, err := ix.Remove(ids, WriteOptions{Threads: threads}); err != nil {
+				t.Fatal(err)
+			}
+			add(t, ix, values[:100*dim], 100, threads)
+		}
+		if file := save(t, ix); first == nil {
+			first = file
+		} else if !slices.Equal(file, first) {
+			t.Errorf("%d threads built another index than one", threads)
 		}
 	}
 }
 
 func TestSearchesSeeWhatAddHasReturned(t *testing.T) {
-	values, ix := sample.Vectors(1, 3000, dim), newIndex(t, store.L2)
+	values, ix := sample.Vectors(1, 3000, dim), emptyIndex(t, store.L2)
 	add(t, ix, values[:dim], 1, 0)
 	var added atomic.Int64
 	var readers sync.WaitGroup
@@ -129,13 +125,13 @@ func TestSearchesSeeWhatAddHasReturned(t *testing.T) {
 	}
 	added.Store(0)
 	readers.Wait()
-	checkReachable(t, ix)
+	check(t, ix)
 }
 
 func TestACancelledAddKeepsAPrefix(t *testing.T) {
 	values := sample.Vectors(1, 3000, dim)
 	for _, rows := range []int{400, 2000} {
-		ix, progress := newIndex(t, store.L2), new(Progress)
+		ix, progress := emptyIndex(t, store.L2), new(Progress)
 		add(t, ix, values[:1000*dim], 1000, 0)
 		var canceller sync.WaitGroup
 		canceller.Go(func() {
@@ -143,11 +139,11 @@ func TestACancelledAddKeepsAPrefix(t *testing.T) {
 			}
 			progress.Cancel.Store(1)
 		})
-		if _, err := ix.Add(values[1000*dim:][:rows*dim], dim, nil, 1, progress); err != nil && !errors.Is(err, ErrCancelled) {
+		if _, err := ix.Add(values[1000*dim:][:rows*dim], Batch{Rows: rows, Dim: dim}, WriteOptions{1, progress}); err != nil && !errors.Is(err, ErrCancelled) {
 			t.Fatal(err)
 		}
 		canceller.Wait()
-		checkReachable(t, ix)
+		check(t, ix)
 		add(t, ix, values[ix.current.Load().Count*dim:], 3000, 0)
 		ids, stored := make([]int64, 3000), make([]float32, len(values))
 		if _, err := ix.IDs(ids); err != nil || ix.Get(ids, dim, stored) != nil || !slices.Equal(stored, values) {
@@ -156,14 +152,23 @@ func TestACancelledAddKeepsAPrefix(t *testing.T) {
 	}
 }
 
+// regionsInUse leaves out the scratch that all indexes share.
+func regionsInUse() int {
+	for len(idle.scratches) > 0 {
+		takeScratch().release()
+	}
+	return arena.InUse()
+}
+
 func TestCloseFreesEverything(t *testing.T) {
-	before, ix := arena.InUse(), newIndex(t, store.Cosine)
+	before, ix := regionsInUse(), emptyIndex(t, store.Cosine)
 	add(t, ix, sample.Vectors(1, 1500, dim), 700, 0)
-	if _, err := ix.Add(make([]float32, 600*dim), dim, nil, 0, nil); !errors.Is(err, ErrInvalid) {
+	if _, err := ix.Add(make([]float32, 600*dim), Batch{Rows: 600, Dim: dim}, WriteOptions{}); !errors.Is(err, ErrInvalid) {
 		t.Errorf("zero vectors gave %v", err)
 	}
+	remove(t, ix, span(0, 400))
 	ix.Close()
-	if _, err := ix.Stats(); err != ErrClosed || arena.InUse() > before {
-		t.Errorf("after Close: %v, and %d more regions in use", err, arena.InUse()-before)
+	if _, err := ix.Stats(); err != ErrClosed || regionsInUse() > before {
+		t.Errorf("after Close: %v, and %d more regions in use", err, regionsInUse()-before)
 	}
 }

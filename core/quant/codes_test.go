@@ -62,9 +62,14 @@ func TestGaugeBoundsTheErrorOfCodeScores(t *testing.T) {
 				codes, gauge := c.EncodeQuery(&v, query, code)
 				floats.Score(simd.Address(query), slots, exact)
 				codes.Score(simd.Address(code), slots, coded)
+				bias := 0.0
 				for slot := range slots {
 					expected := gauge.CodeScore(exact[slot])
-					squares += math.Pow((float64(coded[slot])-expected)/gauge.Noise(expected), 2)
+					sigmas := (float64(coded[slot]) - expected) / gauge.Noise(expected)
+					bias, squares = bias+sigmas/rows, squares+sigmas*sigmas
+				}
+				if squares -= bias * bias * rows; math.Abs(bias) > 4 { // what all rows share does not change their order
+					t.Errorf("%s, %s: scores are %.1f standard deviations off", name, metricName, bias)
 				}
 			}
 			if sigmas := math.Sqrt(squares / (20 * rows)); !(sigmas > 0.5 && sigmas < 1.3) {

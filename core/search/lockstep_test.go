@@ -1,10 +1,6 @@
 package search
 
-import (
-	"errors"
-
-	"annpar/core/store"
-)
+import "errors"
 
 // A Lockstep drives the workers of a shared walk on one thread, whatever the cores.
 type Lockstep struct {
@@ -19,11 +15,11 @@ type Lockstep struct {
 }
 
 // Search gives each worker a step in each round, unless it is absent from that round.
-func (l *Lockstep) Search(r Request, absent func(round, worker int) bool) ([]store.Hit, error) {
+func (l *Lockstep) Search(r *Request, absent func(round, worker int) bool) (Answer, error) {
 	s := &l.leader
-	p := s.plan(r, true)
-	if err := s.descend(&p); err != nil {
-		return nil, err
+	p := newPlan(r, &s.code)
+	if sparse, err := s.descend(&p); err != nil || sparse.Sparse {
+		return sparse, err
 	}
 	l.OpeningPaths = l.OpeningPaths[:0]
 	for expanded := 0; r.Workers == 1 || expanded < min(r.Workers, pathsFor(r.Ef)); expanded += s.paths {
@@ -34,8 +30,7 @@ func (l *Lockstep) Search(r Request, absent func(round, worker int) bool) ([]sto
 	}
 	l.Scored += s.Scored
 	if r.Workers == 1 {
-		s.finishAlone(&p)
-		return s.best.Settle(), nil
+		return s.finishAlone(&p), nil
 	}
 
 	l.table.plan = p
@@ -70,8 +65,7 @@ func (l *Lockstep) Search(r Request, absent func(round, worker int) bool) ([]sto
 			seen[slot] = true
 		}
 	}
-	l.table.conclude(&s.rescorer)
-	return s.best.Settle(), err
+	return l.table.conclude(&s.rescorer), err
 }
 
 // StallHelpers makes each helper that has taken a seat call stall, and then leave without working.

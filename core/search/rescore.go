@@ -13,7 +13,7 @@ const (
 	// deviations of beating the k-th result.
 	rescoreSigmas = 3
 	// The queue must reach this many beyond the k-th result for the codes to be trusted.
-	trustSigmas = 1
+	trustSigmas = 2
 )
 
 // poolFor is how many candidates a walk keeps so that rescoring has enough to choose from.
@@ -100,13 +100,18 @@ func (p *plan) depthOf(candidates []Candidate, k int) int {
 // finish rescores as much of a queue as can hold results.
 func (r *rescorer) finish(p *plan, q *queue) Answer {
 	depth := p.depthOf(q.entries, p.K)
+	reached := q.scoreAt(max(depth, 1))
 	r.rescore(p, q.entries[:depth])
-	r.rescoreWithin(p, q.entries[depth:], r.kth(p))
-	return r.answer(p, depth, q.scoreAt(max(depth, 1)), q.scoreAt(p.pool))
+	r.rescoreWithin(p, q.entries[depth:], r.edge(p, reached))
+	return r.answer(p, depth, reached, q.scoreAt(p.pool))
 }
 
-// kth is the score in the walk's own terms of the k-th best hit so far.
-func (r *rescorer) kth(p *plan) float64 { return p.walkScore(r.best.Bound()) }
+// edge is the score, in the walk's own terms, at which the results end: that of the k-th
+// best hit so far, or the one that the k-th candidate has reached. The second counts where
+// vectors share their rounding error, as in a tight cluster, which the gauge does not know.
+func (r *rescorer) edge(p *plan, reached float32) float64 {
+	return max(p.walkScore(r.best.Bound()), min(float64(reached), p.walkScore(p.Bound)))
+}
 
 func (p *plan) walkScore(exact float32) float64 {
 	if p.onCodes {
@@ -126,9 +131,8 @@ func (p *plan) beyond(score, sigmas float64) float32 {
 	return float32(score)
 }
 
-// answer ends a walk whose results reached a code score, and which turned away all above horizon.
-// Vectors in a tight cluster share their rounding error, so the gauge alone could flatter the gap.
+// answer ends a walk that turned away all above horizon.
 func (r *rescorer) answer(p *plan, depth int, reached, horizon float32) Answer {
-	coarse := p.onCodes && !(horizon >= p.beyond(max(r.kth(p), min(float64(reached), p.walkScore(p.Bound))), trustSigmas))
+	coarse := p.onCodes && !(horizon >= p.beyond(r.edge(p, reached), trustSigmas))
 	return Answer{Hits: r.best.Settle(), Depth: depth, Coarse: coarse}
 }

@@ -37,33 +37,50 @@ var shared = sync.OnceValue(func() *fixture {
 		view.Records.Items[slot] = store.Record{ID: int64(slot), Removed: store.Never}
 		err = cmp.Or(err, view.Set(slot, values[slot*dim:][:dim]))
 	}
-	err = cmp.Or(err, view.Codes.Extend(&view.Vectors, 0, rows, budget))
-	builder, builderErr := hnsw.NewBuilder(view, rows, hnsw.Settings{Beam: 32}, budget)
-	if err = cmp.Or(err, builderErr, builder.LinkShuffled(rows)); err != nil {
+	err = cmp.Or(err, view.Codes.Refit(&view.Vectors, rows, budget))
+	builder := hnsw.Builder{Settings: hnsw.Settings{Beam: 32}}
+	builder.Bind(view, budget)
+	err = cmp.Or(err, builder.LinkShuffled(rows))
+	view.Count, view.Live = rows, rows
+	if err = cmp.Or(err, view.RebuildIDs(0, nil)); err != nil {
 		panic(err)
 	}
-	view.Count = rows
 	for query := range slices.Chunk(sample.Vectors(2, 20, dim), dim) {
-		f.queries, f.truth = append(f.queries, query), append(f.truth, sample.Nearest("l2", values, query, k))
+		f.queries, f.truth = append(f.queries, query), append(f.truth, sample.Nearest("l2", values, query, 10*k))
 	}
 	return f
 })
 
+type lastingLease struct{}
+
+func (lastingLease) Retain()  {}
+func (lastingLease) Release() {}
+
+func request(query []float32, workers, ef int) *search.Request {
+	return &search.Request{
+		View: &shared().view, Lease: lastingLease{}, Query: query, K: k, Depth: k, Bound: store.Unbounded, Ef: ef, Workers: workers,
+	}
+}
+
+func idsOf(hits []store.Hit) (ids []int64) {
+	for _, hit := range hits {
+		ids = append(ids, hit.ID)
+	}
+	return ids
+}
+
 // recall checks that each row is full, sorted and free of repeats.
-func recall(t *testing.T, workers, ef int, run func(search.Request) ([]store.Hit, error)) (mean float64) {
+func recall(t *testing.T, workers, ef int, run func(*search.Request) (search.Answer, error)) (mean float64) {
 	t.Helper()
 	f := shared()
 	for i, query := range f.queries {
-		hits, err := run(search.Request{View: &f.view, Query: query, K: k, Ef: ef, Workers: workers})
-		var ids []int64
-		for _, hit := range hits {
-			ids = append(ids, hit.ID)
-		}
+		answer, err := run(request(query, workers, ef))
+		hits, ids := answer.Hits, idsOf(answer.Hits)
 		sorted := slices.IsSortedFunc(hits, func(a, b store.Hit) int { return cmp.Compare(a.Score, b.Score) })
 		if err != nil || !sorted || len(slices.Compact(slices.Sorted(slices.Values(ids)))) != k {
 			t.Errorf("%d workers found %v (%v)", workers, hits, err)
 		}
-		mean += sample.Recall(ids, f.truth[i]) / float64(len(f.queries))
+		mean += sample.Recall(ids, f.truth[i][:k]) / float64(len(f.queries))
 	}
 	return mean
 }
@@ -71,7 +88,7 @@ func recall(t *testing.T, workers, ef int, run func(search.Request) ([]store.Hit
 func lockstep(t *testing.T, workers, ef int, absent func(round, worker int) bool) (*search.Lockstep, float64) {
 	t.Helper()
 	l := new(search.Lockstep)
-	return l, recall(t, workers, ef, func(r search.Request) ([]store.Hit, error) { return l.Search(r, absent) })
+	return l, recall(t, workers, ef, func(r *search.Request) (search.Answer, error) { return l.Search(r, absent) })
 }
 
 func never(int, int) bool { return false }
@@ -85,7 +102,7 @@ func TestAnyNumberOfWorkersKeepsRecallAndSharesTheWork(t *testing.T) {
 		l, got := lockstep(t, workers, ef, never)
 		summary := fmt.Sprintf("%d workers: recall %.4f, %d rows in %d rounds; alone %.4f, %d in %d",
 			workers, got, l.Scored, l.Rounds, aloneRecall, alone.Scored, alone.Rounds)
-		if t.Log(summary); got < aloneRecall-0.005 || l.Twice > 0 || l.Scored > alone.Scored*3/2 || l.Rounds > alone.Rounds*3/4 {
+		if got < aloneRecall-0.005 || l.Twice > 0 || l.Scored > alone.Scored*3/2 || l.Rounds > alone.Rounds*3/4 {
 			t.Errorf("%s; %d scored twice", summary, l.Twice)
 		}
 	}
@@ -105,6 +122,39 @@ func TestUnevenWorkersKeepRecall(t *testing.T) {
 				if _, got := lockstep(t, workers, ef, absent); got < alone-0.005 {
 					t.Errorf("%s, %d workers, ef %d: recall %.4f; alone %.4f", name, workers, ef, got, alone)
 				}
+			}
+		}
+	}
+}
+
+func TestWorkersKeepToAFilter(t *testing.T) {
+	f := shared()
+	var allowed []int64
+	for id := int64(0); id < rows; id += 2 {
+		allowed = append(allowed, id)
+	}
+	filter, _ := store.NewFilter(allowed, false)
+	defer filter.Close()
+	mask, _ := filter.Mask(&f.view.Store, nil)
+	defer mask.Release()
+	for _, narrow := range []bool{false, true} {
+		for _, workers := range []int{1, 2, 7, 32} {
+			var l search.Lockstep
+			mean := 0.0
+			for i, query := range f.queries {
+				r := request(query, workers, 2*ef)
+				if r.Mask, r.Narrow = mask, narrow; !narrow {
+					r.Depth = 2 * k
+				}
+				answer, err := l.Search(r, never)
+				odd := func(id int64) bool { return id%2 == 1 }
+				if ids := idsOf(answer.Hits); err != nil || len(ids) != k || slices.ContainsFunc(ids, odd) || answer.Depth > r.Depth*3/2 || answer.Depth < r.Depth*2/3 {
+					t.Fatalf("narrow %v, %d workers: %v at depth %d (%v)", narrow, workers, ids, answer.Depth, err)
+				}
+				mean += sample.Recall(idsOf(answer.Hits), slices.DeleteFunc(slices.Clone(f.truth[i]), odd)[:k]) / float64(len(f.queries))
+			}
+			if mean < 0.99 || l.Twice > 0 {
+				t.Errorf("narrow %v, %d workers: recall %.4f, and %d rows scored twice", narrow, workers, mean, l.Twice)
 			}
 		}
 	}
@@ -137,7 +187,7 @@ func TestTheLeaderDoesNotWaitForAStalledHelper(t *testing.T) {
 	resume := make(chan struct{})
 	defer close(resume)
 	for deadline := time.Now().Add(time.Minute); !stalled.Load(); {
-		got := recall(t, 2, ef, func(r search.Request) ([]store.Hit, error) {
+		got := recall(t, 2, ef, func(r *search.Request) (search.Answer, error) {
 			s.StallHelpers(func() { stalled.Store(true); <-resume })
 			return s.Search(r)
 		})

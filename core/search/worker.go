@@ -132,15 +132,15 @@ func (t *table) over() bool {
 // conclude gathers the workers' hits in the leader's. It rescores whatever the
 // marks left out, so the result does not rest on how well they were estimated.
 func (t *table) conclude(leader *rescorer) Answer {
-	p, depth := &t.plan, 0
+	p, depth, reached := &t.plan, 0, t.merged(markResults)
 	for i := range t.seats {
 		leader.best.Merge(&t.seats[i].best)
 		depth += t.seats[i].depth
 	}
 	for i := range t.seats {
-		leader.rescoreWithin(p, t.seats[i].left, leader.kth(p))
+		leader.rescoreWithin(p, t.seats[i].left, leader.edge(p, reached))
 	}
-	return leader.answer(p, depth*p.K/(t.share(p.K)*len(t.seats)), t.merged(markResults), t.merged(markPool))
+	return leader.answer(p, depth*p.K/(t.share(p.K)*len(t.seats)), reached, t.merged(markPool))
 }
 
 // share is one worker's part of some candidates.
@@ -158,7 +158,7 @@ type worker struct {
 	bound Candidate // nothing above it is expanded
 }
 
-// foreignSlots has a bit for each value of slot mod 64 that another of n workers owns.
+// foreignSlots is the Visited.Foreign of one of n workers.
 func foreignSlots(index, n int) uint64 {
 	foreign := uint64(math.MaxUint64)
 	for bit := index; bit < 64; bit += n {
@@ -189,7 +189,7 @@ func (w *worker) sit(t *table, index int) error {
 	clear(w.read[:n])
 	w.skip(t.trail...)
 	for _, candidate := range t.dealt {
-		if w.visited.Foreign>>(candidate.Slot()%64)&1 == 0 && len(w.queue.entries) < capacity {
+		if w.visited.Owns(candidate.Slot()) && len(w.queue.entries) < capacity {
 			w.queue.entries = append(w.queue.entries, candidate)
 		}
 	}
@@ -272,7 +272,7 @@ func (w *worker) rescoreShare() {
 	w.best, w.seat.best = w.seat.best, w.best
 	p := &w.table.plan
 	w.seat.depth = p.depthOf(w.Candidates(), w.table.share(p.K))
-	left := w.rescoreWithin(p, w.Candidates(), min(float64(w.table.merged(markResults)), w.kth(p)))
+	left := w.rescoreWithin(p, w.Candidates(), min(float64(w.table.merged(markResults)), p.walkScore(p.Bound)))
 	w.best, w.seat.best = w.seat.best, w.best
 	w.seat.left = append(w.seat.unsure.Items[:0], left...)
 }

@@ -41,4 +41,7 @@ func encodeAVX2(vector *float32, origin *float32, count int, scale float32, perS
 func gatherBMI2(links *uint32, width int, lists *uint32, count int, visited *uint64, limit uint64, foreign uint64, fresh *uint32) int
 
 //go:noescape
+func gatherOwnBMI2(links *uint32, width int, lists *uint32, count int, visited *uint64, limit uint64, foreign uint64, fresh *uint32) int
+
+//go:noescape
 func prefetchRows(rows *byte, stride int, slots *uint32, count int)

@@ -1368,115 +1368,244 @@ TEXT ·gatherBMI2(SB), NOSPLIT, $0-72
 	MOVQ visited+32(FP), AX
 	MOVQ limit+40(FP), CX
 	MOVQ foreign+48(FP), DX
-	MOVQ fresh+56(FP), BX
-	MOVQ $0x00000006, SI
+	MOVQ fresh+56(FP), DX
+	MOVQ $0x00000006, BX
+	XORL SI, SI
 	XORL DI, DI
-	XORL R8, R8
 
 list:
-	MOVQ  width+8(FP), R10
-	MOVQ  lists+16(FP), R9
-	MOVL  (R9)(R8*4), R9
-	SHLQ  $0x02, R10
-	IMULQ R10, R9
-	ADDQ  links+0(FP), R9
-	ADDQ  R9, R10
+	MOVQ  width+8(FP), R9
+	MOVQ  lists+16(FP), R8
+	MOVL  (R8)(DI*4), R8
+	SHLQ  $0x02, R9
+	IMULQ R9, R8
+	ADDQ  links+0(FP), R8
+	ADDQ  R8, R9
 
 links:
-	MOVL    (R9), R11
-	CMPQ    R11, CX
-	CMOVQCC CX, R11
-	SHRXQ   SI, R11, R12
-	MOVQ    (AX)(R12*8), R12
-	ORQ     DX, R12
-	MOVL    R11, (BX)(DI*4)
-	BTQ     R11, R12
-	SBBQ    $-1, DI
-	MOVL    4(R9), R11
-	CMPQ    R11, CX
-	CMOVQCC CX, R11
-	SHRXQ   SI, R11, R12
-	MOVQ    (AX)(R12*8), R12
-	ORQ     DX, R12
-	MOVL    R11, (BX)(DI*4)
-	BTQ     R11, R12
-	SBBQ    $-1, DI
-	MOVL    8(R9), R11
-	CMPQ    R11, CX
-	CMOVQCC CX, R11
-	SHRXQ   SI, R11, R12
-	MOVQ    (AX)(R12*8), R12
-	ORQ     DX, R12
-	MOVL    R11, (BX)(DI*4)
-	BTQ     R11, R12
-	SBBQ    $-1, DI
-	MOVL    12(R9), R11
-	CMPQ    R11, CX
-	CMOVQCC CX, R11
-	SHRXQ   SI, R11, R12
-	MOVQ    (AX)(R12*8), R12
-	ORQ     DX, R12
-	MOVL    R11, (BX)(DI*4)
-	BTQ     R11, R12
-	SBBQ    $-1, DI
-	MOVL    16(R9), R11
-	CMPQ    R11, CX
-	CMOVQCC CX, R11
-	SHRXQ   SI, R11, R12
-	MOVQ    (AX)(R12*8), R12
-	ORQ     DX, R12
-	MOVL    R11, (BX)(DI*4)
-	BTQ     R11, R12
-	SBBQ    $-1, DI
-	MOVL    20(R9), R11
-	CMPQ    R11, CX
-	CMOVQCC CX, R11
-	SHRXQ   SI, R11, R12
-	MOVQ    (AX)(R12*8), R12
-	ORQ     DX, R12
-	MOVL    R11, (BX)(DI*4)
-	BTQ     R11, R12
-	SBBQ    $-1, DI
-	MOVL    24(R9), R11
-	CMPQ    R11, CX
-	CMOVQCC CX, R11
-	SHRXQ   SI, R11, R12
-	MOVQ    (AX)(R12*8), R12
-	ORQ     DX, R12
-	MOVL    R11, (BX)(DI*4)
-	BTQ     R11, R12
-	SBBQ    $-1, DI
-	MOVL    28(R9), R11
-	CMPQ    R11, CX
-	CMOVQCC CX, R11
-	SHRXQ   SI, R11, R12
-	MOVQ    (AX)(R12*8), R12
-	ORQ     DX, R12
-	MOVL    R11, (BX)(DI*4)
-	BTQ     R11, R12
-	SBBQ    $-1, DI
-	ADDQ    $0x20, R9
-	CMPQ    R9, R10
+	MOVL    (R8), R10
+	CMPQ    R10, CX
+	CMOVQCC CX, R10
+	SHRXQ   BX, R10, R11
+	MOVQ    (AX)(R11*8), R11
+	MOVL    R10, (DX)(SI*4)
+	BTQ     R10, R11
+	SBBQ    $-1, SI
+	MOVL    4(R8), R10
+	CMPQ    R10, CX
+	CMOVQCC CX, R10
+	SHRXQ   BX, R10, R11
+	MOVQ    (AX)(R11*8), R11
+	MOVL    R10, (DX)(SI*4)
+	BTQ     R10, R11
+	SBBQ    $-1, SI
+	MOVL    8(R8), R10
+	CMPQ    R10, CX
+	CMOVQCC CX, R10
+	SHRXQ   BX, R10, R11
+	MOVQ    (AX)(R11*8), R11
+	MOVL    R10, (DX)(SI*4)
+	BTQ     R10, R11
+	SBBQ    $-1, SI
+	MOVL    12(R8), R10
+	CMPQ    R10, CX
+	CMOVQCC CX, R10
+	SHRXQ   BX, R10, R11
+	MOVQ    (AX)(R11*8), R11
+	MOVL    R10, (DX)(SI*4)
+	BTQ     R10, R11
+	SBBQ    $-1, SI
+	MOVL    16(R8), R10
+	CMPQ    R10, CX
+	CMOVQCC CX, R10
+	SHRXQ   BX, R10, R11
+	MOVQ    (AX)(R11*8), R11
+	MOVL    R10, (DX)(SI*4)
+	BTQ     R10, R11
+	SBBQ    $-1, SI
+	MOVL    20(R8), R10
+	CMPQ    R10, CX
+	CMOVQCC CX, R10
+	SHRXQ   BX, R10, R11
+	MOVQ    (AX)(R11*8), R11
+	MOVL    R10, (DX)(SI*4)
+	BTQ     R10, R11
+	SBBQ    $-1, SI
+	MOVL    24(R8), R10
+	CMPQ    R10, CX
+	CMOVQCC CX, R10
+	SHRXQ   BX, R10, R11
+	MOVQ    (AX)(R11*8), R11
+	MOVL    R10, (DX)(SI*4)
+	BTQ     R10, R11
+	SBBQ    $-1, SI
+	MOVL    28(R8), R10
+	CMPQ    R10, CX
+	CMOVQCC CX, R10
+	SHRXQ   BX, R10, R11
+	MOVQ    (AX)(R11*8), R11
+	MOVL    R10, (DX)(SI*4)
+	BTQ     R10, R11
+	SBBQ    $-1, SI
+	ADDQ    $0x20, R8
+	CMPQ    R8, R9
 	JCS     links
-	INCQ    R8
-	CMPQ    R8, count+24(FP)
+	INCQ    DI
+	CMPQ    DI, count+24(FP)
 	JLT     list
 	XORL    CX, CX
-	XORL    DX, DX
-	TESTQ   DI, DI
+	XORL    DI, DI
+	TESTQ   SI, SI
 	JZ      done
 
 mark:
-	MOVL  (BX)(DX*4), R8
-	SHRXQ SI, R8, R9
+	MOVL  (DX)(DI*4), R8
+	SHRXQ BX, R8, R9
 	MOVQ  (AX)(R9*8), R10
-	MOVL  R8, (BX)(CX*4)
+	MOVL  R8, (DX)(CX*4)
 	BTQ   R8, R10
 	SBBQ  $-1, CX
 	BTSQ  R8, R10
 	MOVQ  R10, (AX)(R9*8)
+	INCQ  DI
+	CMPQ  DI, SI
+	JLT   mark
+
+done:
+	MOVQ CX, ret+64(FP)
+	RET
+
+// func gatherOwnBMI2(links *uint32, width int, lists *uint32, count int, visited *uint64, limit uint64, foreign uint64, fresh *uint32) int
+// Requires: BMI2, CMOV
+TEXT ·gatherOwnBMI2(SB), NOSPLIT, $0-72
+	MOVQ visited+32(FP), AX
+	MOVQ limit+40(FP), DX
+	MOVQ foreign+48(FP), BX
+	MOVQ fresh+56(FP), SI
+	MOVQ $0x00000006, DI
+	XORL R8, R8
+	XORL R9, R9
+
+list:
+	MOVQ  width+8(FP), R11
+	MOVQ  lists+16(FP), CX
+	MOVL  (CX)(R9*4), R10
+	SHLQ  $0x02, R11
+	IMULQ R11, R10
+	ADDQ  links+0(FP), R10
+	ADDQ  R10, R11
+
+links:
+	MOVL    (R10), R12
+	CMPQ    R12, DX
+	CMOVQCC DX, R12
+	SHRXQ   DI, R12, R13
+	MOVQ    R13, CX
+	MOVQ    BX, R14
+	RORQ    CL, R14
+	ORQ     (AX)(R13*8), R14
+	MOVL    R12, (SI)(R8*4)
+	BTQ     R12, R14
+	SBBQ    $-1, R8
+	MOVL    4(R10), R12
+	CMPQ    R12, DX
+	CMOVQCC DX, R12
+	SHRXQ   DI, R12, R13
+	MOVQ    R13, CX
+	MOVQ    BX, R14
+	RORQ    CL, R14
+	ORQ     (AX)(R13*8), R14
+	MOVL    R12, (SI)(R8*4)
+	BTQ     R12, R14
+	SBBQ    $-1, R8
+	MOVL    8(R10), R12
+	CMPQ    R12, DX
+	CMOVQCC DX, R12
+	SHRXQ   DI, R12, R13
+	MOVQ    R13, CX
+	MOVQ    BX, R14
+	RORQ    CL, R14
+	ORQ     (AX)(R13*8), R14
+	MOVL    R12, (SI)(R8*4)
+	BTQ     R12, R14
+	SBBQ    $-1, R8
+	MOVL    12(R10), R12
+	CMPQ    R12, DX
+	CMOVQCC DX, R12
+	SHRXQ   DI, R12, R13
+	MOVQ    R13, CX
+	MOVQ    BX, R14
+	RORQ    CL, R14
+	ORQ     (AX)(R13*8), R14
+	MOVL    R12, (SI)(R8*4)
+	BTQ     R12, R14
+	SBBQ    $-1, R8
+	MOVL    16(R10), R12
+	CMPQ    R12, DX
+	CMOVQCC DX, R12
+	SHRXQ   DI, R12, R13
+	MOVQ    R13, CX
+	MOVQ    BX, R14
+	RORQ    CL, R14
+	ORQ     (AX)(R13*8), R14
+	MOVL    R12, (SI)(R8*4)
+	BTQ     R12, R14
+	SBBQ    $-1, R8
+	MOVL    20(R10), R12
+	CMPQ    R12, DX
+	CMOVQCC DX, R12
+	SHRXQ   DI, R12, R13
+	MOVQ    R13, CX
+	MOVQ    BX, R14
+	RORQ    CL, R14
+	ORQ     (AX)(R13*8), R14
+	MOVL    R12, (SI)(R8*4)
+	BTQ     R12, R14
+	SBBQ    $-1, R8
+	MOVL    24(R10), R12
+	CMPQ    R12, DX
+	CMOVQCC DX, R12
+	SHRXQ   DI, R12, R13
+	MOVQ    R13, CX
+	MOVQ    BX, R14
+	RORQ    CL, R14
+	ORQ     (AX)(R13*8), R14
+	MOVL    R12, (SI)(R8*4)
+	BTQ     R12, R14
+	SBBQ    $-1, R8
+	MOVL    28(R10), R12
+	CMPQ    R12, DX
+	CMOVQCC DX, R12
+	SHRXQ   DI, R12, R13
+	MOVQ    R13, CX
+	MOVQ    BX, R14
+	RORQ    CL, R14
+	ORQ     (AX)(R13*8), R14
+	MOVL    R12, (SI)(R8*4)
+	BTQ     R12, R14
+	SBBQ    $-1, R8
+	ADDQ    $0x20, R10
+	CMPQ    R10, R11
+	JCS     links
+	INCQ    R9
+	CMPQ    R9, count+24(FP)
+	JLT     list
+	XORL    CX, CX
+	XORL    DX, DX
+	TESTQ   R8, R8
+	JZ      done
+
+mark:
+	MOVL  (SI)(DX*4), BX
+	SHRXQ DI, BX, R9
+	MOVQ  (AX)(R9*8), R10
+	MOVL  BX, (SI)(CX*4)
+	BTQ   BX, R10
+	SBBQ  $-1, CX
+	BTSQ  BX, R10
+	MOVQ  R10, (AX)(R9*8)
 	INCQ  DX
-	CMPQ  DX, DI
+	CMPQ  DX, R8
 	JLT   mark
 
 done:

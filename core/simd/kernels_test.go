@@ -166,14 +166,18 @@ func TestGatherAgreesWithAMap(t *testing.T) {
 				var want []uint32
 				for _, list := range lists {
 					for _, slot := range links[int(list)*width:][:width] {
-						if slot < limit && !seen[slot] && foreign>>(slot%64)&1 == 0 {
+						if slot < limit && !seen[slot] && foreign>>((slot+slot/64)%64)&1 == 0 {
 							seen[slot] = true
 							want = append(want, slot)
 						}
 					}
 				}
 				fresh := guarded[uint32](t, count*width)
-				n := set.gather(&links[0], width, &lists[0], count, &words[0], uint64(limit), foreign, &fresh[0])
+				gather := set.gather
+				if foreign != 0 {
+					gather = set.gatherOwn
+				}
+				n := gather(&links[0], width, &lists[0], count, &words[0], uint64(limit), foreign, &fresh[0])
 				if !slices.Equal(fresh[:n], want) {
 					t.Fatalf("trial %d: got %v, want %v", trial, fresh[:n], want)
 				}

@@ -13,11 +13,11 @@ import (
 
 // kernelSet is the inner loops of one instruction set.
 type kernelSet struct {
-	name     string
-	score    [measureCount]kernel
-	encode   func(vector, origin *float32, count int, scale, perStep, lowest, highest float32, code *byte) float32
-	gather   func(links *uint32, width int, lists *uint32, count int, visited *uint64, limit, foreign uint64, fresh *uint32) int
-	prefetch func(rows *byte, stride int, slots *uint32, count int)
+	name              string
+	score             [measureCount]kernel
+	encode            func(vector, origin *float32, count int, scale, perStep, lowest, highest float32, code *byte) float32
+	gather, gatherOwn func(links *uint32, width int, lists *uint32, count int, visited *uint64, limit, foreign uint64, fresh *uint32) int
+	prefetch          func(rows *byte, stride int, slots *uint32, count int)
 }
 
 var levelNames = []string{"portable", "avx2", "avx512"}

@@ -11,9 +11,10 @@ var portable = kernelSet{
 		rowByRow(codeL2),
 		rowByRow(codeNegDot),
 	},
-	encode:   encodePortable,
-	gather:   gatherPortable,
-	prefetch: func(*byte, int, *uint32, int) {},
+	encode:    encodePortable,
+	gather:    gatherPortable,
+	gatherOwn: gatherPortable,
+	prefetch:  func(*byte, int, *uint32, int) {},
 }
 
 func rowByRow[T byte | float32](score func(query, row []T, scale float32) float32) kernel {

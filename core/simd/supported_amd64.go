@@ -10,11 +10,12 @@ func supported() []kernelSet {
 		return sets
 	}
 	avx2 := kernelSet{
-		name:     "avx2",
-		score:    [...]kernel{l2AVX2, scaledL2AVX2, negDotAVX2, codeL2AVX2, codeNegDotAVX2},
-		encode:   encodeAVX2,
-		gather:   gatherBMI2,
-		prefetch: prefetchRows,
+		name:      "avx2",
+		score:     [...]kernel{l2AVX2, scaledL2AVX2, negDotAVX2, codeL2AVX2, codeNegDotAVX2},
+		encode:    encodeAVX2,
+		gather:    gatherBMI2,
+		gatherOwn: gatherOwnBMI2,
+		prefetch:  prefetchRows,
 	}
 	sets = append(sets, avx2)
 	if !cpu.X86.HasAVX512BW || !cpu.X86.HasAVX512DQ || !cpu.X86.HasAVX512VL || !cpu.X86.HasAVX512VNNI {

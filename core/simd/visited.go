@@ -14,14 +14,18 @@ type Visited struct {
 	// Limit is the first slot to ignore, and its own bit must be set. That hides
 	// the padding of link lists, and vectors added after the search began.
 	Limit uint32
-	// Foreign has a bit for each value of slot mod 64 that is left to other workers.
+	// Foreign has a bit for each value of (slot + slot/64) mod 64 that is left to other
+	// workers. By slot mod 64 alone, a filter of every other row would leave half of them idle.
 	Foreign uint64
 }
+
+// Owns reports whether a slot is not foreign.
+func (v *Visited) Owns(slot uint32) bool { return v.Foreign>>((slot+slot/64)%64)&1 == 0 }
 
 // Mark adds a slot to the set, and reports whether it is new and not foreign.
 func (v *Visited) Mark(slot uint32) bool {
 	word, bit := &v.Words[slot/64], uint64(1)<<(slot%64)
-	if (*word|v.Foreign)&bit != 0 {
+	if *word&bit != 0 || !v.Owns(slot) {
 		return false
 	}
 	*word |= bit
@@ -35,7 +39,11 @@ func (v *Visited) Gather(links []uint32, width int, lists, fresh []uint32) int {
 		return 0
 	}
 	_, _ = v.Words[v.Limit/64], fresh[len(lists)*width-1]
-	return active.gather(&links[0], width, &lists[0], len(lists), &v.Words[0], uint64(v.Limit), v.Foreign, &fresh[0])
+	gather := active.gather
+	if v.Foreign != 0 {
+		gather = active.gatherOwn
+	}
+	return gather(&links[0], width, &lists[0], len(lists), &v.Words[0], uint64(v.Limit), v.Foreign, &fresh[0])
 }
 
 func gatherPortable(links *uint32, width int, lists *uint32, count int, visited *uint64, limit, foreign uint64, fresh *uint32) int {

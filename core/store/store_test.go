@@ -2,6 +2,7 @@ package store
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -11,28 +12,77 @@ import (
 	"annpar/core/team"
 )
 
-func TestIDTableAgreesWithAMap(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 1))
-	table, err := NewIDTable(3000)
-	if err != nil {
+func newStore(t *testing.T, slots int) *Store {
+	t.Helper()
+	s := &Store{Vectors: Vectors{Metric: Cosine, Dim: 20}}
+	s.NewLayout()
+	if err := cmp.Or(s.Grow(slots), s.RebuildIDs(slots, nil)); err != nil {
 		t.Fatal(err)
 	}
-	defer table.Cells.Release()
-	var records []Record
-	model := map[int64]uint32{}
-	for range 3000 {
-		id := []int64{random.Int64N(2000) - 1000, random.Int64N(1000) << 52, math.MinInt64}[random.IntN(3)]
-		want, present := model[id]
-		if slot, found := table.Find(id, records); found != present || found && slot != want {
-			t.Fatalf("id %d is at %d (%v), want %d (%v)", id, slot, found, want, present)
+	return s
+}
+
+// Readers of the last few writes each see their own ids, by lookup and through filters.
+func TestIDsAndFiltersAgreeWithAMap(t *testing.T) {
+	const writes, behind = 1500, 5
+	random, s := rand.New(rand.NewPCG(1, 1)), newStore(t, writes)
+	drawID := func() int64 {
+		return []int64{random.Int64N(600) - 300, random.Int64N(200) << 55, math.MinInt64}[random.IntN(3)]
+	}
+	type trial struct {
+		*Filter
+		listed map[int64]bool
+	}
+	var trials []trial
+	for _, size := range []int{0, 40, maxListed + 1} {
+		ids, listed := make([]int64, size), map[int64]bool{}
+		for i := range ids {
+			ids[i] = drawID() &^ 1
+			listed[ids[i]] = true
 		}
-		records = append(records, Record{ID: id})
-		if _, taken := table.Insert(uint32(len(records)-1), records); taken != present {
-			t.Fatalf("id %d: taken is %v", id, taken)
+		for _, exclude := range []bool{false, true} {
+			f, _ := NewFilter(ids, exclude)
+			defer f.Close()
+			trials = append(trials, trial{f, listed})
 		}
-		if !present {
-			model[id] = uint32(len(records) - 1)
+	}
+
+	stores, models := []Store{*s}, []map[int64]uint32{{}}
+	for range writes {
+		id, model, oldest := drawID(), maps.Clone(models[s.Write]), max(s.Write, behind)-behind
+		if slot, found := s.Find(id); found {
+			s.Retire(slot, s.Write+1)
+			delete(model, id)
 		}
+		if slot := uint32(s.Count); random.IntN(4) > 0 {
+			s.Admit(slot, id, s.Write+1)
+			s.IDs.Insert(slot, s.Records.Items, oldest)
+			model[id], s.Live = slot, s.Live+1
+		}
+		s.Write++
+		stores, models = append(stores, *s), append(models, model)
+
+		write := oldest + random.Uint64N(s.Write-oldest+1)
+		reader, model, trial := &stores[write], models[write], trials[random.IntN(len(trials))]
+		var want, got []uint32
+		for id, slot := range model {
+			if found, ok := reader.Find(id); !ok || found != slot {
+				t.Fatalf("at write %d, id %d is at %d (%v), want %d", write, id, found, ok, slot)
+			}
+			if trial.listed[id] != trial.exclude {
+				want = append(want, slot)
+			}
+		}
+		mask, err := trial.Mask(reader, nil)
+		for place, end := 0, reader.Extent(&mask); place < end; {
+			var slots []uint32
+			slots, place = reader.Select(&mask, place, end, make([]uint32, 1+random.IntN(100)))
+			got = append(got, slots...)
+		}
+		if slices.Sort(want); err != nil || !slices.Equal(got, want) || mask.Count != len(want) {
+			t.Fatalf("at write %d, the filter gives %v (%v), want %v", write, got, err, want)
+		}
+		mask.Release()
 	}
 }
 
@@ -40,22 +90,21 @@ func TestBestAgreesWithASort(t *testing.T) {
 	random := rand.New(rand.NewPCG(2, 2))
 	var halves [2]Best
 	for range 200 {
-		k, n := 1+random.IntN(120), random.IntN(900)
+		k, n, bound := 1+random.IntN(120), random.IntN(900), float32(random.IntN(50)-10)
 		records, slots, scores := make([]Record, n), make([]uint32, n), make([]float32, n)
 		var want []Hit
 		for i, id := range random.Perm(n) {
-			records[i] = Record{ID: int64(id), Added: random.Uint64N(7), Removed: 4 + random.Uint64N(9)}
-			slots[i], scores[i] = uint32(i), float32(random.IntN(50)-10)
-			if records[i].Added <= 5 && records[i].Removed > 5 {
+			records[i], slots[i], scores[i] = Record{ID: int64(id)}, uint32(i), float32(random.IntN(50)-10)
+			if scores[i] <= bound {
 				want = append(want, Hit{scores[i], int64(id)})
 			}
 		}
 		slices.SortFunc(want, func(a, b Hit) int { return cmp.Or(cmp.Compare(a.Score, b.Score), cmp.Compare(a.ID, b.ID)) })
-		if err := cmp.Or(halves[0].Reset(k), halves[1].Reset(k)); err != nil {
+		if err := cmp.Or(halves[0].Reset(k, bound), halves[1].Reset(k, bound)); err != nil {
 			t.Fatal(err)
 		}
-		halves[0].Offer(slots[:n/3], scores[:n/3], records, 5)
-		halves[1].Offer(slots[n/3:], scores[n/3:], records, 5)
+		halves[0].Offer(slots[:n/3], scores[:n/3], records)
+		halves[1].Offer(slots[n/3:], scores[n/3:], records)
 		halves[0].Merge(&halves[1])
 		if got := halves[0].Settle(); !slices.Equal(got, want[:min(k, len(want))]) {
 			t.Fatalf("the best %d of %d are %v", k, n, got)
@@ -66,10 +115,7 @@ func TestBestAgreesWithASort(t *testing.T) {
 func TestSortByLocalityBringsNeighboursTogetherAndKeepsIDs(t *testing.T) {
 	const rows, dim, start = 6000, 20, 100
 	values := sample.Vectors(1, rows, dim)
-	s := Store{Vectors: Vectors{Metric: Cosine, Dim: dim}}
-	if err := s.Grow(rows); err != nil {
-		t.Fatal(err)
-	}
+	s := newStore(t, rows)
 	for slot := range uint32(rows) {
 		s.Records.Items[slot].ID = int64(slot)
 		if err := s.Set(slot, values[slot*dim:][:dim]); err != nil {

@@ -37,7 +37,7 @@ func (v *Vectors) Row(slot uint32) []float32 {
 }
 
 // Grain is how many rows make a piece of work for one thread.
-func (v *Vectors) Grain() int { return 1 << 18 / v.Width() }
+func (v *Vectors) Grain() int { return 1 << 18 / max(v.Width(), 1) }
 
 // Factor is what a slot's row is multiplied by before it is compared.
 func (v *Vectors) Factor(slot uint32) float32 {

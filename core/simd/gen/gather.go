@@ -12,9 +12,9 @@ const linkUnroll = 8
 // gatherKernel emits the twin of simd.gatherPortable. The first loop only reads
 // the visited set, so its iterations do not wait on each other's stores. The
 // second marks what the first let through and drops repeats. Neither branches
-// on the data.
-func gatherKernel() {
-	build.TEXT("gatherBMI2", build.NOSPLIT,
+// on the data. Only the shared form heeds foreign.
+func gatherKernel(name string, shared bool) {
+	build.TEXT(name, build.NOSPLIT,
 		"func(links *uint32, width int, lists *uint32, count int, visited *uint64, limit, foreign uint64, fresh *uint32) int")
 	build.Pragma("noescape")
 	visited, limit, foreign, fresh := param("visited"), param("limit"), param("foreign"), param("fresh")
@@ -42,8 +42,16 @@ func gatherKernel() {
 		build.CMPQ(slot, limit)
 		build.CMOVQCC(limit, slot)
 		build.SHRXQ(wordShift, slot, word)
-		build.MOVQ(element(visited, word, 8), word)
-		build.ORQ(foreign, word)
+		if shared {
+			turned := build.GP64()
+			build.MOVQ(word, reg.RCX)
+			build.MOVQ(foreign, turned)
+			build.RORQ(reg.CL, turned)
+			build.ORQ(element(visited, word, 8), turned)
+			word = turned
+		} else {
+			build.MOVQ(element(visited, word, 8), word)
+		}
 		keepIfUnset(slot, word, found)
 	}
 	build.ADDQ(operand.U8(4*linkUnroll), link)

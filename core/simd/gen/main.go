@@ -18,7 +18,8 @@ func main() {
 		}
 	}
 	encodeKernel()
-	gatherKernel()
+	gatherKernel("gatherBMI2", false)
+	gatherKernel("gatherOwnBMI2", true)
 	prefetchKernel()
 	build.Generate()
 }

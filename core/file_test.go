@@ -1,0 +1,154 @@
+package core
+
+import (
+	"bytes"
+	"errors"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"annpar/core/indexfile"
+	"annpar/core/internal/sample"
+	"annpar/core/store"
+)
+
+func save(t testing.TB, ix *Index) []byte {
+	t.Helper()
+	var file bytes.Buffer
+	if _, err := ix.Save(&file, math.MaxInt64, nil); err != nil {
+		t.Fatal(err)
+	}
+	return file.Bytes()
+}
+
+func tryLoad(file []byte) (*Index, error) {
+	return Load(indexfile.Source{ReaderAt: bytes.NewReader(file), Size: int64(len(file))}, WriteOptions{})
+}
+
+func load(t testing.TB, file []byte) *Index {
+	t.Helper()
+	ix, err := tryLoad(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(ix.Close)
+	return ix
+}
+
+// wornIndex has free slots, and is halfway through a sweep.
+func wornIndex(t testing.TB, rows int) *Index {
+	ix := emptyIndex(t, store.InnerProduct)
+	add(t, ix, sample.Vectors(1, rows, dim), rows, 0)
+	if err := ix.Tune(sample.Vectors(2, 3, dim), dim, WriteOptions{}); err != nil {
+		t.Fatal(err)
+	}
+	for id := int64(0); ix.current.Load().Free == 0 || ix.current.Load().Cursor == 0; id++ {
+		remove(t, ix, []int64{id})
+	}
+	return ix
+}
+
+// rewritten saves an index with changed sections, and checksums that match them.
+func rewritten(ix *Index, change func([]indexfile.Section) []indexfile.Section) []byte {
+	var file bytes.Buffer
+	_ = indexfile.Write(&file, fileKind, change(ix.current.Load().sections()), nil)
+	return file.Bytes()
+}
+
+func TestALoadedIndexGoesOnAsTheSavedOneDoes(t *testing.T) {
+	ix := wornIndex(t, 1400)
+	twin := load(t, save(t, ix))
+	for _, each := range []*Index{ix, twin} {
+		upsert(t, each, sample.Vectors(3, 100, dim), span(500, 600))
+		add(t, each, sample.Vectors(4, 100, dim), 7, 0)
+	}
+	if check(t, twin); !bytes.Equal(save(t, twin), save(t, ix)) {
+		t.Error("the two have come apart")
+	}
+}
+
+func TestOptionalSectionsAreRebuiltOrPassedOver(t *testing.T) {
+	ix, query := wornIndex(t, 1400), sample.Vectors(5, 1, dim)
+	withExtra := func(optional bool) []byte {
+		return rewritten(ix, func(sections []indexfile.Section) []indexfile.Section {
+			for i := range sections {
+				if sections[i].Optional {
+					sections[i].Version++
+				}
+			}
+			return append(sections, indexfile.Section{Name: "blob", Version: 1, Optional: optional, Data: []byte("offsets")})
+		})
+	}
+	rebuilt := load(t, withExtra(true))
+	check(t, rebuilt)
+	options := SearchOptions{K: 5, Ef: 300}
+	if g := rebuilt.current.Load(); !g.Codes.Ready() || g.calibration.Size == 0 || !slices.Equal(find(t, rebuilt, query, options).IDs, find(t, ix, query, options).IDs) {
+		t.Error("the codes or the calibration were not rebuilt")
+	}
+	if _, err := tryLoad(withExtra(false)); !errors.Is(err, ErrCorrupt) || !strings.Contains(err.Error(), "newer") {
+		t.Errorf("an unknown section that is required gave %v", err)
+	}
+}
+
+func TestEveryByteIsChecked(t *testing.T) {
+	ix := emptyIndex(t, store.Cosine)
+	add(t, ix, sample.Vectors(1, 5, dim), 5, 0)
+	file := save(t, ix)
+	for i := range file {
+		file[i] ^= 1 << (i % 8)
+		if _, err := tryLoad(file); !errors.Is(err, ErrCorrupt) {
+			t.Fatalf("a flip in byte %d gave %v", i, err)
+		}
+		file[i] ^= 1 << (i % 8)
+		if _, err := tryLoad(file[:i]); !errors.Is(err, ErrCorrupt) {
+			t.Fatalf("a cut at byte %d gave %v", i, err)
+		}
+	}
+}
+
+// refusedOrSound demands that a file is refused as corrupt, or gives an index that works.
+func refusedOrSound(t *testing.T, file []byte) {
+	ix, err := tryLoad(file)
+	if err != nil {
+		if !errors.Is(err, ErrCorrupt) {
+			t.Fatal(err)
+		}
+		return
+	}
+	defer ix.Close()
+	if g := ix.current.Load(); g.Dim != dim || g.efConstruction > 1000 {
+		return
+	}
+	values := sample.Vectors(3, 30, dim)
+	find(t, ix, values[:dim], SearchOptions{K: 5, Ef: 20})
+	remove(t, ix, span(40, 45))
+	upsert(t, ix, values, span(50, 80))
+	if err := ix.Compact(WriteOptions{}); err != nil {
+		t.Fatal(err)
+	}
+	check(t, load(t, save(t, ix)))
+}
+
+func FuzzContainer(f *testing.F) {
+	f.Add(save(f, emptyIndex(f, store.L2)))
+	f.Add(save(f, wornIndex(f, 100)))
+	f.Fuzz(refusedOrSound)
+}
+
+// FuzzSections gets past the checksums, as a faulty writer would.
+func FuzzSections(f *testing.F) {
+	ix, random := wornIndex(f, 100), rand.New(rand.NewPCG(1, 1))
+	for range 300 {
+		f.Add(uint8(random.Uint32()), random.Uint32()>>random.IntN(32), []byte{byte(random.Uint32() >> (24 + random.IntN(8)))})
+	}
+	f.Fuzz(func(t *testing.T, section uint8, offset uint32, patch []byte) {
+		refusedOrSound(t, rewritten(ix, func(sections []indexfile.Section) []indexfile.Section {
+			data := &sections[int(section)%len(sections)].Data
+			*data = slices.Clone(*data)
+			copy((*data)[int(offset)%len(*data):], patch)
+			return sections
+		}))
+	})
+}
