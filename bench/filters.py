@@ -18,6 +18,7 @@ SCANNED_QUERIES = 20
 def cell(index: annpar.Index, queries: np.ndarray, ids: np.ndarray, k: int) -> str:
     search = partial(index.search, k=k, filter=annpar.Filter(ids))
     recall = annpar.recall(search(queries), search(queries, exact=True))
+    queries = queries[:, None]  # as batches of one, so that both take the same way through Python
     [chosen] = measure.in_turns([search], queries)
     [scan] = measure.in_turns([partial(search, exact=True, threads=1)], queries[:SCANNED_QUERIES])
     return f"{recall:.3f}, {chosen / scan:.3f}"

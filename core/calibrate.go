@@ -2,6 +2,7 @@ package core
 
 import (
 	"cmp"
+	"math/bits"
 	"slices"
 	"sync"
 
@@ -13,12 +14,14 @@ import (
 const (
 	// A smaller index is always scanned.
 	minCalibrated = 1024
-	// Each sample costs a scan, so long rows get fewer: sampleBytes in all, within these limits.
-	minSamples, maxSamples = 384, 1024
-	sampleBytes            = 384 << 10
+	// Samples are taken in rounds, within these limits, until they have cost this share of a build.
+	minSamples, maxSamples = 256, 1024
+	roundSamples           = 4 * search.ScanGroup
+	buildShare             = 0.07
 	// In a small index, each sample stands for at least this many vectors.
 	rowsPerSample = 8
-	stagesAtOnce  = 15
+	// A long queue slows every step of a probe, so it first tries with no more stages than this.
+	firstStages = 16
 )
 
 // Tune keeps up to maxSamples of some queries of dim values, in place of any
@@ -62,41 +65,55 @@ type probe struct {
 type survey struct {
 	sync.Mutex
 	tally          effort.Tally
-	scored, coarse int
+	probes, coarse int
+	scored         int // rows, by the time that walks had reached profileEf
+	allScored      int
 }
 
 // calibrate measures what effort the index needs, and publishes that.
 func (w *writer) calibrate() error {
-	var stored, tuned []probe
-	samples := min(max(sampleBytes/w.Width(), minSamples), maxSamples, w.Live/rowsPerSample)
-	for i := range samples {
-		slot := uint32((i*w.Count + int(store.Mix(w.seed+uint64(i))%uint64(w.Count))) / samples)
-		for !w.Visible(slot) || slot == w.Graph.Entry {
-			slot = (slot + 1) % uint32(w.Count)
-		}
-		stored = append(stored, probe{w.Row(slot)[:w.Dim], []uint32{slot}})
-	}
-	for query := range slices.Chunk(w.tuning.Items, w.Dim) {
-		tuned = append(tuned, probe{vector: query})
-	}
+	var stored, tuned survey
 	w.walks = walkProfile{}
-	var ofStored, ofTuned survey
-	if err := w.survey(stored, &ofStored); err != nil {
+	for limit := min(maxSamples, w.Live/rowsPerSample); stored.probes < limit; {
+		if err := w.survey(w.sampleVectors(stored.probes, min(stored.probes+roundSamples, limit)), &stored); err != nil {
+			return err
+		}
+		w.walks = walkProfile{Rows: int64(stored.scored / stored.probes), OnFloats: 2*stored.coarse > stored.probes}
+		costs := w.costs(&store.Mask{})
+		spent := float64(stored.probes)*costs.groupScan() + float64(stored.allScored)*costs.rowCost()
+		if next := spent * (1 + roundSamples/float64(stored.probes)); stored.probes >= minSamples && next > buildShare*float64(w.Live)*costs.walk(w.efConstruction) {
+			break
+		}
+	}
+	var queries []probe
+	for query := range slices.Chunk(w.tuning.Items, w.Dim) {
+		queries = append(queries, probe{vector: query})
+	}
+	if err := w.survey(queries, &tuned); err != nil {
 		return err
 	}
-	if err := w.survey(tuned, &ofTuned); err != nil {
-		return err
-	}
-	w.calibration = effort.Calibration{Size: int64(w.Live), Stored: ofStored.tally.Curve(), Tuned: ofTuned.tally.Curve()}
-	w.walks = walkProfile{Rows: int64(ofStored.scored / samples), OnFloats: 2*ofStored.coarse > samples}
+	w.calibration = effort.Calibration{Size: int64(w.Live), Stored: stored.tally.Curve(), Tuned: tuned.tally.Curve()}
 	w.publish()
 	return nil
+}
+
+// sampleVectors steps through the slots by the golden ratio, so that any number of samples lie evenly.
+func (w *writer) sampleVectors(first, end int) (probes []probe) {
+	for i := first; i < end; i++ {
+		place, _ := bits.Mul64(store.Mix(w.seed)+uint64(i)*0x9E3779B97F4A7C15, uint64(w.Count))
+		slot := uint32(place)
+		for draw := place; !w.Visible(slot) || slot == w.Graph.Entry; slot = uint32(draw % uint64(w.Count)) {
+			draw = store.Mix(draw + 1)
+		}
+		probes = append(probes, probe{w.Row(slot)[:w.Dim], []uint32{slot}})
+	}
+	return probes
 }
 
 func (w *writer) survey(probes []probe, result *survey) error {
 	// Past the effort at which a scan is cheaper, nothing needs to be known.
 	costs, stages := w.costs(&store.Mask{}), effort.Stages[:]
-	for len(stages) > 1 && stages[len(stages)-2] >= profileEf && costs.walk(stages[len(stages)-2]) > 2*costs.scan(effort.Depth) {
+	for len(stages) > 1 && stages[len(stages)-2] >= profileEf && costs.walk(stages[len(stages)-2]) > costs.scan(effort.Depth) {
 		stages = stages[:len(stages)-1]
 	}
 	alone := w.budget
@@ -131,10 +148,9 @@ func (w *writer) probe(searcher *search.Searcher, r search.Request, barred []uin
 	}
 	r.K, r.Depth, r.Bound = effort.Depth, effort.Depth, scores[effort.Depth-1]
 	var tally effort.Tally
-	var scored int
-	// A long queue slows every step, and most samples are done before they need one.
+	var scored, allScored int
 	for n, complete := 0, false; n < len(stages) && !complete; {
-		n = min(n+stagesAtOnce, len(stages))
+		n = min(n+firstStages, len(stages))
 		r.Ef = stages[n-1]
 		err := searcher.Probe(&r, stages[:n], barred, func(stage int, hits []store.Hit) bool {
 			if stages[stage] == profileEf {
@@ -146,11 +162,12 @@ func (w *writer) probe(searcher *search.Searcher, r search.Request, barred []uin
 		if err != nil {
 			return err
 		}
+		allScored += searcher.Scored
 	}
 	result.Lock()
 	defer result.Unlock()
 	result.tally.Add(&tally)
-	result.scored += scored
+	result.probes, result.scored, result.allScored = result.probes+1, result.scored+scored, result.allScored+allScored
 	if r.Floats {
 		result.coarse++
 	}

@@ -75,6 +75,11 @@ func (c costs) scanOf(rowBytes float64) float64 {
 
 func (c costs) floatScan() float64 { return c.scanOf(float64(4 * c.Width())) }
 
+// groupScan is one query's part in a scan that a whole group shares.
+func (c costs) groupScan() float64 {
+	return float64(c.matching) * (scanRowCost + scanByteCost*c.rowBytes())
+}
+
 // scan is the cheaper of a scan of floats and one of codes, for k results.
 func (c costs) scan(k int) float64 {
 	rescoring := float64(2*k+20) * (rescoreRowCost + walkByteCost*float64(4*c.Width()))

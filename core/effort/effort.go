@@ -15,12 +15,10 @@ const (
 	// OutOfReach is the effort for a recall that no measured effort gave.
 	OutOfReach = math.MaxInt32
 
-	// margin is the share of the allowed misses that is aimed for, to cover sampling error.
-	margin = 0.85
-	// On real data, misses fall with about the second power of the effort. Where they
-	// are too few to count on, they are taken to fall no faster than with this one.
-	steepestFall = 2.5
-	fewMisses    = 10
+	// To cover sampling error, effort aims for these shares of the allowed misses. A stored
+	// vector needs little margin: a walk that is kept off it meets a hole in the graph, and
+	// misses more than a new query does.
+	storedMargin, tunedMargin = 0.93, 0.8
 	// The effort for a recall grows with about this power of the number of vectors.
 	growthPower = 0.4
 )
@@ -75,15 +73,24 @@ func (t *Tally) Curve() (curve Curve) {
 	for i, k := range ks {
 		least := 1.0
 		for stage, misses := range t.misses[i] {
-			expected := float64(misses)
-			if expected < fewMisses*math.Sqrt(float64(k)) { // one bad query misses many at once
-				expected = max(expected, least)
-			}
+			expected := max(float64(misses), least)
 			curve[i][stage] = float32(expected / float64(t.samples*k))
-			least = min(expected, fewMisses*math.Sqrt(float64(k))*math.Pow(math.Sqrt2, steepestFall)) / math.Pow(math.Sqrt2, steepestFall)
+			least = leastAfter(expected, k)
 		}
 	}
 	return curve
+}
+
+// leastAfter is the fewest misses to believe of the stage after one that had some.
+// Many can be taken as counted. A few may be luck, since one hard query misses several
+// at once, so they fall no faster than on real data, whose last misses go slowly.
+func leastAfter(misses float64, k int) float64 {
+	const many, few, fall, lastFall = 10, 2, 2.4, 1.5 // a stage has √2 times the effort of the last
+	unit := math.Sqrt(float64(k))
+	if misses < few*unit {
+		return misses / lastFall
+	}
+	return min(misses/fall, many*unit)
 }
 
 // Valid reports whether the curve holds shares.
@@ -146,8 +153,8 @@ func (c *Calibration) Due() bool { return 2*c.Changed >= c.Size }
 // Effort is what it takes to find k neighbours among size vectors with a recall below 1.
 func (c *Calibration) Effort(k, size int, recall float64) int {
 	var effort float64
-	if allowed := margin * (1 - recall); c.Changed < c.Size {
-		effort = max(c.Stored.effort(k, allowed), c.Tuned.effort(k, allowed))
+	if allowed := 1 - recall; c.Changed < c.Size {
+		effort = max(c.Stored.effort(k, storedMargin*allowed), c.Tuned.effort(k, tunedMargin*allowed))
 		if int64(size) > c.Size {
 			effort *= math.Pow(float64(size)/float64(c.Size), growthPower)
 		}

@@ -31,7 +31,7 @@ func TestEffortFollowsTheMisses(t *testing.T) {
 	c := measured(func(quantile float64) float64 { return 20 / math.Sqrt(quantile) })
 	for _, recall := range []float64{0.9, 0.99, 0.999} {
 		needed := 20 / math.Sqrt(1-recall)
-		if got := float64(c.Effort(10, 1<<20, recall)); got < needed || got > 1.3*needed {
+		if got := float64(c.Effort(10, 1<<20, recall)); got < needed || got > 1.7*needed {
 			t.Errorf("recall %v gets effort %v, and needs %.0f", recall, got, needed)
 		}
 	}

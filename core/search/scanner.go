@@ -9,7 +9,7 @@ const (
 	// ScanGroup queries can share one pass over the rows.
 	ScanGroup = 16
 	// scanBlockBytes of rows stay in the cache while each query of a group reads them.
-	scanBlockBytes = 24 << 10
+	scanBlockBytes = 16 << 10
 )
 
 // A Scanner is one thread's part in scoring every permitted row against a group of queries.
