@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)
 
-SOURCES := $(shell find core capi python -type f \( -name '*.go' -o -name '*.s' -o -name '*.h' -o -name '*.py' \)) go.mod setup.py
+SOURCES := $(shell find core capi python -type f \( -name '*.go' -o -name '*.s' -o -name '*.[ch]' -o -name '*.py' \)) go.mod setup.py
 STATICCHECK := honnef.co/go/tools/cmd/staticcheck@v0.8.0
 
 .PHONY: demo test test-go test-python lint bench
@@ -19,6 +19,8 @@ test-go: $(VENV)/group-go
 	ANNPAR_SIMD=avx2 go test ./core/...
 	GOMAXPROCS=32 go test -count=1 ./core/...
 	go test -race ./core/...
+	go test ./core -run NONE -fuzz FuzzContainer -fuzztime 3000x
+	go test ./core -run NONE -fuzz FuzzSections -fuzztime 3000x
 
 test-python: $(VENV)/annpar $(VENV)/group-test
 	python -m pytest -q
@@ -35,10 +37,7 @@ lint: $(VENV)/annpar $(VENV)/group-go $(VENV)/group-lint
 	mypy
 
 bench: $(VENV)/annpar $(VENV)/group-bench
-	python -m bench.race
-	python -m bench.scaling
-	python -m bench.crowding
-	python -m bench.costs
+	for name in race scaling crowding costs defaults filters churn writes files; do python -m bench.$$name || exit; done
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)

@@ -28,7 +28,7 @@ class BuildWithGo(build_py):
         _, declarations, _ = re.split(r"/\* The declarations .*cffi.*\*/", header)
         ffi = FFI()
         ffi.cdef(declarations)
-        ffi.set_source("annpar._ffi", None)  # type: ignore[arg-type]
+        ffi.set_source("annpar._ffi", None)
         ffi.emit_python_code(str(package / "_ffi.py"))
 
 

@@ -1,4 +1,4 @@
-"""An index whose vectors were all replaced ten times, against one built fresh from the last ones."""
+"""An index whose vectors were all replaced ten times, against a fresh one."""
 
 from dataclasses import replace
 from functools import partial

@@ -12,11 +12,11 @@ import annpar
 from annpar._ffi import ffi
 from bench import datasets, entrants, measure
 
-IDLE_SECONDS = 5
+IDLE_SECONDS = 3
 
 
 def call_microseconds(call: Callable[[], object]) -> float:
-    return statistics.median(timeit.repeat(call, number=100_000, repeat=measure.ROUNDS)) * 10
+    return statistics.median(timeit.repeat(call, number=20_000, repeat=measure.ROUNDS)) * 50
 
 
 def python_layer(data: datasets.Dataset) -> tuple[float, float]:

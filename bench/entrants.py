@@ -18,7 +18,7 @@ Search = Callable[[np.ndarray], Any]
 
 @dataclass
 class Entrant:
-    """A built index. `searcher(k, effort)` gives a function from a query to its neighbours' rows."""
+    """A built index. `searcher(k, effort)` maps a query to its neighbours' rows."""
 
     name: str
     version: str

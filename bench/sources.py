@@ -99,7 +99,7 @@ def text(cache: Path) -> np.ndarray:
         mask = np.array([each.attention_mask for each in encoded])
         feed = {"input_ids": tokens, "attention_mask": mask, "token_type_ids": 0 * tokens}
         pooled = (model.run(None, feed)[0] * mask[..., None]).sum(axis=1)
-        return np.float32(pooled / np.linalg.norm(pooled, axis=1, keepdims=True))
+        return (pooled / np.linalg.norm(pooled, axis=1, keepdims=True)).astype(np.float32)
 
     glosses = _glosses(cache)
     folder = cache / "text-shards"

@@ -24,7 +24,7 @@ def mean_microseconds(write: Callable[[int], object], ids: np.ndarray) -> float:
 def single_writes(index: annpar.Index, vectors: np.ndarray) -> list[float]:
     random = np.random.default_rng(0)
     ids = random.permutation(len(index))[: int(WRITTEN_SHARE * len(index))]
-    moved = np.float32(vectors[ids] * random.uniform(0.9, 1.1, vectors[ids].shape))
+    moved = (vectors[ids] * random.uniform(0.9, 1.1, vectors[ids].shape)).astype(np.float32)
     new = dict(zip(ids.tolist(), moved, strict=True))
     return [
         mean_microseconds(lambda id: index.remove(id), ids),
@@ -46,7 +46,7 @@ def beside_a_writer(index: annpar.Index, data: datasets.Dataset, batch: int) -> 
     """The median over the rounds of p99 with a writer on one thread, over p99 with none."""
     random, stop = np.random.default_rng(1), threading.Event()
     rows = data.vectors[: max(batch, 20_000)]
-    fresh = np.float32(rows * random.uniform(0.8, 1.2, rows.shape))
+    fresh = (rows * random.uniform(0.8, 1.2, rows.shape)).astype(np.float32)
 
     def write() -> None:
         while not stop.is_set():

@@ -37,6 +37,8 @@ typedef uint64_t annpar_matches;
 
 /* Ends any handle. For an index it waits for a write to end; searches under way finish normally. */
 void annpar_close(uint64_t handle);
+/* annpar_close for a finalizer: in a forked child it does nothing. */
+void annpar_release(const uint64_t *handle);
 
 typedef struct {
     int64_t dim; /* 0 takes it from the first add */

@@ -150,7 +150,7 @@ func (s *state) read(file *indexfile.Reader, budget team.Budget) error {
 	if err := cmp.Or(file.Finish(), s.Store.Grow(len(s.Records.Items))); err != nil {
 		return err
 	}
-	if err := s.checkSafe(budget); err != nil {
+	if err := s.checkSafe(budget); err != nil || s.Count == 0 {
 		return err
 	}
 	return unsound(s.RebuildIDs(0, budget.Progress))

@@ -27,6 +27,11 @@ def built(vectors, metric="l2", ids=None, **settings):
     return index
 
 
+def check(index):
+    """Verify the structure of the whole index."""
+    index._handle.call("annpar_check")
+
+
 def distances(vectors, query, metric="l2"):
     vectors, query = np.float64(vectors), np.float64(query)
     if metric == "l2":
@@ -61,6 +66,7 @@ def script(code):
 
 
 def run(code, **options):
-    done = subprocess.run(script(code), capture_output=True, text=True, timeout=240, **options)
-    assert done.returncode == 0, done.stderr
+    done = subprocess.run(script(code), capture_output=True, text=True, timeout=120, **options)
+    if done.returncode:
+        raise AssertionError(f"exit status {done.returncode}\n{done.stderr[:3000]}")
     return done

@@ -43,7 +43,9 @@ def test_recall_gives_nothing_for_fillers_or_repeats(tiny):
     assert measure.recall_of(data, np.full((10, 3), -1)) == 0
 
 
-@pytest.mark.parametrize("module", ["scaling", "crowding", "costs"])
+@pytest.mark.parametrize(
+    "module", ["scaling", "crowding", "costs", "defaults", "filters", "churn", "writes", "files"]
+)
 def test_the_other_benchmarks_print_their_tables(module, tiny):
     assert "| --- |" in bench(module, tiny)
 

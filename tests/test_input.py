@@ -134,7 +134,7 @@ def test_a_zero_vector_has_no_cosine():
 )
 def test_unusable_vectors_are_refused(vectors, kind, cause):
     index = built(CLEAN[:5])
-    for call in (index.add, index.search):
+    for call in (index.add, index.search, index.tune, lambda rows: index.within(rows, 1)):
         with pytest.raises(kind, match=cause):
             call(vectors)
     assert len(index) == 5
@@ -175,6 +175,14 @@ def test_unusable_ids_are_refused(ids, kind, cause):
         ({"k": True}, TypeError),
         ({"ef": 0}, ValueError),
         ({"ef": 10, "exact": True}, ValueError),
+        ({"recall": 0}, ValueError),
+        ({"recall": 95}, ValueError),
+        ({"recall": float("nan")}, ValueError),
+        ({"recall": "high"}, TypeError),
+        ({"recall": 0.9, "ef": 10}, ValueError),
+        ({"k": [1]}, TypeError),
+        ({"filter": ["a"]}, TypeError),
+        ({"filter": [1.5]}, ValueError),
         ({"threads": 0}, ValueError),
         ({"threads": "2"}, TypeError),
         ({"exact": "no"}, TypeError),

@@ -3,11 +3,12 @@
 import os
 import pty
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from helpers import built, run, sample, script
+from helpers import built, check, run, sample, script
 
 import annpar
 
@@ -69,38 +70,49 @@ def test_python_threads_add_and_search_at_once():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, np.arange(4000).reshape(4, -1)))
     np.testing.assert_array_equal(index.get(index.ids()), vectors)
+    check(index)
 
 
-# Left alone, each call would run for minutes.
 LONG_CALLS = {
-    "add": "index.add(sample(300_000, 64, freedom=64))",
+    "add": "index.add(vectors)",
+    "small add": "index.add(vectors[:500])",
+    "upsert": "index.upsert(vectors, range(3000))",
+    "remove": "index.remove(range(0, 3000, 2))",
+    "compact": "index.compact()",
+    "tune": "index.tune(vectors)",
     "batch": "index.search(np.broadcast_to(vectors[0], (2_000_000, 64)), 1, ef=2000)",
     "scan": "index.search(np.broadcast_to(vectors[0], (20_000_000, 64)), 1, exact=True)",
+    "within": "index.within(np.broadcast_to(vectors[0], (2_000_000, 64)), 0)",
+    "save": "index.save('saved')",
+    "load": "annpar.load('saved')",
+    "pickle": "pickle.loads(pickle.dumps(index))",
 }
 
 
 @pytest.mark.parametrize("call", LONG_CALLS)
-def test_ctrl_c_leaves_a_valid_index(call):
-    run(f"""
-        import os, signal, threading, time
+def test_ctrl_c_leaves_a_valid_index(call, tmp_path):
+    code = f"""
+        import os, pickle, signal, time
         vectors = sample(3000, 64)
-        index = built(vectors, ef_construction=1000)
-        def interrupt():
-            while not any(thread.name == "annpar" for thread in threading.enumerate()):
-                time.sleep(0.01)
-            time.sleep(0.5)
-            os.kill(os.getpid(), signal.SIGINT)
-        threading.Thread(target=interrupt, daemon=True).start()
-        try:
-            {LONG_CALLS[call]}
-            raise AssertionError("the call was not interrupted")
-        except KeyboardInterrupt:
-            pass
-        size = len(index)
-        assert size < 303_000 and index.ids().tolist() == list(range(size))
-        assert index.add(vectors[0] + 1).tolist() == [size]
-        assert index.search(vectors[7], 1, ef=100).ids[0] == 7
-        """)
+        index = built(vectors, ef_construction=100)
+        index.save("saved")
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        for delay in (0.0003, 0.002, 0.01, 0.05):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, delay)
+                while True:
+                    {LONG_CALLS[call]}
+            except KeyboardInterrupt:
+                pass
+            check(index)
+            added = index.ids()[index.ids() >= 3000]
+            assert added.tolist() == list(range(3000, 3000 + len(added)))
+            assert len(index) == len(index.ids())
+            assert index.search(vectors[7], 1, ef=100).distances[0] == 0
+            assert len(annpar.load("saved")) == 3000 and os.listdir() == ["saved"]
+        assert index.remove(index.add(vectors[0])) == 1
+        """
+    run(code, cwd=tmp_path)
 
 
 def test_running_out_of_memory_is_an_error_and_the_index_lives():
@@ -117,6 +129,36 @@ def test_running_out_of_memory_is_an_error_and_the_index_lives():
             pass
         assert index.add(vectors[:600] + 1)[0] == 2000
         assert index.search(vectors[7], 1, ef=100).ids[0] == 7
+        """)
+
+
+def test_every_call_survives_a_tight_memory_limit():
+    run("""
+        import pickle, resource
+        vectors = sample(3000, 2048)
+        index, failures = built(vectors, ef_construction=8, degree=8), 0
+        saved = pickle.dumps(index)
+        calls = [
+            index.compact,
+            lambda: index.upsert(vectors, range(3000)),
+            lambda: index.remove(range(0, 3000, 3)),
+            lambda: index.upsert(vectors[:400], range(400)),
+            lambda: index.within(vectors[:300], np.inf),
+            lambda: pickle.loads(saved),
+        ]
+        for spare in (40, 100, 110, 125):
+            for call in calls:
+                status = open("/proc/self/status").read()
+                used = int(status.split("VmData:")[1].split()[0]) * 1024
+                resource.setrlimit(resource.RLIMIT_DATA, (used + spare * 2**20, -1))
+                try:
+                    call()
+                except MemoryError:
+                    failures += 1
+                resource.setrlimit(resource.RLIMIT_DATA, (-1, -1))
+                check(index)
+                assert index.search(vectors[7], 1, ef=500).ids[0] == 7
+        assert failures >= 5
         """)
 
 
@@ -150,15 +192,46 @@ def test_progress_shows_by_itself_only_on_a_terminal():
     assert b" vectors" in os.read(screen, 4096)
 
 
-def test_a_forked_child_makes_indexes_of_its_own():
-    run("""
-        import os
-        inherited = built(sample(100))
-        if os.fork() == 0:
-            try:
-                len(inherited)
-            except annpar.Error:
-                os._exit(len(built(sample(600))) != 600)
-            os._exit(1)
-        assert os.wait()[1] == 0
-        """)
+def test_the_interpreter_exits_while_threads_search_and_write():
+    for _ in range(3):
+        done = run("""
+            import threading, time
+            vectors = sample(3000, 128)
+            index = built(vectors, ef_construction=20)
+            def forever(call):
+                while True:
+                    call()
+            for call in (
+                lambda: index.search(vectors[0], threads=32, ef=2000),
+                lambda: index.search(vectors, 100, exact=True),
+                lambda: index.upsert(vectors[:600], range(600)),
+                lambda: index.upsert(vectors[0], 0),
+            ):
+                threading.Thread(target=forever, args=[call], daemon=True).start()
+            time.sleep(0.2)
+            """)
+        assert done.stderr == ""
+
+
+def test_saving_at_exit(tmp_path):
+    run("import atexit; atexit.register(built(sample(50)).save, 'index')", cwd=tmp_path)
+    assert len(annpar.load(tmp_path / "index")) == 50
+
+
+def test_close_beside_searches_gives_answers_and_then_a_clean_error():
+    vectors = sample(3000, 128)
+    index = built(vectors, ef_construction=20)
+
+    def search(arguments):
+        try:
+            while True:
+                assert index.search(vectors[5], **arguments).ids[0] == 5
+        except ValueError as error:
+            return str(error)
+
+    with ThreadPoolExecutor() as pool:
+        ways = [{"ef": 2000, "threads": 32}, {"exact": True}, {"filter": range(2500)}]
+        errors = pool.map(search, ways)
+        time.sleep(0.1)
+        index.close()
+        assert set(errors) == {"the index is closed"}

@@ -1,10 +1,11 @@
 """Answers against float64 numpy, on tame data and on hard data."""
 
 import os
+import pickle
 
 import numpy as np
 import pytest
-from helpers import METRICS, assert_same, built, distances, run, sample, true_recall
+from helpers import METRICS, built, check, distances, run, sample, true_recall
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -67,6 +68,7 @@ def test_hard_data_keeps_its_recall(kind, metric, batch):
     index = annpar.Index(metric=metric)
     for start in range(0, len(vectors), batch):
         index.add(vectors[start : start + batch])
+    check(index)
     ids, found = index.search(queries, **WALK)
     # Where float32 itself cannot tell neighbours apart, the scan is no better.
     attainable = true_recall(index.search(queries, exact=True).ids, vectors, queries, metric)
@@ -102,7 +104,10 @@ def test_identical_vectors_all_come_back_and_trap_nothing(metric, batch):
     index = annpar.Index(metric=metric)
     for start in range(0, len(vectors), batch):
         index.add(vectors[start : start + batch])
-    assert index.search(QUERIES[0], 3000, ef=3000).ids.tolist() == list(range(3000))
+    check(index)
+    for arguments in ({}, {"ef": 3000}):
+        assert index.search(QUERIES[0], 3000, **arguments).ids.tolist() == list(range(3000))
+    assert index.within(QUERIES[0], 1e-6).ids.tolist() == list(range(3000))
     assert true_recall(index.search(QUERIES, **WALK).ids, vectors, QUERIES, metric) >= 0.98
 
 
@@ -129,10 +134,10 @@ def test_the_index_depends_on_the_seed_and_not_on_threads():
     def results(threads, seed):
         index = annpar.Index(seed=seed, degree=4, ef_construction=8)
         index.add(VECTORS, threads=threads)
-        return index.search(QUERIES, ef=10)
+        return pickle.dumps(index), index.search(QUERIES, ef=10).ids
 
-    assert_same(results(1, 7), results(32, 7))
-    assert (results(1, 7).ids != results(1, 8).ids).any()
+    assert results(1, 7)[0] == results(32, 7)[0]
+    assert (results(1, 7)[1] != results(1, 8)[1]).any()
 
 
 def test_results_do_not_depend_on_the_instruction_set():

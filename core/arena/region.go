@@ -11,6 +11,7 @@ import (
 
 const (
 	hugePage = 2 << 20
+	headroom = 96 << 20
 	// A large region reserves address space, which is free, so that it seldom
 	// has to be copied: a copy doubles its memory for a moment.
 	reserveFactor = 256
@@ -53,7 +54,25 @@ func (r *region) adopted(size int) *region {
 	return &region{mapping: r.mapping, memory: r.memory, committed: min(r.committed, wholeHugePages(size))}
 }
 
+// leaveHeadroom fails unless a large allocation would leave some memory. The
+// Go runtime ends the process when it cannot grow its heap or start a thread.
+func leaveHeadroom(size int) error {
+	if size < hugePage/2 {
+		return nil
+	}
+	trial, err := mapAnonymous(size+headroom, readWrite)
+	if err == nil {
+		unmap(trial)
+	}
+	return err
+}
+
+func unmap(mapping []byte) { _ = unix.MunmapPtr(unsafe.Pointer(&mapping[0]), uintptr(len(mapping))) }
+
 func newFixedRegion(size int) (*region, error) {
+	if err := leaveHeadroom(size); err != nil {
+		return nil, err
+	}
 	mapping, err := mapAnonymous(size, readWrite)
 	return &region{mapping: mapping, memory: mapping, committed: size}, err
 }
@@ -90,6 +109,9 @@ func (r *region) commit(size int) error {
 		return nil
 	}
 	size = wholeHugePages(size)
+	if err := leaveHeadroom(size - r.committed); err != nil {
+		return err
+	}
 	if err := unix.Mprotect(r.memory[r.committed:size], readWrite); err != nil {
 		return err
 	}
@@ -106,4 +128,4 @@ func (r *region) trim(size int) {
 	}
 }
 
-func (r *region) free() { _ = unix.MunmapPtr(unsafe.Pointer(&r.mapping[0]), uintptr(len(r.mapping))) }
+func (r *region) free() { unmap(r.mapping) }

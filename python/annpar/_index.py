@@ -16,8 +16,10 @@ _MAX_DIM = 65_536
 _OWN_ATTRIBUTES = ("_handle", "_queue")
 
 # `search` reaches these with no attribute lookup.
-_FLOAT32, _INT64 = np.dtype(np.float32), np.dtype(np.int64)
-_ndarray, _empty, _new_tuple = np.ndarray, np.empty, tuple.__new__
+_FLOAT32 = np.dtype(np.float32)
+_INT64 = np.dtype(np.int64)
+_ndarray, _new_tuple = np.ndarray, tuple.__new__
+_empty: Any = np.empty
 _from_buffer, _direct_options = ffi.from_buffer, _queries.direct_options
 
 
@@ -253,8 +255,7 @@ class Index:
 
     def close(self) -> None:
         """Free the index, once a running write has ended. Later calls raise ValueError."""
-        with self._handle.here().writing:
-            self._handle.close()
+        self._handle.close()
 
     def __len__(self) -> int:
         return int(_queries.stats(self._handle).count)

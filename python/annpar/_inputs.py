@@ -174,7 +174,7 @@ def _check_id(name: str, row: int, value: Any) -> None:
     if isinstance(value, float | np.floating):
         if not value.is_integer():
             raise ValueError(f"{name} row {row} is {value}; expected a whole number")
-        if abs(value) > _largest_exact(type(value)):
+        if abs(float(value)) > _largest_exact(type(value)):
             raise ValueError(
                 f"{name} row {row} is {value}, too large to be exact; expected integers"
             )

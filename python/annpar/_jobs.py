@@ -1,7 +1,7 @@
 """Runs a long native call on a thread, so that the caller can show progress and take Ctrl-C."""
 
+import _thread
 import sys
-import threading
 import time
 from collections.abc import Callable
 from typing import Any
@@ -26,33 +26,35 @@ def run(
         work(state)
         return bool(state.put_off)
 
+    # Bare locks and threads, since an interrupt can strike inside those of `threading`.
+    working, unfinished = _thread.allocate_lock(), _thread.allocate_lock()
+    unfinished.acquire()
     failures: list[BaseException] = []
-    finished = threading.Event()
 
     def target() -> None:
         try:
-            work(state)
+            with working:
+                if not state.cancel:
+                    work(state)
         except BaseException as error:
             failures.append(error)
         finally:
-            finished.set()
+            unfinished.release()
 
     bar = _Bar(rows, progress)
-    thread = threading.Thread(target=target, name="annpar")
     try:
         try:
-            thread.start()
+            _thread.start_new_thread(target, ())
         except RuntimeError:  # no thread starts while the interpreter exits, as in an atexit save
             target()
-        while not finished.wait(_POLL_SECONDS):
+        while not unfinished.acquire(timeout=_POLL_SECONDS):
             bar.show(state.done)
         if not failures:
             bar.show(rows)
     finally:
         state.cancel = 1
-        if thread.is_alive():
-            finished.wait()
-        bar.close()
+        with working:
+            bar.close()
     if failures:
         raise failures.pop()
     return False

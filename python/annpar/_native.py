@@ -51,16 +51,13 @@ class Handle:
     """Owns an object in the library. A call fills `out`, so no interrupt can lose the object."""
 
     def __init__(self) -> None:
-        self.out = ffi.new("uint64_t *")
         self.library = library()
+        self.out = _owner(self.library)
 
-    def close(self) -> None:
-        if not self.library.inherited:
-            self.library.c.annpar_close(self.out[0])
 
-    def __del__(self) -> None:
-        if hasattr(self, "library"):
-            self.close()
+def _owner(native: Library) -> Any:
+    # The finalizer is C. In a __del__, Ctrl-C would be swallowed.
+    return ffi.gc(ffi.new("uint64_t *"), native.c.annpar_release)
 
 
 class IndexHandle(Handle):
@@ -69,6 +66,7 @@ class IndexHandle(Handle):
     def __init__(self) -> None:
         super().__init__()
         self.number = 0
+        self._adopter = self.library
         self._address = ffi.new("uintptr_t *")
         # The library has its own lock, but Ctrl-C cannot end a wait for that one.
         self.writing = threading.RLock()
@@ -87,10 +85,12 @@ class IndexHandle(Handle):
         return self
 
     def _adopt(self, fresh: Library) -> None:
-        address, self._address[0], self.out[0], self.number = self._address[0], 0, 0, 0
         self.writing = threading.RLock()
-        if address:
-            fresh.call("annpar_adopt", ffi.cast("void *", address), self.out)
+        if self._adopter is not fresh:  # an interrupt must not make it adopt twice
+            self._adopter, self.out = fresh, _owner(fresh)
+        if self._address[0] and not self.out[0]:
+            fresh.call("annpar_adopt", ffi.cast("void *", self._address[0]), self.out)
+        if self.out[0]:
             fresh.call("annpar_address", self.out[0], self._address)
         self.number, self.library = self.out[0], fresh
 
@@ -98,8 +98,9 @@ class IndexHandle(Handle):
         return self.here().library.call(function, self.number, *arguments)
 
     def close(self) -> None:
-        self._address[0] = 0
-        super().close()
+        with self.here().writing:
+            self._address[0] = 0
+            self.library.c.annpar_close(self.number)
 
 
 _lock = threading.RLock()  # guards the rest, and is held through a fork

@@ -1,0 +1,91 @@
+"""`recall=`, `tune` and `assert_recall`."""
+
+import pickle
+
+import numpy as np
+import pytest
+from helpers import assert_same, built, sample, true_recall
+
+import annpar
+from annpar.testing import assert_recall
+
+# So few links that a short queue misses much, and so many rows that a walk beats a scan.
+SETTINGS = {"degree": 12, "ef_construction": 40}
+VECTORS, QUERIES = sample(30_000, 128, freedom=12), sample(400, 128, seed=1, freedom=12)
+
+
+@pytest.fixture(scope="module")
+def index():
+    return built(VECTORS, **SETTINGS)
+
+
+@pytest.mark.parametrize("k", [1, 10, 37, 100, 300])
+def test_the_recall_asked_for_is_given(index, k):
+    for recall, least in ((0.9, 0.88), (None, 0.98), (0.999, 0.995), (1, 1)):
+        assert_recall(index, QUERIES, k, at_least=least, recall=recall)
+
+
+def test_less_recall_takes_less_effort(index):
+    assert 10 < index.stats()["ef"] < 200
+    assert true_recall(index.search(QUERIES[:50], recall=0.8).ids, VECTORS, QUERIES[:50]) < 0.97
+
+
+def test_small_indexes_and_noise_are_scanned():
+    noise = np.random.default_rng(0).normal(size=(6100, 128))
+    for vectors in (noise[:500], noise[:6000]):
+        index = built(vectors)
+        assert index.stats()["ef"] is None
+        assert true_recall(index.search(noise[6000:]).ids, vectors, noise[6000:]) >= 0.999
+
+
+def test_calibration_follows_the_data():
+    index = built(sample(20_000, 128, freedom=3), **SETTINGS)
+    assert index.stats()["ef"] <= 20
+    for ids in np.arange(20_000).reshape(-1, 200):
+        index.upsert(VECTORS[ids], ids)
+    assert_recall(index, QUERIES, at_least=0.98)
+
+
+def test_tune_covers_queries_unlike_the_data_and_is_kept():
+    between = (VECTORS[:600] + VECTORS[600:1200]) / 2
+
+    def in_clusters(rows):
+        centres = 4 * sample(300, 128, seed=2, freedom=128)
+        return rows + centres[np.arange(len(rows)) % 300]
+
+    queries = between + sample(600, 128, seed=3, freedom=128)
+    index = built(in_clusters(VECTORS[:15_000]), **SETTINGS)
+    assert assert_recall(index, queries[300:], at_least=0) < 0.9
+    index.tune(queries[:300])
+    assert_recall(index, queries[300:], at_least=0.98)
+
+    index = pickle.loads(pickle.dumps(index))
+    index.add(in_clusters(VECTORS[15_000:]))
+    assert_recall(index, queries[300:], at_least=0.98)
+    index.tune([])
+    assert assert_recall(index, queries[300:], at_least=0) < 0.9
+
+
+def test_a_refused_tune_changes_nothing(index):
+    before = index.search(QUERIES)
+    with pytest.raises(ValueError, match="queries row 1 "):
+        index.tune([QUERIES[0], QUERIES[1] * np.inf])
+    assert_same(index.search(QUERIES), before)
+    with pytest.raises(ValueError, match="before tune"):
+        annpar.Index().tune(QUERIES)
+
+
+@pytest.mark.parametrize(("name", "value"), [("ef", 10), ("recall", 0.5)])
+def test_a_failed_assertion_says_what_would_pass(index, name, value):
+    with pytest.raises(
+        AssertionError, match=r"recall@10 is 0\.\d+ .*\n.*worst.* row \d+"
+    ) as failure:
+        assert_recall(index, QUERIES, **{name: value})
+    passing = str(failure.value).split(f"{name}=")[1].split()[0]
+    assert assert_recall(index, QUERIES, **{name: type(value)(passing)}) >= 0.97
+
+
+def test_assert_recall_judges_within_the_filter(index):
+    assert assert_recall(index, QUERIES[0], filter=range(50)) == 1
+    with pytest.raises(ValueError, match="empty"):
+        assert_recall(index, QUERIES, filter=[])

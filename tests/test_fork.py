@@ -1,0 +1,97 @@
+"""A forked child uses the indexes that it inherits."""
+
+import pytest
+from helpers import run
+
+PRELUDE = """
+        import os, signal, threading, traceback
+        vectors = sample(3000, 128)
+        index = built(vectors, ef_construction=40)
+        even = annpar.Filter(range(0, 6000, 2))
+        index.search(vectors[0], threads=32, ef=2000, filter=even)
+
+        def in_child(body):
+            if (pid := os.fork()) == 0:
+                signal.alarm(60)
+                try:
+                    body()
+                except BaseException:
+                    traceback.print_exc()
+                    os._exit(1)
+                os._exit(0)
+            assert os.waitpid(pid, 0)[1] == 0
+
+        def use():
+            assert index.search(vectors[2008], threads=32, ef=2000).ids[0] == 2008
+            assert index.search(vectors[2008], filter=even).ids[0] == 2008
+            check(index)
+            id = index.add(-vectors[0] * len(index))
+            assert index.search(index.get(id[0]), ef=200).ids[0] == id
+            check(index)
+"""
+
+
+def test_the_child_has_a_private_snapshot():
+    run(f"""{PRELUDE}
+        def change():
+            use()
+            index.remove(range(1000))
+            index.add(vectors)
+            index.close()
+        in_child(change)
+        assert len(index) == 3000
+        use()
+        """)
+
+
+@pytest.mark.parametrize("between", ["use()", "len(annpar.Index())", "pass"])
+def test_children_of_children(between):
+    run(f"""{PRELUDE}
+        def descend(levels):
+            {between}
+            in_child(lambda: descend(levels - 1) if levels else use())
+        descend(3)
+        """)
+
+
+def test_forking_while_other_threads_use_the_index():
+    run(f"""{PRELUDE}
+        def forever(call):
+            for turn in range(10**9):
+                call(turn)
+        for call in (
+            lambda turn: index.search(vectors[0], threads=32, ef=2000, filter=even),
+            lambda turn: index.upsert(vectors[:90] + turn / 1000, range(90)),
+            lambda turn: index.upsert(vectors[100:700] + turn / 1000, range(100, 700)),
+            lambda turn: index.remove(index.add(vectors[5] + turn)),
+        ):
+            threading.Thread(target=forever, args=[call], daemon=True).start()
+        for _ in range(40):
+            in_child(use)
+        """)
+
+
+def test_a_mapped_index_in_a_pool_of_processes(tmp_path):
+    code = f"""{PRELUDE}
+        import multiprocessing
+        index.save("index")
+        index = annpar.load("index", mmap=True)
+        def nearest(row):
+            use()
+            return index.search(vectors[row], ef=100).ids[0]
+        with multiprocessing.get_context("fork").Pool(3) as pool:
+            assert pool.map(nearest, range(9)) == list(range(9))
+        """
+    run(code, cwd=tmp_path)
+
+
+def test_closed_and_dropped_indexes_in_a_child():
+    run(f"""{PRELUDE}
+        closed = built(vectors[:5])
+        closed.close()
+        def drop():
+            global index, even
+            del index, even
+            assert "closed" in repr(closed)
+        in_child(drop)
+        """)
