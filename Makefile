@@ -4,7 +4,7 @@ VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)
 
 SOURCES := $(shell find core capi python -type f \( -name '*.go' -o -name '*.s' -o -name '*.[ch]' -o -name '*.py' \)) go.mod setup.py
-STATICCHECK := honnef.co/go/tools/cmd/staticcheck@v0.8.0
+STATICCHECK := honnef.co/go/tools/cmd/staticcheck@v0.8.2
 
 .PHONY: demo test test-go test-python lint bench
 

@@ -114,7 +114,7 @@ func TestCodeKernels(t *testing.T) {
 	eachSet(t, func(t *testing.T, set kernelSet, random *rand.Rand) {
 		code := func() byte { return byte(random.IntN(MaxCode + 1)) }
 		for _, dim := range testDims() {
-			checkCodeKernels(t, set, dim, code, code, func() byte { return code() - code() })
+			checkCodeKernels(t, set, dim, code, code, func() byte { return byte(random.IntN(2*MaxCode+1) - MaxCode) })
 		}
 	})
 }
