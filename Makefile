@@ -16,6 +16,7 @@ test: test-go test-python
 # GOMAXPROCS=32 makes a team of 32 threads, whatever the cores.
 test-go: $(VENV)/group-go
 	go test ./core/...
+	ANNPAR_SIMD=portable go test ./core/...
 	ANNPAR_SIMD=avx2 go test ./core/...
 	GOMAXPROCS=32 go test -count=1 ./core/...
 	go test -race ./core/...
@@ -39,15 +40,16 @@ lint: $(VENV)/annpar $(VENV)/group-go $(VENV)/group-lint
 bench: $(VENV)/annpar $(VENV)/group-bench
 	for name in race scaling crowding costs defaults filters churn writes files; do python -m bench.$$name || exit; done
 
-$(VENV)/pyvenv.cfg:
+$(VENV)/ready:
 	$(PYTHON) -m venv $(VENV)
 	python -m pip install -q "pip>=25.1"
+	touch $@
 
-$(VENV)/annpar: $(SOURCES) pyproject.toml | $(VENV)/pyvenv.cfg
+$(VENV)/annpar: $(SOURCES) pyproject.toml | $(VENV)/ready
 	rm -rf build
 	python -m pip install -q .
 	touch $@
 
-$(VENV)/group-%: pyproject.toml | $(VENV)/pyvenv.cfg
+$(VENV)/group-%: pyproject.toml | $(VENV)/ready
 	python -m pip install -q --group $*
 	touch $@

@@ -1,4 +1,4 @@
-/* The C interface of annpar. Any thread may call any function at any time.
+/* The C interface of annpar. Threads may share an index.
  *
  * A function returns a negative annpar_status when it fails, and then writes the
  * cause to `message`, which holds ANNPAR_MESSAGE_BYTES or is NULL. No pointer is
@@ -60,11 +60,15 @@ typedef struct {
 
 /* Changing. Writes take turns. `threads` is an upper limit, and 0 is all. */
 
-/* An add is begin, append until all rows are in, commit and, whatever happened, close.
- * Nothing changes before the commit, and other writes wait until the close. One thread
- * at a time may use an annpar_add. `ids` may be NULL; `assigned` gets the rows' ids.
- * With `replace`, an id may be in the index already. A commit that is cancelled or runs
- * out of memory keeps a prefix of the rows, or none. */
+/* `ids` may be NULL; `assigned` gets the rows' ids. With `replace`, an id may be in the index
+ * already. An add that is cancelled or runs out of memory keeps a prefix of the rows, or none. */
+int64_t annpar_add_rows(annpar_index index, const float *vectors, int64_t rows, int64_t dim,
+                        const int64_t *ids, int64_t replace, int64_t *assigned, int64_t threads,
+                        annpar_progress *progress, char *message);
+
+/* The same in parts: begin, append until all rows are in, commit and, whatever happened, close.
+ * Nothing changes before the commit. Writes, saves and the index's close wait until the
+ * add's close, even on the same thread. One thread at a time may use an annpar_add. */
 int64_t annpar_add_begin(annpar_index index, int64_t rows, int64_t dim, const int64_t *ids,
                          int64_t replace, int64_t *assigned, annpar_add *add, char *message);
 int64_t annpar_add_append(annpar_add add, const float *vectors, int64_t values, char *message);
@@ -116,7 +120,7 @@ int64_t annpar_get(annpar_index index, const int64_t *ids, int64_t rows, int64_t
 /* Returns 1 or 0. */
 int64_t annpar_contains(annpar_index index, int64_t id, char *message);
 
-/* Returns the number of ids, and writes them in ascending order if `room` holds them. */
+/* Returns the number of ids, and writes them, in no order, if `room` holds them. */
 int64_t annpar_ids(annpar_index index, int64_t *ids, int64_t room, char *message);
 
 typedef struct {
@@ -145,11 +149,8 @@ int64_t annpar_save_bytes(annpar_index index, char *bytes, int64_t room, annpar_
 int64_t annpar_load_bytes(const char *bytes, int64_t size, annpar_index *index,
                           annpar_progress *progress, char *message);
 
-/* Forking. The parent calls these two around a fork. The child must never call this
- * copy of the library. It loads another copy of the same file, and adopts each
- * index there, once, by an address that was taken before the fork. */
-void annpar_before_fork(void);
-void annpar_after_fork(void);
+/* Forking. A child must never call this copy of the library. It loads another copy of the
+ * same file, and adopts each index there, once, by an address taken before the fork. */
 int64_t annpar_address(annpar_index index, uintptr_t *address, char *message);
 int64_t annpar_adopt(const void *address, annpar_index *index, char *message);
 /* The declarations read by cffi end here. */

@@ -84,11 +84,11 @@ func annpar_check(index C.annpar_index, message *C.char) C.int64_t {
 	return with(index, message, func(ix *core.Index) (int, error) { return 0, ix.Check() })
 }
 
-//export annpar_before_fork
-func annpar_before_fork() { core.BeforeFork() }
+//export annparBeforeFork
+func annparBeforeFork() { core.BeforeFork() }
 
-//export annpar_after_fork
-func annpar_after_fork() { core.AfterFork() }
+//export annparAfterFork
+func annparAfterFork() { core.AfterFork() }
 
 //export annpar_address
 func annpar_address(index C.annpar_index, address *C.uintptr_t, message *C.char) C.int64_t {

@@ -5,11 +5,21 @@ import "C"
 
 import "annpar/core"
 
+func batchOf(rows, dim C.int64_t, ids *C.const_int64, replace C.int64_t) core.Batch {
+	return core.Batch{Rows: int(rows), Dim: int(dim), IDs: view[int64](ids, rows), Replace: replace != 0}
+}
+
+//export annpar_add_rows
+func annpar_add_rows(index C.annpar_index, vectors *C.const_float, rows, dim C.int64_t, ids *C.const_int64, replace C.int64_t, assigned *C.int64_t, threads C.int64_t, progress *C.annpar_progress, message *C.char) C.int64_t {
+	return with(index, message, func(ix *core.Index) (int, error) {
+		return 0, ix.Add(view[float32](vectors, rows*dim), batchOf(rows, dim, ids, replace), view[int64](assigned, rows), writeOptions(threads, progress))
+	})
+}
+
 //export annpar_add_begin
 func annpar_add_begin(index C.annpar_index, rows, dim C.int64_t, ids *C.const_int64, replace C.int64_t, assigned *C.int64_t, add *C.annpar_add, message *C.char) C.int64_t {
 	return with(index, message, func(ix *core.Index) (int, error) {
-		batch := core.Batch{Rows: int(rows), Dim: int(dim), IDs: view[int64](ids, rows), Replace: replace != 0}
-		addition, err := ix.BeginAdd(batch, view[int64](assigned, rows))
+		addition, err := ix.BeginAdd(batchOf(rows, dim, ids, replace), view[int64](assigned, rows))
 		return give(add, addition, err)
 	})
 }

@@ -145,19 +145,15 @@ func (a *Addition) Close() {
 	}
 }
 
-// Add is a whole Addition in one call. It returns the ids.
-func (ix *Index) Add(values []float32, batch Batch, options WriteOptions) ([]int64, error) {
-	if batch.IDs != nil && len(batch.IDs) != batch.Rows {
-		return nil, Invalid("there are %d ids; expected %d, one for each vector", len(batch.IDs), batch.Rows)
-	}
-	assigned := make([]int64, batch.Rows)
+// Add is a whole Addition in one call.
+func (ix *Index) Add(values []float32, batch Batch, assigned []int64, options WriteOptions) error {
 	a, err := ix.BeginAdd(batch, assigned)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer a.Close()
 	if err := a.Append(values); err != nil {
-		return nil, err
+		return err
 	}
-	return assigned, a.Commit(options)
+	return a.Commit(options)
 }

@@ -75,7 +75,7 @@ func (w *writer) calibrate() error {
 	var stored, tuned survey
 	w.walks = walkProfile{}
 	for limit := min(maxSamples, w.Live/rowsPerSample); stored.probes < limit; {
-		if err := w.survey(w.sampleVectors(stored.probes, min(stored.probes+roundSamples, limit)), &stored); err != nil {
+		if err := w.survey(w.sampleVectors(w.Visible, stored.probes, min(stored.probes+roundSamples, limit)), &stored); err != nil {
 			return err
 		}
 		w.walks = walkProfile{Rows: int64(stored.scored / stored.probes), OnFloats: 2*stored.coarse > stored.probes}
@@ -92,20 +92,25 @@ func (w *writer) calibrate() error {
 	if err := w.survey(queries, &tuned); err != nil {
 		return err
 	}
-	w.calibration = effort.Calibration{Size: int64(w.Live), Stored: stored.tally.Curve(), Tuned: tuned.tally.Curve()}
+	w.calibration = effort.Calibration{Size: int64(w.Live), Write: w.Write, Stored: stored.tally.Curve(), Tuned: tuned.tally.Curve()}
+	w.calibration.Checked()
 	w.publish()
 	return nil
 }
 
-// sampleVectors steps through the slots by the golden ratio, so that any number of samples lie evenly.
-func (w *writer) sampleVectors(first, end int) (probes []probe) {
+// sampleVectors takes the samples first to end from among some slots, of which two or more
+// must qualify. It steps by the golden ratio, so that any number of samples lie evenly.
+func (w *writer) sampleVectors(among func(slot uint32) bool, first, end int) (probes []probe) {
 	for i := first; i < end; i++ {
-		place, _ := bits.Mul64(store.Mix(w.seed)+uint64(i)*0x9E3779B97F4A7C15, uint64(w.Count))
-		slot := uint32(place)
-		for draw := place; !w.Visible(slot) || slot == w.Graph.Entry; slot = uint32(draw % uint64(w.Count)) {
+		draw := store.Mix(w.seed+w.Write) + uint64(i)*0x9E3779B97F4A7C15
+		for {
+			place, _ := bits.Mul64(draw, uint64(w.Count))
+			if slot := uint32(place); among(slot) && slot != w.Graph.Entry {
+				probes = append(probes, probe{w.Row(slot)[:w.Dim], []uint32{slot}})
+				break
+			}
 			draw = store.Mix(draw + 1)
 		}
-		probes = append(probes, probe{w.Row(slot)[:w.Dim], []uint32{slot}})
 	}
 	return probes
 }
@@ -130,10 +135,13 @@ func (w *writer) survey(probes []probe, result *survey) error {
 			if err := w.Metric.PrepareQuery(query, probes[start+i].vector); err != nil {
 				return err
 			}
-			requests[i] = search.Request{View: &w.View, Query: query, K: effort.Depth + 1, Bound: store.Unbounded}
+			requests[i] = search.Request{View: &w.View, Query: query, K: effort.Depth + 1, Bound: store.Unbounded, Progress: w.budget.Progress}
 		}
 		return s.scan(requests, alone, func(i int, truth []store.Hit) error {
-			return cmp.Or(w.budget.Err(), w.probe(&s.searcher, requests[i], probes[start+i].barred, truth, stages, result))
+			if err := w.budget.Err(); err != nil {
+				return err
+			}
+			return cmp.Or(w.probe(&s.searcher, requests[i], probes[start+i].barred, truth, stages, result), w.budget.Err())
 		})
 	})
 }

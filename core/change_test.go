@@ -27,7 +27,7 @@ func remove(t testing.TB, ix *Index, ids []int64) {
 
 func upsert(t testing.TB, ix *Index, values []float32, ids []int64) {
 	t.Helper()
-	if _, err := ix.Add(values, Batch{len(ids), dim, ids, true}, WriteOptions{}); err != nil {
+	if err := addBatch(ix, values, Batch{len(ids), dim, ids, true}, WriteOptions{}); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -77,6 +77,35 @@ func TestSmallWritesReuseSlots(t *testing.T) {
 	check(t, ix)
 	if g := ix.current.Load(); g.Count > rows*9/8 || &g.Rows.Items[0] != first {
 		t.Errorf("%d vectors take %d slots, or were moved", g.Live, g.Count)
+	}
+}
+
+func TestVersionsOfOneIDDoNotPileUp(t *testing.T) {
+	values, ix := sample.Vectors(1, 8000, dim), emptyIndex(t, store.L2)
+	add(t, ix, values, 8000, 0)
+	for range 450 {
+		values[0] += 1e-4
+		upsert(t, ix, values[:dim], []int64{0})
+		if g := ix.current.Load(); g.Linked()-g.Live > 250 {
+			t.Fatalf("%d old versions are linked", g.Linked()-g.Live)
+		}
+	}
+	before := ix.current.Load()
+	if upsert(t, ix, values[:100*dim], span(0, 100)); ix.current.Load().Live != before.Live || ix.current.Load().calibration.Changed != before.calibration.Changed {
+		t.Error("vectors were replaced by themselves")
+	}
+	check(t, ix)
+}
+
+func TestACancelledSearchSaysSo(t *testing.T) {
+	ix, progress := emptyIndex(t, store.L2), new(Progress)
+	add(t, ix, sample.Vectors(1, 2000, dim), 2000, 0)
+	progress.Cancel.Store(1)
+	for _, options := range []SearchOptions{{Ef: 2000}, {Ef: 2000, Threads: 32}, {Exact: true}} {
+		options.K, options.Progress = 1000, progress
+		if _, err := ix.Search(make([]float32, dim), dim, options, Results{make([]int64, 1000), make([]float32, 1000)}); err != ErrCancelled {
+			t.Errorf("%+v gave %v", options, err)
+		}
 	}
 }
 
@@ -135,7 +164,9 @@ func TestSearchesBesideEveryKindOfWrite(t *testing.T) {
 		}
 		start := random.IntN(steady - rows)
 		values := slices.Clone(home[start*dim:][:rows*dim])
-		values[0] += random.Float32() / 100
+		for i := range values {
+			values[i] += random.Float32() / 1000
+		}
 		upsert(t, ix, values, span(start, start+rows))
 		remove(t, ix, span(next, next+rows))
 		next += rows

@@ -54,7 +54,7 @@ func (s *state) checkScalars() error {
 		}
 	}
 	codes, calibration := &s.Codes, &s.calibration
-	if codes.Width > 0 && (!codes.Ready() || !(codes.Step > 0) || !finite(codes.Step) || !(codes.Reach >= 0) ||
+	if codes.Ready() != (codes.Width > 0) || codes.Ready() && (!(codes.Step > 0) || !finite(codes.Step) || !(codes.Reach >= 0) ||
 		slices.ContainsFunc(codes.Origin.Items, func(x float32) bool { return !finite(x) })) {
 		return errors.New("the grid of the codes is impossible")
 	}

@@ -55,9 +55,11 @@ func (w *writer) compact(end int) error {
 	w.View = search.View{Graph: graph.Graph{Shape: graph.Shape{Degree: old.Graph.Degree}}}
 	w.Metric, w.Dim, w.Write = old.Metric, old.Dim, old.Write
 	w.NewLayout()
-	if rebuild {
-		w.calibration.Changed = max(w.calibration.Changed, w.calibration.Size)
-	} else {
+	w.calibration.Expire()
+	if err := w.Store.Grow(len(order)); err != nil { // the likeliest to fail, so before the slow steps
+		return err
+	}
+	if !rebuild {
 		w.Count, w.Live = old.Live, old.Live
 		if err := old.OrderByLocality(order[:old.Live], w.budget); err != nil {
 			return err

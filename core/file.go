@@ -89,7 +89,7 @@ func (ix *Index) Save(destination io.Writer, room int64, progress *Progress) (si
 	return size, indexfile.Write(destination, fileKind, sections, progress)
 }
 
-// Load reads a saved index, and verifies all of it. It rebuilds the optional sections that it cannot read.
+// Load reads a saved index, and verifies its checksums and its structure. It rebuilds the optional sections that it cannot read.
 func Load(source indexfile.Source, options WriteOptions) (*Index, error) {
 	if _, err := simd.Level(); err != nil {
 		return nil, Invalid("%v", err)

@@ -92,6 +92,19 @@ func TestOptionalSectionsAreRebuiltOrPassedOver(t *testing.T) {
 	}
 }
 
+func TestAGridWithNoDimensionIsRefused(t *testing.T) {
+	fitted := new(state)
+	fitted.Codes.Fitted = 1000
+	_, err := tryLoad(rewritten(emptyIndex(t, store.L2), func(sections []indexfile.Section) []indexfile.Section {
+		return append(sections,
+			indexfile.Section{Name: "grid", Version: 1, Data: indexfile.EncodeWords(fitted.gridScalars())},
+			indexfile.Section{Name: "grid origin", Version: 1}, indexfile.Section{Name: "codes", Version: 1})
+	}))
+	if !errors.Is(err, ErrCorrupt) {
+		t.Error(err)
+	}
+}
+
 func TestEveryByteIsChecked(t *testing.T) {
 	ix := emptyIndex(t, store.Cosine)
 	add(t, ix, sample.Vectors(1, 5, dim), 5, 0)

@@ -12,12 +12,20 @@ import (
 // forkGate is shared by the writers that are changing memory which the current generation shows.
 var forkGate sync.RWMutex
 
-// inPlace runs a short change to shared memory, and publishes it, so that no fork sees half of it.
-func (w *writer) inPlace(change func() error) error {
+// unforked runs a short change to shared memory so that no fork sees half of it.
+func unforked(change func()) {
 	forkGate.RLock()
 	defer forkGate.RUnlock()
-	defer w.publish()
-	return change()
+	change()
+}
+
+// inPlace is unforked for a change that has to be published.
+func (w *writer) inPlace(change func() error) (err error) {
+	unforked(func() {
+		defer w.publish()
+		err = change()
+	})
+	return err
 }
 
 // BeforeFork waits until every index is whole, and keeps them so until AfterFork.

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -19,7 +18,7 @@ import (
 
 // Limits on an index.
 const (
-	MaxDim            = 1 << 16
+	MaxDim            = store.MaxDim
 	MaxVectors        = math.MaxInt32 // a queue entry has 31 bits for the slot
 	MinDegree         = 4
 	MaxDegree         = 512
@@ -58,6 +57,7 @@ type Index struct {
 	writing sync.Mutex                 // held by a writer; guards the rest
 	past    []*generation              // those that may still be pinned, the oldest first
 	builder hnsw.Builder
+	retryAt [choreCount]uint64 // the write from which a chore that lacked memory is tried again
 }
 
 // New makes an empty index.
@@ -117,7 +117,7 @@ func (ix *Index) Stats() (Stats, error) {
 		VectorBytes: bytes(g.Vectors.Arrays()), CodeBytes: bytes(g.Codes.Arrays()),
 		LinkBytes: bytes(g.Graph.Arrays()), IDBytes: g.Records.Bytes() + g.IDs.Cells.Bytes(),
 	}
-	usual := call{SearchOptions: SearchOptions{Recall: effort.DefaultRecall}, generation: g, width: 10}
+	usual := call{SearchOptions: SearchOptions{Recall: effort.DefaultRecall}, generation: g, width: effort.UsualK}
 	if first, walks := usual.firstRoute(); walks {
 		stats.Ef = first.ef
 	}
@@ -135,7 +135,7 @@ func (ix *Index) Contains(id int64) (bool, error) {
 	return found, nil
 }
 
-// IDs returns how many ids there are. If they fit in out, it writes them there in ascending order.
+// IDs returns how many ids there are. If they fit in out, it writes them there, in no order.
 func (ix *Index) IDs(out []int64) (int, error) {
 	g, err := ix.pin()
 	if err != nil {
@@ -149,7 +149,6 @@ func (ix *Index) IDs(out []int64) (int, error) {
 				out = append(out, g.Records.Items[slot].ID)
 			}
 		}
-		slices.Sort(out)
 	}
 	return g.Live, nil
 }
@@ -164,7 +163,7 @@ func (ix *Index) Get(ids []int64, dim int, out []float32) error {
 	for row, id := range ids {
 		slot, found := g.Find(id)
 		if !found {
-			return refusal{ErrUnknownID, fmt.Sprintf("ids row %d: id %d is not in the index", row, id)}
+			return refusal{ErrUnknownID, fmt.Sprintf("ids has %d, which is not in the index", id)}
 		}
 		if err := checkWidth("vectors", dim, g.Dim); err != nil {
 			return err

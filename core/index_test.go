@@ -29,7 +29,7 @@ func emptyIndex(t testing.TB, metric store.Metric) *Index {
 func add(t testing.TB, ix *Index, values []float32, rows, threads int) {
 	t.Helper()
 	for part := range slices.Chunk(values, rows*dim) {
-		if _, err := ix.Add(part, rowsOf(part), WriteOptions{Threads: threads}); err != nil {
+		if err := addBatch(ix, part, rowsOf(part), WriteOptions{Threads: threads}); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -49,6 +49,10 @@ func check(t testing.TB, ix *Index) {
 	if err := ix.Check(); err != nil {
 		t.Fatal(err)
 	}
+}
+
+func addBatch(ix *Index, values []float32, batch Batch, options WriteOptions) error {
+	return ix.Add(values, batch, make([]int64, batch.Rows), options)
 }
 
 func rowsOf(values []float32) Batch { return Batch{Rows: len(values) / dim, Dim: dim} }
@@ -139,14 +143,13 @@ func TestACancelledAddKeepsAPrefix(t *testing.T) {
 			}
 			progress.Cancel.Store(1)
 		})
-		if _, err := ix.Add(values[1000*dim:][:rows*dim], Batch{Rows: rows, Dim: dim}, WriteOptions{1, progress}); err != nil && !errors.Is(err, ErrCancelled) {
+		if err := addBatch(ix, values[1000*dim:][:rows*dim], Batch{Rows: rows, Dim: dim}, WriteOptions{1, progress}); err != nil && !errors.Is(err, ErrCancelled) {
 			t.Fatal(err)
 		}
 		canceller.Wait()
 		check(t, ix)
 		add(t, ix, values[ix.current.Load().Count*dim:], 3000, 0)
-		ids, stored := make([]int64, 3000), make([]float32, len(values))
-		if _, err := ix.IDs(ids); err != nil || ix.Get(ids, dim, stored) != nil || !slices.Equal(stored, values) {
+		if stored := make([]float32, len(values)); ix.Get(span(0, 3000), dim, stored) != nil || !slices.Equal(stored, values) {
 			t.Errorf("after cancelling %d rows and adding the rest, the vectors differ", rows)
 		}
 	}
@@ -163,7 +166,7 @@ func regionsInUse() int {
 func TestCloseFreesEverything(t *testing.T) {
 	before, ix := regionsInUse(), emptyIndex(t, store.Cosine)
 	add(t, ix, sample.Vectors(1, 1500, dim), 700, 0)
-	if _, err := ix.Add(make([]float32, 600*dim), Batch{Rows: 600, Dim: dim}, WriteOptions{}); !errors.Is(err, ErrInvalid) {
+	if err := addBatch(ix, make([]float32, 600*dim), Batch{Rows: 600, Dim: dim}, WriteOptions{}); !errors.Is(err, ErrInvalid) {
 		t.Errorf("zero vectors gave %v", err)
 	}
 	remove(t, ix, span(0, 400))

@@ -1,6 +1,11 @@
 package core
 
-import "annpar/core/hnsw"
+import (
+	"bytes"
+
+	"annpar/core/arena"
+	"annpar/core/hnsw"
+)
 
 // Up to this many stored values, a refit of the codes is too quick to put off.
 const quickRefitValues = 1 << 22
@@ -29,20 +34,30 @@ func (w *writer) linkInOrder(start, end int) error {
 }
 
 func (w *writer) linkBatch(builder *hnsw.Builder, first uint32, rows int) error {
-	slots, ids, oldest := make([]uint32, rows), make([]int64, rows), w.oldest()
-	var replaced []uint32
-	w.TakeSlots(slots, oldest)
-	for i, slot := range slots {
-		waiting := first + uint32(i)
-		ids[i] = w.Records.Items[waiting].ID
-		if old, found := w.Find(ids[i]); found {
+	var waiting, replaced []uint32
+	var ids []int64
+	for slot := first; slot < first+uint32(rows); slot++ {
+		id := w.Records.Items[slot].ID
+		old, found := w.Find(id)
+		if found && bytes.Equal(arena.AsBytes(w.Row(old)), arena.AsBytes(w.Row(slot))) {
+			w.budget.Advance(1)
+			continue
+		}
+		if waiting, ids = append(waiting, slot), append(ids, id); found {
 			replaced = append(replaced, old)
 		}
-		if slot != waiting {
-			w.Copy(slot, &w.Vectors, waiting)
-			copy(w.Codes.Row(slot), w.Codes.Row(waiting))
-		}
 	}
+	if rows = len(waiting); rows == 0 {
+		return nil
+	}
+	slots, oldest := make([]uint32, rows), w.oldest()
+	w.TakeSlots(slots, oldest)
+	unforked(func() { // a child could save a free slot that is half written
+		for i, slot := range slots {
+			w.Copy(slot, &w.Vectors, waiting[i])
+			copy(w.Codes.Row(slot), w.Codes.Row(waiting[i]))
+		}
+	})
 	if w.IDs.Room() < rows {
 		if err := w.RebuildIDs(rows, w.budget.Progress); err != nil {
 			return err

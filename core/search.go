@@ -117,6 +117,7 @@ func (c *call) request(s *scratch, row, place int) (search.Request, error) {
 	}
 	return search.Request{
 		View: &c.View, Lease: c.generation, Mask: c.mask, Query: query, K: c.width, Bound: c.bound, Floats: c.walks.OnFloats,
+		Progress: c.Progress,
 	}, nil
 }
 
@@ -133,6 +134,9 @@ func checkQueries(metric store.Metric, queries []float32, dim, firstRow int) err
 }
 
 func (c *call) write(row int, hits []store.Hit) error {
+	if err := c.Err(); err != nil {
+		return err
+	}
 	c.Advance(1)
 	if c.matches != nil {
 		return c.matches.add(row, hits, c.Metric)

@@ -7,27 +7,35 @@ func (ix *Index) KeepUp(options WriteOptions) error {
 	return ix.write(options, func(*writer) error { return nil })
 }
 
-// keepUp does what has fallen due after a change. Searches are right without it,
-// so what there is no memory for is left to a later write.
+type chore struct {
+	due func(*writer) bool
+	do  func(*writer) error
+}
+
+const choreCount = 5
+
+var chores = [choreCount]chore{
+	{func(w *writer) bool { return w.wasteful(0) && w.mayTakeLong() }, func(w *writer) error { return w.compact(w.Count) }},
+	{func(w *writer) bool { return w.SweepIsDue() || w.Sweeping() }, (*writer).sweep},
+	{func(w *writer) bool {
+		return w.useCodes && w.Live > 0 && w.Codes.Outgrows(w.Metric, 0) && w.mayTakeLong()
+	}, (*writer).refit},
+	{func(w *writer) bool { return w.Live >= minCalibrated && w.calibration.Due() && w.mayTakeLong() }, (*writer).calibrate},
+	{func(w *writer) bool { return w.Live >= minCalibrated && w.calibration.CheckDue() && w.mayTakeLong() }, (*writer).recheck},
+}
+
+func (w *writer) mayTakeLong() bool { return !w.budget.Postpones() }
+
+// keepUp does what has fallen due after a change. The change itself has
+// succeeded, so what there is no memory for is left to a much later write.
 func (w *writer) keepUp() error {
-	for _, chore := range []struct {
-		due  func() bool
-		long bool
-		do   func() error
-	}{
-		{func() bool { return w.wasteful(0) }, true, func() error { return w.compact(w.Count) }},
-		{func() bool { return true }, false, w.sweep},
-		{func() bool { return w.useCodes && w.Live > 0 && w.Codes.Outgrows(w.Metric, 0) }, true, w.refit},
-		{func() bool { return w.Live >= minCalibrated && w.calibration.Due() }, true, w.calibrate},
-	} {
-		if !chore.due() {
+	for i, chore := range chores {
+		if w.budget.HasPutOff() || w.Write < w.index.retryAt[i] || !chore.due(w) {
 			continue
 		}
-		if chore.long && w.budget.Postpones() {
-			return nil
-		}
-		if err := chore.do(); errors.Is(err, ErrNoMemory) {
+		if err := chore.do(w); errors.Is(err, ErrNoMemory) {
 			w.discard()
+			w.index.retryAt[i] = w.Write + uint64(w.Live/32)
 		} else if err != nil {
 			return err
 		}

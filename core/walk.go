@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"math"
 
 	"annpar/core/search"
@@ -25,6 +26,9 @@ type route struct {
 	depth, ef int
 	narrow    bool
 }
+
+// byHand reports whether the caller has asked for a walk, whatever it costs.
+func (c *call) byHand() bool { return c.Ef > 0 && !c.mask.Active }
 
 // effortAt is the ef that finds the nearest depth nodes.
 func (c *call) effortAt(depth int) int {
@@ -61,8 +65,7 @@ func (c *call) affords(cost float64) bool {
 
 // firstRoute is the cheapest way to start, unless that is to scan.
 func (c *call) firstRoute() (first route, walks bool) {
-	byHand := c.Ef > 0 && !c.mask.Active
-	if c.Exact || c.mask.Active && c.mask.Words() == nil || c.Live < minCalibrated && !byHand {
+	if c.Exact || c.mask.Active && c.mask.Words() == nil || c.Live < minCalibrated && !c.byHand() {
 		return route{}, false
 	}
 	wanted, matching := c.width, c.Matching(&c.mask)
@@ -70,7 +73,7 @@ func (c *call) firstRoute() (first route, walks bool) {
 		wanted = firstDepth
 	}
 	first = c.plainRoute((wanted*c.Linked() + matching/2) / matching)
-	if byHand {
+	if c.byHand() {
 		return first, true
 	}
 	if share := float64(matching) / float64(c.Linked()); c.mask.Active && c.matches == nil && share >= search.MinNarrowShare && share < maxNarrowShare {
@@ -90,7 +93,7 @@ func (c *call) nextRoute(last route, answer *search.Answer) (next route, again b
 		return c.plainRoute(max(answer.Depth, expected)), true
 	case short:
 		return c.plainRoute(max(2*last.ef, last.ef*c.width*4/(4*len(answer.Hits)+1))), true
-	case c.matches != nil && answer.Depth >= last.ef && last.ef < c.Count:
+	case c.matches != nil && answer.Depth >= last.ef*4/5 && last.ef < c.Count: // more may lie just beyond
 		return c.plainRoute(4 * last.ef), true
 	case answer.Depth > last.depth:
 		next = c.plainRoute(answer.Depth)
@@ -122,7 +125,7 @@ func (c *call) walkOne(s *scratch, row int, r *search.Request, route route, thre
 			r.K = route.ef
 		}
 		answer, err := s.searcher.Search(r)
-		if err != nil {
+		if err = cmp.Or(err, c.Err()); err != nil {
 			return err
 		}
 		next, again := c.nextRoute(route, &answer)
@@ -135,13 +138,10 @@ func (c *call) walkOne(s *scratch, row int, r *search.Request, route route, thre
 		if !answer.Sparse {
 			spent += c.cost(route)
 		}
-		byHand := c.Ef > 0 && !c.mask.Active
-		if again && route.ef == c.Count || !byHand && !c.affords(spent+c.cost(next)) {
+		if again && route.ef == c.Count || !c.byHand() && !c.affords(spent+c.cost(next)) {
 			return c.scanRest(s, row, r)
 		}
-		if route = next; c.Err() != nil {
-			return c.Err()
-		}
+		route = next
 	}
 }
 

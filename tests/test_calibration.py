@@ -89,3 +89,36 @@ def test_assert_recall_judges_within_the_filter(index):
     assert assert_recall(index, QUERIES[0], filter=range(50)) == 1
     with pytest.raises(ValueError, match="empty"):
         assert_recall(index, QUERIES, filter=[])
+
+
+@pytest.mark.parametrize("batch", [3000, 100])
+def test_new_vectors_of_a_harder_kind_are_noticed(batch):
+    index = built(sample(20_000, 128, freedom=3), "cosine", **SETTINGS)
+    harder = sample(3100, 128, seed=4, freedom=100)
+    for start in range(0, 3000, batch):
+        index.add(harder[start : start + batch])
+    assert_recall(index, harder[3000:], at_least=0.9)  # they are an eighth of the mean
+
+
+@pytest.mark.parametrize("removed", [1500, 4500])
+def test_losing_the_longest_vectors_is_noticed(removed):
+    vectors = VECTORS * np.random.default_rng(0).lognormal(0, 0.5, (len(VECTORS), 1))
+    index = built(vectors, "ip", ef_construction=60)
+    index.remove(np.argsort(-np.linalg.norm(vectors, axis=1))[:removed])
+    assert_recall(index, QUERIES, at_least=0.97)
+    index.compact()
+    assert_recall(index, QUERIES, at_least=0.98)
+
+
+def test_tiny_dot_products_are_no_ties():
+    index = built(VECTORS[:5000] * 1e-7, "ip", degree=4, ef_construction=4)
+    assert assert_recall(index, QUERIES * 1e-7, at_least=0, ef=10) < 0.9
+    assert assert_recall(index, QUERIES[0] * 1e-7, exact=True) == 1
+
+
+def test_tune_checks_even_the_queries_that_it_leaves_out():
+    index, queries = built(VECTORS[:10]), VECTORS.copy()
+    index.tune(queries)
+    queries[20_001, 3] = np.nan
+    with pytest.raises(ValueError, match="queries row 20001 "):
+        index.tune(queries)

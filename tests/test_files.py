@@ -86,10 +86,13 @@ def test_any_name(name, tmp_path):
 
 def test_saving_keeps_permissions_and_links(path):
     path.chmod(0o600)
+    owner = 12345 if os.geteuid() == 0 else os.geteuid()
+    os.chown(path, owner, -1)
     link = path.with_name("link")
     link.symlink_to(path.name)
     built(VECTORS[:5]).save(link)
     assert link.is_symlink()
+    assert path.stat().st_uid == owner
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
     assert len(annpar.load(path)) == 5
 
@@ -101,6 +104,7 @@ def test_file_trouble_is_an_oserror_with_the_path(tmp_path):
             (tmp_path / "no" / "such", FileNotFoundError),
             (tmp_path, IsADirectoryError),
             (tmp_path / "pipe", OSError),
+            (f"{tmp_path}/new/", OSError),
         ):
             with pytest.raises(kind) as failure:
                 call(target)
@@ -138,23 +142,25 @@ def test_100_kills_during_save_leave_the_old_index_or_the_new(tmp_path):
             print(flush=True)
         """
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    sizes, unfinished = set(), 0
+    sizes, drafts = set(), set()
     with subprocess.Popen(script(code), cwd=tmp_path, **pipes) as server:
-        for delay in np.random.default_rng(0).uniform(0.002, 0.04, 100):
+        for delay in np.random.default_rng(0).permutation(np.geomspace(0.002, 0.2, 100)):
             print("save", file=server.stdin, flush=True)
             saver = int(server.stdout.readline())
             time.sleep(delay)
             os.kill(saver, signal.SIGKILL)
             server.stdout.readline()
-            unfinished += len(os.listdir(tmp_path)) > 1
+            drafts.update(tmp_path.glob(".*"))
             index = annpar.load(tmp_path / "index")
             np.testing.assert_array_equal(index.get(index.ids()), sample(len(index), 256))
             sizes.add(len(index))
         print(file=server.stdin, flush=True)
-    assert sizes <= {700, 900}
-    assert unfinished > 10
+    assert sizes == {700, 900}
+    assert len(drafts) > 10
+    for draft in tmp_path.glob(".*"):
+        os.utime(draft, (0, 0))
     index.save(tmp_path / "index")  # which clears away what the others left
-    assert [file.name for file in tmp_path.iterdir() if file.stat().st_size] == ["index"]
+    assert os.listdir(tmp_path) == ["index"]
 
 
 def test_threads_save_to_one_path(path):

@@ -134,3 +134,9 @@ def test_within_cuts_exactly_at_the_radius(metric):
     assert index.within(queries[:0], 1) == []
     with pytest.raises(ValueError, match="radius"):
         index.within(queries, np.nan)
+
+
+def test_a_cosine_radius_of_zero_finds_the_same_direction():
+    vectors = sample(300)
+    found = built(vectors, "cosine").within(vectors * np.float32(3), 0)
+    assert [row.ids.tolist() for row in found] == [[id] for id in range(300)]

@@ -6,7 +6,7 @@ from helpers import run
 PRELUDE = """
         import os, signal, threading, traceback
         vectors = sample(3000, 128)
-        index = built(vectors, ef_construction=40)
+        index = built(vectors, "cosine", ef_construction=40)
         even = annpar.Filter(range(0, 6000, 2))
         index.search(vectors[0], threads=32, ef=2000, filter=even)
 
@@ -25,7 +25,7 @@ PRELUDE = """
             assert index.search(vectors[2008], threads=32, ef=2000).ids[0] == 2008
             assert index.search(vectors[2008], filter=even).ids[0] == 2008
             check(index)
-            id = index.add(-vectors[0] * len(index))
+            id = index.add(sample(1, 128, seed=len(index)))
             assert index.search(index.get(id[0]), ef=200).ids[0] == id
             check(index)
 """
@@ -94,4 +94,22 @@ def test_closed_and_dropped_indexes_in_a_child():
             del index, even
             assert "closed" in repr(closed)
         in_child(drop)
+        """)
+
+
+def test_signals_during_forks_leave_the_index_usable():
+    run(f"""{PRELUDE}
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        parent = os.getpid()
+        for delay in np.geomspace(2e-6, 2e-3, 60):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, delay)
+                if os.fork() == 0:
+                    os._exit(0)
+                signal.setitimer(signal.ITIMER_REAL, 0)
+                len(index)
+            except KeyboardInterrupt:
+                if os.getpid() != parent:
+                    os._exit(0)
+            index.add(vectors[0] + delay)
         """)

@@ -16,15 +16,18 @@ CLEAN = np.float32(np.random.default_rng(0).integers(1, 100, (600, 12)))
 class Tensor:
     """Acts as a PyTorch tensor with a gradient does."""
 
-    def __init__(self, array, has_gradient=True):
-        self.array, self.dtype, self.has_gradient = array, "torch.float32", has_gradient
+    def __init__(self, array, has_gradient=True, dtype="torch.float32"):
+        self.array, self.dtype, self.has_gradient = array, dtype, has_gradient
 
     def detach(self):
-        return Tensor(self.array, has_gradient=False)
+        return Tensor(self.array, False, self.dtype)
+
+    def float(self):
+        return Tensor(self.array, self.has_gradient)
 
     def __array__(self, dtype=None, copy=None):
-        if self.has_gradient:
-            raise RuntimeError("Can't call numpy() on Tensor that requires grad")
+        if self.has_gradient or self.dtype != "torch.float32":
+            raise RuntimeError("numpy cannot take this tensor as it is")
         return self.array
 
 
@@ -48,7 +51,9 @@ FORMS = {
     "nullable": lambda a: (pd.DataFrame(a) if a.ndim == 2 else pd.Series(a)).astype("Int64"),
     "column of lists": lambda a: pd.Series(a.tolist()),
     "column of arrays": lambda a: pd.Series(list(a)),
+    "frame of one column": lambda a: pd.DataFrame({"vector": list(a)}) if a.ndim == 2 else a,
     "tensor": Tensor,
+    "bfloat16 tensor": lambda a: Tensor(a, dtype="torch.bfloat16"),
     "masked": np.ma.masked_invalid,
     **{kind: lambda a, kind=kind: a.astype(kind) for kind in (">f4", "f8", "f2", "i8", "u1", "O")},
 }
@@ -152,6 +157,7 @@ def test_unusable_vectors_are_refused(vectors, kind, cause):
         (np.uint64([7, 2**63]), ValueError, "row 1 .* int64"),
         (["a", "b"], TypeError, "strings"),
         ([True, False], TypeError, "booleans"),
+        ([True, 7], TypeError, "row 0 is True"),
         ([7, None], TypeError, "row 1 is None"),
         ([[7, 8]], ValueError, "one dimension"),
         ([7, 7], ValueError, "rows 0 and 1 are both 7"),

@@ -75,6 +75,7 @@ def test_python_threads_add_and_search_at_once():
 
 LONG_CALLS = {
     "add": "index.add(vectors)",
+    "endless add": "index.add(noise)",
     "small add": "index.add(vectors[:500])",
     "upsert": "index.upsert(vectors, range(3000))",
     "remove": "index.remove(range(0, 3000, 2))",
@@ -96,8 +97,9 @@ def test_ctrl_c_leaves_a_valid_index(call, tmp_path):
         vectors = sample(3000, 64)
         index = built(vectors, ef_construction=100)
         index.save("saved")
+        noise = np.random.default_rng(0).random((1_500_000 * ("noise" in {LONG_CALLS[call]!r}), 64), "f4")
         signal.signal(signal.SIGALRM, signal.default_int_handler)
-        for delay in (0.0003, 0.002, 0.01, 0.05):
+        for delay in (0.0003, 0.002, 0.01, 0.05, 1 if len(noise) else 0.1):
             try:
                 signal.setitimer(signal.ITIMER_REAL, delay)
                 while True:
@@ -107,7 +109,7 @@ def test_ctrl_c_leaves_a_valid_index(call, tmp_path):
             check(index)
             added = index.ids()[index.ids() >= 3000]
             assert added.tolist() == list(range(3000, 3000 + len(added)))
-            assert len(index) == len(index.ids())
+            assert len(index) == len(index.ids()) < len(noise) + 100_000 * (len(noise) == 0)
             assert index.search(vectors[7], 1, ef=100).distances[0] == 0
             assert len(annpar.load("saved")) == 3000 and os.listdir() == ["saved"]
         assert index.remove(index.add(vectors[0])) == 1
@@ -205,12 +207,40 @@ def test_the_interpreter_exits_while_threads_search_and_write():
                 lambda: index.search(vectors[0], threads=32, ef=2000),
                 lambda: index.search(vectors, 100, exact=True),
                 lambda: index.upsert(vectors[:600], range(600)),
-                lambda: index.upsert(vectors[0], 0),
+                lambda: index.upsert(np.random.default_rng().random(128), 0),
             ):
                 threading.Thread(target=forever, args=[call], daemon=True).start()
             time.sleep(0.2)
             """)
         assert done.stderr == ""
+
+
+def test_a_signal_handler_saves_during_small_writes(tmp_path):
+    code = """
+        import signal
+        vectors, saves = sample(500), []
+        index = built(vectors)
+        signal.signal(signal.SIGALRM, lambda *_: saves.append(index.save("index")))
+        for turn in range(1, 60):
+            signal.setitimer(signal.ITIMER_REAL, 0.001)
+            while len(saves) < turn:
+                index.remove(index.add(vectors[0] + turn))
+        """
+    run(code, cwd=tmp_path)
+    check(annpar.load(tmp_path / "index"))
+
+
+def test_long_calls_from_a_finalizer_at_exit(tmp_path):
+    code = """
+        class Keeper:
+            def __del__(self):
+                self.index.compact()
+                self.index.save("index")
+        keeper = Keeper()
+        keeper.index = built(sample(50))
+        """
+    run(code, cwd=tmp_path)
+    assert len(annpar.load(tmp_path / "index")) == 50
 
 
 def test_saving_at_exit(tmp_path):

@@ -74,8 +74,7 @@ def test_hard_data_keeps_its_recall(kind, metric, batch):
     attainable = true_recall(index.search(queries, exact=True).ids, vectors, queries, metric)
     assert attainable > 0.95
     assert true_recall(ids, vectors, queries, metric) >= attainable - 0.03
-    default = index.search(queries).ids
-    assert true_recall(default, vectors, queries, metric) >= attainable - 0.02
+    annpar.testing.assert_recall(index, HARD[kind](sample(1000, seed=2)), at_least=0.98)
     assert metric == "ip" or (found >= 0).all()
 
 

@@ -28,7 +28,8 @@ def test_get_is_bit_for_bit(metric):
     index = built(vectors, metric, ids=-np.arange(700))
     assert index.get(-np.arange(700)).tobytes() == vectors.tobytes()
     assert index.get(-5).shape == (24,)
-    with pytest.raises(KeyError, match="row 1: id 4 "):
+    assert index.get(index.search(vectors[:3], 2).ids).shape == (3, 2, 24)
+    with pytest.raises(KeyError, match="ids has 4,"):
         index.get([0, 4])
 
 

@@ -64,7 +64,7 @@ func (a *Array[T]) move(n int) error {
 	return err
 }
 
-// Scratch makes sure of at least n items. If it has to allocate, the old items
+// Scratch makes sure of at least n items, and exactly n if there were none. If it has to allocate, the old items
 // are lost and the new ones are zero. Pages cost nothing until they are touched.
 func (a *Array[T]) Scratch(n int) error {
 	if n <= len(a.Items) {

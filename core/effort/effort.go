@@ -3,6 +3,7 @@ package effort
 
 import (
 	"math"
+	"slices"
 
 	"annpar/core/store"
 )
@@ -10,6 +11,8 @@ import (
 const (
 	// DefaultRecall is what a search aims for unless told otherwise.
 	DefaultRecall = 0.99
+	// UsualK is the k that stands for all, where only one is looked at.
+	UsualK = 10
 	// Depth is the largest k that is measured.
 	Depth = 100
 	// OutOfReach is the effort for a recall that no measured effort gave.
@@ -26,7 +29,7 @@ const (
 // Stages are the efforts that are measured, and ks the numbers of neighbours.
 var (
 	Stages = [...]int{4, 6, 8, 11, 16, 23, 32, 45, 64, 91, 128, 181, 256, 362, 512, 724, 1024, 1448, 2048, 2896, 4096, 5793, 8192, 11585}
-	ks     = [...]int{1, 2, 5, 10, 20, 50, Depth}
+	ks     = [...]int{1, 2, 5, UsualK, 20, 50, Depth}
 )
 
 // A Tally counts the true neighbours that sample queries missed, for each k and stage.
@@ -60,6 +63,15 @@ func (t *Tally) Add(other *Tally) {
 			t.misses[i][stage] += misses
 		}
 	}
+}
+
+// Misses is the share of the UsualK nearest that the samples missed with an effort.
+func (t *Tally) Misses(effort int) float64 {
+	misses := &t.misses[slices.Index(ks[:], UsualK)]
+	before, _ := slices.BinarySearch(Stages[1:len(Stages)-1], effort)
+	after := before + 1
+	part := min(max(float64(effort-Stages[before])/float64(Stages[after]-Stages[before]), 0), 1)
+	return ((1-part)*float64(misses[before]) + part*float64(misses[after])) / float64(t.samples*UsualK)
 }
 
 // A Curve is the share of neighbours that are missed, for each k and stage. The zero Curve asks for no effort.
@@ -141,14 +153,27 @@ func (c *Curve) effort(k int, allowed float64) float64 {
 
 // A Calibration is what an index has measured of itself.
 type Calibration struct {
-	Size    int64 // how many vectors there were; 0 if it has not measured
-	Changed int64 // how many have been added, replaced or removed since
+	Size      int64  // how many vectors there were; 0 if it has not measured
+	Changed   int64  // how many have been added, replaced or removed since
+	NextCheck int64  // the Changed at which a few samples should confirm it
+	Write     uint64 // of the index, when it measured
 	// Stored is for queries like the stored vectors, and Tuned for the user's own.
 	Stored, Tuned Curve
 }
 
 // Due reports whether the index has changed enough to be measured again.
 func (c *Calibration) Due() bool { return 2*c.Changed >= c.Size }
+
+// CheckDue reports whether a few samples should confirm the calibration.
+func (c *Calibration) CheckDue() bool { return c.Changed >= c.NextCheck }
+
+// Checked sets the next check: soon after a calibration, and then after each sixteenth of the index.
+func (c *Calibration) Checked() {
+	c.NextCheck = c.Changed + max(64, c.Size/128, min(c.Changed, c.Size/16))
+}
+
+// Expire makes the calibration due.
+func (c *Calibration) Expire() { c.Changed = max(c.Changed, (c.Size+1)/2) }
 
 // Effort is what it takes to find k neighbours among size vectors with a recall below 1.
 func (c *Calibration) Effort(k, size int, recall float64) int {

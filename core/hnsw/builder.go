@@ -139,6 +139,14 @@ func (b *Builder) linkOut(batch, replaced []uint32, count int) error {
 		return err
 	}
 	grain := min(1+len(batch)/(16*b.budget.Threads), 256)
+	defer func() {
+		for _, w := range b.workers {
+			if w != nil {
+				b.view.Hinder(w.wasted)
+				w.wasted = 0
+			}
+		}
+	}()
 	return b.budget.For(len(batch), grain, func(worker, start, end int) error {
 		w := b.worker(worker)
 		for i := start; i < end; i++ {

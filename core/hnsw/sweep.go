@@ -3,6 +3,7 @@ package hnsw
 import (
 	"slices"
 
+	"annpar/core/store"
 	"annpar/core/team"
 )
 
@@ -109,7 +110,7 @@ func (s slotSet) reset(first uint32) {
 
 // add reports whether the slot is new.
 func (s slotSet) add(slot uint32) bool {
-	for place := slot * 0x9E3779B1 >> 12; ; place++ {
+	for place := uint32(store.Mix(uint64(slot))); ; place++ {
 		switch cell := &s[place&uint32(len(s)-1)]; *cell {
 		case slot + 1:
 			return false

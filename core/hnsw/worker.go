@@ -13,6 +13,7 @@ type worker struct {
 	view          *search.View
 	beam          int
 	walker        search.Walker
+	wasted        int // about how many rows it has scored for the sake of removed nodes
 	codes, floats space
 
 	code               []byte
@@ -65,18 +66,19 @@ func (w *worker) link(in insertion) error {
 	node := &w.view.Graph.Nodes.Items[in.slot]
 	node.Anchored, node.Crowded = 0, false
 	for beam := w.beam; ; {
-		switch result, err := w.linkIn(w.spaceOf(in.slot), in, beam); {
+		switch result, err := w.chooseLinks(w.spaceOf(in.slot), in, beam); {
 		case err != nil || result == linked:
 			return err
 		case result == unresolved:
 			node.Crowded = true
 		default:
+			w.wasted += w.walker.Scored + 4*beam
 			beam = min(4*beam, in.count+1)
 		}
 	}
 }
 
-func (w *worker) linkIn(s *space, in insertion, beam int) (outcome, error) {
+func (w *worker) chooseLinks(s *space, in insertion, beam int) (outcome, error) {
 	g := &w.view.Graph
 	node := &g.Nodes.Items[in.slot]
 	if g.Levels > 0 {

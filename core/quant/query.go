@@ -24,7 +24,7 @@ func (g Gauge) Noise(codeScore float64) float64 {
 }
 
 // zeros is the origin of an inner-product query, whatever its dimension.
-var zeros [1 << 16]float32
+var zeros [store.MaxDim]float32
 
 // EncodeQuery writes the code of a prepared query, and returns how to score and read it.
 func (c *Codes) EncodeQuery(v *store.Vectors, query []float32, code []byte) (simd.Table, Gauge) {

@@ -18,10 +18,11 @@ const patience = 150 * time.Microsecond
 // alone, so the crew owns all that a helper reads.
 type crew struct {
 	table
-	job     team.Job
-	query   []float32
-	code    []byte
-	started time.Duration
+	job      team.Job
+	query    []float32
+	code     []byte
+	started  time.Duration
+	progress *team.Progress // for the leader alone: a stalled helper outlives it
 
 	_         [simd.LineBytes]byte
 	arrived   atomic.Int32 // helpers, in the order of their seats
@@ -34,6 +35,7 @@ type crew struct {
 func (c *crew) open(p *plan, code []byte) {
 	c.plan, c.started = *p, team.Now()
 	c.query, c.code = append(c.query[:0], p.Query...), append(c.code[:0], code...)
+	c.plan.Progress, c.progress = nil, p.Progress
 	c.plan.Query, c.plan.target.Query = c.query, simd.Address(c.query)
 	if p.onCodes {
 		c.plan.target.Query = simd.Address(c.code)
@@ -71,7 +73,7 @@ func (c *crew) work(w *worker, index int) bool {
 	}
 	var state progress
 	for c.await(func() bool { state = w.advance(); return state != waiting }) && state == worked {
-		if c.abandoned.Load() {
+		if c.abandoned.Load() || index == 0 && c.progress.Err() != nil {
 			return false
 		}
 	}
@@ -145,7 +147,7 @@ func (s *Searcher) leadAlone(workers int) int {
 		if enough && expanded >= min(present, pathsFor(s.beam)) {
 			return present
 		}
-		if expanded > s.beam*3/4 || !s.step() {
+		if expanded > s.beam*3/4 || c.progress.Err() != nil || !s.step() {
 			break
 		}
 		c.job.Invite(workers - 1)
@@ -157,7 +159,7 @@ func (s *Searcher) leadAlone(workers int) int {
 // to a goroutine, which keeps the view and the mask mapped until they have gone.
 func (s *Searcher) dismiss() {
 	c := s.crew
-	if c.abandoned.Load() {
+	if c.abandoned.Load() && c.progress.Err() == nil {
 		team.ReportStall(team.Now() - c.started)
 	}
 	c.seated.CompareAndSwap(0, 1)

@@ -64,7 +64,7 @@ func (q *queue) pick(picks []uint32, n, beam int, bound Candidate) []uint32 {
 	for ; i < len(entries) && count < n && entries[i] <= bound; i++ {
 		entry := entries[i]
 		out[count] = entry.Slot()
-		count += int(^entry & expanded)
+		count += int(^entry & expanded) // with no branch: the next overwrites one that was expanded
 		entries[i] = entry | expanded
 	}
 	q.cursor = i

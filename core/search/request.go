@@ -8,6 +8,7 @@ import (
 	"annpar/core/quant"
 	"annpar/core/simd"
 	"annpar/core/store"
+	"annpar/core/team"
 )
 
 // A View is what a search reads: an index as of one write.
@@ -30,12 +31,13 @@ type Lease interface {
 
 // A Request is one search for the K nearest that the mask permits, up to a score of Bound.
 type Request struct {
-	View   *View
-	Mask   store.Mask
-	Query  []float32 // as made by Metric.PrepareQuery
-	K      int
-	Bound  float32
-	Floats bool // read the vectors even if there are codes
+	View           *View
+	Mask           store.Mask
+	Query          []float32 // as made by Metric.PrepareQuery
+	K              int
+	Bound          float32
+	*team.Progress      // once that is cancelled, the answer is of no use
+	Floats         bool // read the vectors even if there are codes
 
 	// The rest is for walks, which need a mask that is no list.
 	Ef      int

@@ -30,6 +30,9 @@ type rescorer struct {
 func (r *rescorer) rescore(p *plan, candidates []Candidate) {
 	table := p.View.Table()
 	for group := range slices.Chunk(candidates, len(r.slots)) {
+		if p.Err() != nil {
+			return
+		}
 		slots := r.slots[:len(group)]
 		for i, candidate := range group {
 			slots[i], r.scores[i] = candidate.Slot(), candidate.Score()

@@ -46,7 +46,7 @@ func (s *Scanner) Start(requests []Request) error {
 		r.Ef, r.Depth = 2*poolFor(r.K), r.K
 		l.plan = newPlan(&r, &l.code)
 		l.plan.sieves = false
-		if err := l.best.Reset(r.K, r.Bound); err != nil {
+		if err := l.best.Reset(r.K, r.Bound, r.Progress); err != nil {
 			return err
 		}
 		if l.plan.onCodes {

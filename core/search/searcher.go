@@ -44,7 +44,7 @@ func (s *Searcher) Search(r *Request) (Answer, error) {
 // descend follows the upper levels down, and stops at the start of the bottom
 // one. The walk does not go to barred slots.
 func (s *Searcher) descend(p *plan, barred ...uint32) (sparse Answer, err error) {
-	if err := s.best.Reset(p.K, p.Bound); err != nil {
+	if err := s.best.Reset(p.K, p.Bound, p.Progress); err != nil {
 		return Answer{}, err
 	}
 	g := &p.View.Graph
@@ -94,7 +94,7 @@ func (s *Searcher) scout(p *plan) (sparse Answer, err error) {
 }
 
 func (s *Searcher) finishAlone(p *plan) Answer {
-	for s.step() {
+	for p.Err() == nil && s.step() {
 	}
 	return s.finish(p, &s.queue)
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"annpar/core/arena"
+	"annpar/core/team"
 )
 
 // A Hit is a neighbour with its exact score.
@@ -19,17 +20,20 @@ func (h Hit) before(other Hit) bool {
 
 // Best keeps the k best hits offered to it, by score and then id.
 type Best struct {
-	buffer arena.Array[Hit]
-	hits   []Hit
-	k      int
-	worst  Hit // the k-th, as of the last Settle
+	buffer   arena.Array[Hit]
+	hits     []Hit
+	k        int
+	progress *team.Progress
+	worst    Hit // the k-th, as of the last Settle
 }
 
 // Unbounded is the score above all others.
 var Unbounded = float32(math.Inf(1))
 
 // Reset empties the collection. It will take no hit with a score above bound.
-func (b *Best) Reset(k int, bound float32) error {
+// Once progress is cancelled, it no longer keeps its hits in order.
+func (b *Best) Reset(k int, bound float32, progress *team.Progress) error {
+	b.progress = progress
 	room := 2*k + 16
 	if err := b.buffer.Scratch(room); err != nil {
 		return err
@@ -64,7 +68,7 @@ func (b *Best) add(hit Hit) {
 
 // Settle returns the best hits so far, in order.
 func (b *Best) Settle() []Hit {
-	sortHits(b.hits)
+	sortHits(b.hits, b.progress)
 	b.cut()
 	return b.hits
 }
@@ -94,7 +98,7 @@ func (b *Best) Merge(other *Best) {
 
 // sortHits is an insertion sort, because rescored candidates arrive nearly in
 // order. It hands over to a general sort when they turn out not to.
-func sortHits(hits []Hit) {
+func sortHits(hits []Hit, progress *team.Progress) {
 	moves := 0
 	for i := 1; i < len(hits) && moves >= 0; i++ {
 		hit, place := hits[i], i
@@ -106,6 +110,9 @@ func sortHits(hits []Hit) {
 	}
 	if moves < 0 {
 		slices.SortFunc(hits, func(a, b Hit) int {
+			if progress.Err() != nil { // among equals, the sort ends at once
+				return 0
+			}
 			if a.before(b) {
 				return -1
 			}

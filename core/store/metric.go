@@ -25,10 +25,16 @@ var MetricNames = []string{"l2", "cosine", "ip"}
 // 1 − cosine, that keeps its precision when the angle is tiny.
 var measures = [...]simd.Measure{L2: simd.L2, Cosine: simd.ScaledL2, InnerProduct: simd.NegDot}
 
+// sameDirection is the cosine score that rounding alone can give to two vectors with no angle between them.
+const sameDirection = 0x1p-44
+
 // Distance turns a score, by which neighbours are ranked, into what users see.
 func (m Metric) Distance(score float32) float32 {
 	switch m {
 	case Cosine:
+		if score <= sameDirection {
+			return 0
+		}
 		return min(score/2, 2)
 	case InnerProduct:
 		return 1 + score
@@ -42,7 +48,7 @@ func (m Metric) Bound(distance float64) float32 {
 	case m == Cosine && distance >= 2:
 		return Unbounded
 	case m == Cosine:
-		distance *= 2
+		distance = max(2*distance, sameDirection)
 	case m == InnerProduct:
 		distance += min(max(math.Abs(distance), 1), math.MaxFloat32)*0x1p-23 - 1
 	}

@@ -82,11 +82,8 @@ func (s *Store) Retire(slot uint32, write uint64) {
 	s.Owed += sweepPace
 }
 
-// Gather fills an empty store with copies of another's slots, in the given order. None is admitted.
+// Gather fills the first slots with copies of another's slots, in the given order. None is admitted.
 func (s *Store) Gather(from *Store, order []uint32, budget team.Budget) error {
-	if err := s.Grow(len(order)); err != nil {
-		return err
-	}
 	return budget.For(len(order), s.Grain(), func(_, start, end int) error {
 		for slot := start; slot < end; slot++ {
 			s.Copy(uint32(slot), &from.Vectors, order[slot])

@@ -100,7 +100,7 @@ func TestBestAgreesWithASort(t *testing.T) {
 			}
 		}
 		slices.SortFunc(want, func(a, b Hit) int { return cmp.Or(cmp.Compare(a.Score, b.Score), cmp.Compare(a.ID, b.ID)) })
-		if err := cmp.Or(halves[0].Reset(k, bound), halves[1].Reset(k, bound)); err != nil {
+		if err := cmp.Or(halves[0].Reset(k, bound, nil), halves[1].Reset(k, bound, nil)); err != nil {
 			t.Fatal(err)
 		}
 		halves[0].Offer(slots[:n/3], scores[:n/3], records)

@@ -28,8 +28,12 @@ func (s *Store) Linked() int { return s.Count - s.Free }
 
 // SweepIsDue reports whether a sweep should start.
 func (s *Store) SweepIsDue() bool {
-	return !s.Sweeping() && s.Live > 0 && s.Linked()-s.Live > s.Live/sweepDivisor
+	return !s.Sweeping() && s.Live > 0 && (s.Linked()-s.Live > s.Live/sweepDivisor || s.Owed > 2*(s.Live+sweepPace))
 }
+
+// Hinder records that removed slots made walks score so many more rows. That pays for
+// sweeping too, or the versions of an id that is replaced again and again would pile up.
+func (s *Store) Hinder(rows int) { s.Owed += rows }
 
 // Condemn starts a sweep for the slots removed so far.
 func (s *Store) Condemn() {

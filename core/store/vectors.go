@@ -5,6 +5,9 @@ import (
 	"annpar/core/simd"
 )
 
+// MaxDim is the most values in a vector.
+const MaxDim = 1 << 16
+
 // Vectors are float32 rows, bit for bit as added, padded with zeros to whole cache lines.
 type Vectors struct {
 	Metric Metric

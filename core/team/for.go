@@ -27,6 +27,9 @@ func (p *Progress) Postpones() bool {
 	return true
 }
 
+// HasPutOff reports whether Postpones has said yes.
+func (p *Progress) HasPutOff() bool { return p != nil && p.PutOff != 0 }
+
 // Advance counts n more rows as done.
 func (p *Progress) Advance(n int) {
 	if p != nil {

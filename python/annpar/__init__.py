@@ -6,6 +6,8 @@ from annpar._filter import Filter
 from annpar._index import Index, load
 from annpar._neighbors import Neighbors, recall
 
+__version__ = "0.1.0"
+
 __all__ = [
     "CorruptIndexError",
     "Error",

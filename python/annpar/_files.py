@@ -2,12 +2,15 @@
 
 import errno
 import fcntl
+import io
 import os
 import secrets
 import stat
+import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +20,8 @@ from annpar._ffi import ffi
 from annpar._native import IndexHandle
 
 PathLike = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+
+_LOCKING_SECONDS = 60
 
 
 @contextmanager
@@ -37,10 +42,11 @@ def _require_regular(mode: int) -> None:
 
 
 def _remove_abandoned(folder: Path, prefix: str) -> None:
-    """Delete what killed saves have left. A live one locks its file before it writes."""
+    """Delete what killed saves have left. A live one locks its new file at once."""
     for leftover in folder.glob(f"{prefix}*.tmp"):
-        with suppress(OSError), leftover.open("rb") as file:
-            if os.fstat(file.fileno()).st_size > 0:
+        with suppress(OSError), io.FileIO(leftover) as file:
+            status = os.fstat(file.fileno())
+            if status.st_size > 0 or status.st_mtime < time.time() - _LOCKING_SECONDS:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 leftover.unlink()
 
@@ -48,35 +54,48 @@ def _remove_abandoned(folder: Path, prefix: str) -> None:
 @contextmanager
 def _replacing(target: Path) -> Iterator[int]:
     """Yield the descriptor of a new file, which takes the target's place if all goes well."""
-    mode = target.stat().st_mode if target.exists() else None
-    if mode is not None:
-        _require_regular(mode)
+    old = target.stat() if target.exists() else None
+    if old is not None:
+        _require_regular(old.st_mode)
+        if not os.access(target, os.W_OK, effective_ids=True):
+            raise OSError(errno.EACCES, os.strerror(errno.EACCES))
     prefix = f".annpar-{zlib.crc32(os.fsencode(target.name)):08x}-"
     _remove_abandoned(target.parent, prefix)
     draft = target.with_name(f"{prefix}{secrets.token_hex(8)}.tmp")
-    permissions = 0o666 if mode is None else stat.S_IMODE(mode)
+    mode = 0o666 if old is None else stat.S_IMODE(old.st_mode)
     try:
-        with open(
-            draft, "xb", opener=lambda path, flags: os.open(path, flags, permissions)
-        ) as file:
-            with suppress(OSError):  # some network file systems have no locks or modes
+        with io.FileIO(draft, "x", opener=partial(os.open, mode=mode)) as file:
+            # Not every file system has locks, modes or owners, and only root can give a file away.
+            with suppress(OSError):
                 fcntl.flock(file, fcntl.LOCK_EX)
-            if mode is not None:
+            if old is not None:
                 with suppress(OSError):
-                    os.fchmod(file.fileno(), permissions)
+                    os.fchmod(file.fileno(), mode)
+                    os.fchown(file.fileno(), -1, old.st_gid)
+                    os.fchown(file.fileno(), old.st_uid, -1)
             yield file.fileno()
             draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
-    folder = os.open(target.parent, os.O_RDONLY)
+    _sync_folder(target.parent)
+
+
+def _sync_folder(path: Path) -> None:
     try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+        folder = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+    except OSError as error:  # the save stands where a folder cannot be read or synced at all
+        if error.errno not in (errno.EACCES, errno.EINVAL):
+            raise
 
 
 def save(index: IndexHandle, path: PathLike) -> None:
     name = os.fsdecode(path)
+    if name.endswith(os.sep):
+        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), name)
     # The lock covers the rename, so that an older save cannot land on top of a newer one.
     with _naming(name), index.here().writing, _replacing(Path(os.path.realpath(name))) as file:
         _writes.run(index, lambda state: index.call("annpar_save", file, state))

@@ -3,6 +3,7 @@
 from collections.abc import Set
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from annpar import _inputs
@@ -10,6 +11,9 @@ from annpar._ffi import ffi
 from annpar._native import INT64S, Handle
 
 Ids = ArrayLike | Set[int]
+
+# So many ids are looked up too soon for Ctrl-C to matter.
+_QUICK_IDS = 3_000_000
 
 
 class Filter:
@@ -20,7 +24,8 @@ class Filter:
     """
 
     def __init__(self, ids: Ids, exclude: bool = False) -> None:
-        self._ids = _inputs.id_collection(ids, "filter").copy()
+        self._ids = np.sort(_inputs.id_collection(ids, "filter"))
+        self._is_small = len(self._ids) <= _QUICK_IDS
         self._exclude = _inputs.flag("exclude", exclude)
         self._handle: Handle | None = None
 

@@ -55,8 +55,8 @@ class Index:
         config = {
             "dim": 0 if dim is None else _inputs.whole_number("dim", dim, 1, _MAX_DIM),
             "metric": _inputs.choice("metric", metric, _METRICS),
-            "degree": _inputs.whole_number("degree", degree),
-            "ef_construction": _inputs.whole_number("ef_construction", ef_construction),
+            "degree": _inputs.whole_number("degree", degree, 4, 512),
+            "ef_construction": _inputs.whole_number("ef_construction", ef_construction, 1, 16_384),
             "use_codes": codes != "none",
             "seed": _inputs.whole_number("seed", seed, 0, 2**64 - 1),
         }
@@ -160,9 +160,9 @@ class Index:
         native = handle.library
         if (
             type(queries) is _ndarray
-            and queries.dtype is _FLOAT32
+            and (queries.dtype is _FLOAT32 or queries.dtype == _FLOAT32)
             and queries.ndim == 1
-            and (filter is None or type(filter) is Filter)
+            and (filter is None or (type(filter) is Filter and filter._is_small))
             and not native.inherited
         ):
             try:
@@ -214,8 +214,11 @@ class Index:
         wanted = _inputs.id_array(ids)
         dim = self.dim or 0
         vectors = np.empty((*wanted.shape, dim), np.float32)
-        id_buffer, out = _from_buffer(INT64S, wanted), _from_buffer(FLOATS, vectors)
-        self._handle.call("annpar_get", id_buffer, wanted.size, dim, out)
+        flat, rows = wanted.reshape(-1), vectors.reshape(wanted.size, dim)
+        step = _inputs.CHUNK_VALUES // max(dim, 32)
+        for start in range(0, wanted.size, step):  # in parts, so that Ctrl-C gets through
+            part, out = flat[start : start + step], _from_buffer(FLOATS, rows[start:])
+            self._handle.call("annpar_get", _from_buffer(INT64S, part), len(part), dim, out)
         return vectors
 
     def ids(self) -> NDArray[np.int64]:
@@ -225,7 +228,7 @@ class Index:
             out = _from_buffer(INT64S, ids)
             count = self._handle.call("annpar_ids", out, len(ids))
             if count <= len(ids):
-                return ids[:count]
+                return np.sort(ids[:count])
             ids = np.empty(count + count // 16 + 1024, np.int64)
 
     def stats(self) -> dict[str, Any]:

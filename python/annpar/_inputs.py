@@ -3,6 +3,7 @@
 import math
 import numbers
 import operator
+import reprlib
 from collections.abc import Iterator, Sequence, Set
 from decimal import Decimal
 from typing import Any
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 INT64_MAX = 2**63 - 1
 INT64_MIN = -(2**63)
-_CHUNK_VALUES = 1 << 21
+CHUNK_VALUES = 1 << 21
 # A call that reads about this many values ends too soon for Ctrl-C or a bar to matter.
 _SHORT_VALUES = 100_000_000
 
@@ -20,7 +21,7 @@ _SHORT_VALUES = 100_000_000
 def whole_number(name: str, value: Any, lowest: int = 1, highest: int | None = None) -> int:
     """Check an integer argument. Without `highest`, anything past int64 counts as its maximum."""
     if isinstance(value, bool | np.bool_) or not isinstance(value, numbers.Integral):
-        raise TypeError(f"{name} is {value!r}; expected an integer")
+        raise TypeError(f"{name} is {reprlib.repr(value)}; expected an integer")
     number = operator.index(value)
     if number < lowest or (highest is not None and number > highest):
         expected = f"at least {lowest}" if highest is None else f"{lowest} to {highest}"
@@ -35,9 +36,11 @@ def optional_count(name: str, value: Any) -> int:
 
 def real_number(name: str, value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise TypeError(f"{name} is {value!r}; expected a number")
-    if math.isnan(value):
+        raise TypeError(f"{name} is {reprlib.repr(value)}; expected a number")
+    if value != value:
         raise ValueError(f"{name} is nan; expected a number")
+    if isinstance(value, int) and value.bit_length() > 1023:
+        return math.inf if value > 0 else -math.inf
     return float(value)
 
 
@@ -45,13 +48,13 @@ def choice(name: str, value: Any, choices: Sequence[str]) -> int:
     """The place of a string argument among its choices."""
     if not isinstance(value, str) or value not in choices:
         kind = ValueError if isinstance(value, str) else TypeError
-        raise kind(f"{name} is {value!r}; expected {' or '.join(map(repr, choices))}")
+        raise kind(f"{name} is {reprlib.repr(value)}; expected {' or '.join(map(repr, choices))}")
     return choices.index(value)
 
 
 def flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{name} is {value!r}; expected True or False")
+        raise TypeError(f"{name} is {reprlib.repr(value)}; expected True or False")
     return bool(value)
 
 
@@ -85,6 +88,13 @@ class Rows:
 
     def __init__(self, name: str, values: Any) -> None:
         array = _as_array(name, values)
+        if (
+            array.dtype == object
+            and array.shape[1:] == (1,)
+            and array.size
+            and np.ndim(array[0, 0])
+        ):
+            array = array[:, 0]  # a frame whose one column holds the vectors
         if array.dtype == object and array.ndim == 1:  # perhaps a column of lists
             array = _as_array(name, array.tolist())
         if array.dtype.kind not in "biufO":
@@ -100,10 +110,11 @@ class Rows:
         self.single = array.ndim == 1 and not self.shapeless
         self._array = array.reshape(0, 0) if self.shapeless else np.atleast_2d(array)
         self.count, self.dim = self._array.shape
+        self.chunk_rows: int = max(CHUNK_VALUES // max(self.dim, 1), 1)
 
     def chunks(self) -> Iterator[tuple[int, NDArray[np.float32]]]:
         """Yield each chunk's first row and values: a view, if they are contiguous float32."""
-        step = max(_CHUNK_VALUES // max(self.dim, 1), 1)
+        step = self.chunk_rows
         for start in range(0, max(self.count, 1), step):
             chunk = self._array[start : start + step]
             if chunk.dtype == object:
@@ -125,7 +136,9 @@ class Rows:
                 for (row, _), value in np.ndenumerate(chunk)
                 if not isinstance(value, real)
             )
-            raise TypeError(f"{self._name} row {start + row} has {value!r}; expected real numbers")
+            raise TypeError(
+                f"{self._name} row {start + row} has {reprlib.repr(value)}; expected real numbers"
+            )
         try:
             return chunk.astype(np.float64)
         except OverflowError:
@@ -134,12 +147,13 @@ class Rows:
 
 
 def id_array(values: Any, name: str = "ids") -> NDArray[np.int64]:
-    """Convert one id or a sequence of them, exactly."""
+    """Convert one id or an array of them, exactly."""
     array = _as_array(name, values)
-    if array.ndim > 1:
-        raise ValueError(f"{name} has shape {array.shape}; expected one dimension")
-    if array.dtype.kind == "f" and isinstance(values, list | tuple):
-        array = np.array(values, dtype=object)  # numpy rounds a mixture of types to floats
+    if isinstance(values, list | tuple) and (
+        array.dtype.kind == "f"
+        or (array.dtype.kind == "i" and {bool, np.bool_} & set(map(type, values)))
+    ):
+        array = np.array(values, dtype=object)  # numpy has rounded or cast a mixture of types
     if array.dtype.kind == "b":
         raise TypeError(
             f"{name} holds booleans; expected ids: turn a mask into them with ids[mask]"
@@ -179,6 +193,6 @@ def _check_id(name: str, row: int, value: Any) -> None:
                 f"{name} row {row} is {value}, too large to be exact; expected integers"
             )
     elif isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise TypeError(f"{name} row {row} is {value!r}; expected an integer")
+        raise TypeError(f"{name} row {row} is {reprlib.repr(value)}; expected an integer")
     elif not INT64_MIN <= int(value) <= INT64_MAX:
         raise ValueError(f"{name} row {row} is {value}, which does not fit int64")

@@ -26,6 +26,10 @@ def run(
         work(state)
         return bool(state.put_off)
 
+    if sys.is_finalizing():  # a thread would start, and never run
+        work(state)
+        return False
+
     # Bare locks and threads, since an interrupt can strike inside those of `threading`.
     working, unfinished = _thread.allocate_lock(), _thread.allocate_lock()
     unfinished.acquire()

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -27,6 +28,7 @@ class Library:
         self.c: Any = ffi.dlopen(path, ffi.RTLD_NOW | ffi.RTLD_NODELETE)
         self.message = _Message(self.c.ANNPAR_MESSAGE_BYTES)
         self.inherited = False  # a fork has left its threads behind, so a call would hang
+        os.register_at_fork(after_in_child=partial(setattr, self, "inherited", True))
 
     def call(self, function: str, *arguments: object) -> int:
         """Call a function whose last parameter is the message buffer."""
@@ -111,7 +113,7 @@ _image = b""  # the loaded file: a child needs the same code, even after an upgr
 def library() -> Library:
     global _current, _image
     with _lock:
-        if _current is None:
+        if _current is None or _current.inherited:
             path = _fresh_copy() if _image else str(_PATH)
             _image = _image or _PATH.read_bytes()
             _current = Library(path)
@@ -126,25 +128,7 @@ def _fresh_copy() -> str:
     return f"/proc/{os.getpid()}/fd/{descriptor}"
 
 
-def _before_fork() -> None:
-    _lock.acquire()
-    if _current is not None:
-        _current.c.annpar_before_fork()
-
-
-def _after_fork_in_parent() -> None:
-    if _current is not None:
-        _current.c.annpar_after_fork()
-    _lock.release()
-
-
-def _after_fork_in_child() -> None:
-    global _lock, _current
-    _lock = threading.RLock()
-    if _current is not None:
-        _current.inherited, _current = True, None
-
-
+# Fork hooks are no Python functions, which a signal could cut short.
 os.register_at_fork(
-    before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
 )

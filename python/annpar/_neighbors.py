@@ -46,6 +46,10 @@ def recall(found: Neighbors | ArrayLike, truth: Neighbors | ArrayLike) -> float:
 
 
 def _id_rows(name: str, result: Neighbors | ArrayLike) -> NDArray[Any]:
+    if isinstance(result, list) and any(isinstance(row, Neighbors) for row in result):
+        raise TypeError(
+            f"{name} is a list of Neighbors; expected one Neighbors, or an array of ids"
+        )
     ids = np.asarray(result.ids if isinstance(result, Neighbors) else result)
     if ids.size and ids.dtype.kind not in "iu":
         raise TypeError(f"{name} holds {ids.dtype}; expected integer ids, or Neighbors")

@@ -13,6 +13,7 @@ from annpar._neighbors import Neighbors
 
 # Up to this k and ef, one query is quick and its arrays are made before the size is known.
 _DIRECT_EFFORT = 16_384
+_READS_PER_RESULT = 12
 
 
 def options(k: Any, threads: Any, recall: Any, ef: Any, exact: Any) -> Any:
@@ -59,9 +60,12 @@ class _Call:
         self._filter, self._filter_size = _filter.resolve(filter)
         self.filter = 0 if self._filter is None else self._filter.out[0]
 
-    def run(self, work: Any) -> None:
-        """Any search may come down to a scan, so only that says whether it is short."""
-        _jobs.run(work, short=self.rows.is_short(self.size // 4 + self._filter_size))
+    def run(self, work: Any, results: int) -> None:
+        """Any search may come down to a scan, so that says whether it is short."""
+        reads = (
+            self.size // 4 + self._filter_size // 4 + min(results, self.size) * _READS_PER_RESULT
+        )
+        _jobs.run(work, short=self.rows.is_short(reads))
 
 
 def search(index: IndexHandle, queries: ArrayLike, checked: Any, filter: Any) -> Neighbors:
@@ -79,7 +83,7 @@ def search(index: IndexHandle, queries: ArrayLike, checked: Any, filter: Any) ->
             # Another thread may remove vectors between two chunks.
             width = min(width, index.call("annpar_search_batch", *arguments, *out, state))
 
-    call.run(work)
+    call.run(work, max(checked.k, checked.ef))
     kept = (0 if call.rows.single else slice(None), slice(width))
     return Neighbors(np.ascontiguousarray(ids[kept]), np.ascontiguousarray(distances[kept]))
 
@@ -102,5 +106,5 @@ def within(
             ends = np.cumsum(counts)
             found.extend(map(Neighbors, np.split(ids, ends)[:-1], np.split(distances, ends)[:-1]))
 
-    call.run(work)
+    call.run(work, call.size // 4)
     return found[0] if call.rows.single else found

@@ -15,6 +15,7 @@ _READS_PER_PLACE = 12
 # More rows than this may be linked in bulk, which copies the graph.
 _SHORT_ROWS = 256
 _SHORT_REMOVALS = 100_000
+_TUNING_ROWS = 1024
 
 
 def run(
@@ -43,6 +44,8 @@ def add(
 ) -> NDArray[np.int64]:
     rows = _inputs.Rows("vectors", vectors)
     given = None if ids is None and not replace else _inputs.id_array(ids)
+    if given is not None and given.ndim > 1:
+        raise ValueError(f"ids has shape {given.shape}; expected one dimension")
     if given is not None and given.size != rows.count:
         raise ValueError(f"ids has length {given.size}; expected {rows.count}, one per vector")
     limit = _inputs.optional_count("threads", threads)
@@ -50,11 +53,17 @@ def add(
     dim = _queries.width_of(rows, index)
     assigned = np.empty(rows.count, np.int64)
 
-    def work(state: Any) -> None:
-        id_buffer = ffi.NULL if given is None else ffi.from_buffer(INT64S, given)
-        batch = rows.count, dim, id_buffer, replace, ffi.from_buffer(INT64S, assigned)
+    id_buffer = ffi.NULL if given is None else ffi.from_buffer(INT64S, given)
+    batch = rows.count, dim, id_buffer, replace, ffi.from_buffer(INT64S, assigned)
+
+    def at_once(state: Any) -> None:
+        """One call, so that no signal handler can run, and perhaps save, halfway through it."""
+        [(_, chunk)] = rows.chunks()
+        index.call("annpar_add_rows", ffi.from_buffer(FLOATS, chunk), *batch, limit, state)
+
+    def in_chunks(state: Any) -> None:
         addition = Handle()
-        close, call = addition.library.c.annpar_close, addition.library.call
+        call = addition.library.call
         try:
             index.call("annpar_add_begin", *batch, addition.out)
             for _, chunk in rows.chunks():
@@ -64,9 +73,11 @@ def add(
                 call("annpar_add_append", addition.out[0], values, chunk.size)
             call("annpar_add_commit", addition.out[0], limit, state)
         finally:
-            close(addition.out[0])  # with no Python call first, at which Ctrl-C could strike
+            addition.library.c.annpar_close(addition.out[0])
 
-    short = rows.count <= _SHORT_ROWS and rows.is_short(queue * _READS_PER_PLACE)
+    few = rows.count <= min(_SHORT_ROWS, rows.chunk_rows)
+    short = few and rows.is_short(queue * _READS_PER_PLACE)
+    work = at_once if few else in_chunks
     run(index, work, short=short, threads=limit, rows=rows.count, progress=progress)
     return assigned
 
@@ -87,5 +98,9 @@ def remove(index: IndexHandle, ids: Any) -> int:
 def tune(index: IndexHandle, queries: ArrayLike) -> None:
     rows = _inputs.Rows("queries", queries)
     dim = _queries.width_of(rows, index)
-    values = ffi.from_buffer(FLOATS, np.concatenate([chunk.ravel() for _, chunk in rows.chunks()]))
-    run(index, lambda state: index.call("annpar_tune", values, rows.count, dim, 0, state))
+    step = max(rows.count // _TUNING_ROWS, 1)
+    if step > 1:  # a search that allows nothing checks the rows that are left out
+        _queries.search(index, queries, _queries.options(1, None, None, None, False), [])
+    kept = np.concatenate([chunk[-start % step :: step].copy() for start, chunk in rows.chunks()])
+    values = ffi.from_buffer(FLOATS, kept)
+    run(index, lambda state: index.call("annpar_tune", values, len(kept), dim, 0, state))

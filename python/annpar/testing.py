@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from annpar._inputs import Rows
 from annpar._neighbors import Neighbors, recall
 
 if TYPE_CHECKING:
@@ -26,8 +27,14 @@ def assert_recall(
     if not 0 <= at_least <= 1:
         raise ValueError(f"at_least is {at_least}; expected 0 to 1")
     shared = {name: value for name, value in search_args.items() if name in ("filter", "threads")}
-    truth = index.search(queries, k, exact=True, **shared)
-    found = index.search(queries, k, **search_args)
+
+    def search(**arguments: Any) -> Neighbors:
+        result = index.search(queries, k, **arguments)
+        return _by_dot_product(index, queries, result) if index.metric == "ip" else result
+
+    truth, found = search(exact=True, **shared), search(**search_args)
+    if truth.ids.size == 0:
+        raise ValueError("recall is undefined: the queries, the index or the filter are empty")
     measured = recall(found, truth)
     if measured >= at_least:
         return measured
@@ -44,7 +51,7 @@ def assert_recall(
             else [{"ef": max(ef, k) << doublings} for doublings in range(1, 13)]
         )
         for trial in trials:
-            if (reached := recall(index.search(queries, k, **shared, **trial), truth)) >= at_least:
+            if (reached := recall(search(**shared, **trial), truth)) >= at_least:
                 [(name, value)] = trial.items()
                 return f"{name}={value} would pass, with {reached:.4f}."
         return "Only exact=True would pass."
@@ -56,6 +63,14 @@ def assert_recall(
         f"The worst queries: {', '.join(f'row {row} ({each[row]:.2f})' for row in worst)}.\n"
         f"{remedy()} If these queries are unlike the stored vectors, call index.tune(queries)."
     )
+
+
+def _by_dot_product(index: "Index", queries: ArrayLike, result: Neighbors) -> Neighbors:
+    """Small dot products all round to a distance of 1, and would count as ties."""
+    rows = (query for _, chunk in Rows("queries", queries).chunks() for query in chunk)
+    pairs = zip(np.atleast_2d(result.ids), rows, strict=True)
+    scores = [-(index.get(ids) * query).sum(axis=1) for ids, query in pairs if len(ids)]
+    return Neighbors(result.ids, np.reshape(scores, result.ids.shape))
 
 
 def _rows(result: Neighbors) -> list[Neighbors]:

@@ -1,0 +1,59 @@
+package core
+
+import (
+	"annpar/core/effort"
+	"annpar/core/search"
+)
+
+// Between calibrations a few samples are taken now and then, since a small change can
+// cost much recall: new vectors of a harder kind, or the loss of those that walks relied on.
+
+const (
+	// Samples that miss more than this share of their neighbours show a change, and no chance,
+	suspectMisses = 0.03
+	// which counts if it takes this much from the mean recall.
+	tolerableLoss = 0.004
+)
+
+// recheck calibrates again if the default effort has come to fall short.
+func (w *writer) recheck() error {
+	c, recent := &w.calibration, 0
+	isRecent := func(slot uint32) bool { return w.Visible(slot) && w.Records.Items[slot].Added > c.Write }
+	for slot := range uint32(w.Count) {
+		if isRecent(slot) {
+			recent++
+		}
+	}
+	short, err := w.fallsShort(isRecent, recent)
+	if hasRemoved := c.Changed > int64(w.Live)-c.Size; hasRemoved && !short && err == nil {
+		short, err = w.fallsShort(w.Visible, w.Live)
+	}
+	if err != nil {
+		return err
+	}
+	if short {
+		return w.calibrate()
+	}
+	c.Checked()
+	w.publish()
+	return nil
+}
+
+// fallsShort samples some vectors, of which there are count, and takes more before it says yes.
+func (w *writer) fallsShort(among func(slot uint32) bool, count int) (bool, error) {
+	share := float64(count) / float64(w.Live)
+	ef := w.calibration.Effort(effort.UsualK, w.Live, effort.DefaultRecall)
+	if share < tolerableLoss || ef == effort.OutOfReach {
+		return false, nil
+	}
+	var found survey
+	for _, samples := range []int{search.ScanGroup, 4 * search.ScanGroup} {
+		if err := w.survey(w.sampleVectors(among, found.probes, samples), &found); err != nil {
+			return false, err
+		}
+		if misses := found.tally.Misses(ef); misses < suspectMisses || share*misses < tolerableLoss {
+			return false, nil
+		}
+	}
+	return true, nil
+}
