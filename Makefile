@@ -38,7 +38,7 @@ lint: $(VENV)/annpar $(VENV)/group-go $(VENV)/group-lint
 	mypy
 
 bench: $(VENV)/annpar $(VENV)/group-bench
-	for name in race scaling crowding costs defaults filters churn writes files; do python -m bench.$$name || exit; done
+	for name in race scaling crowding costs defaults filters churn writes files interrupts; do python -m bench.$$name || exit; done
 
 $(VENV)/ready:
 	$(PYTHON) -m venv $(VENV)

@@ -1,6 +1,7 @@
 """Indexes patches of scikit-image's photographs, and prints build time, recall and latency."""
 
 import argparse
+import itertools
 import statistics
 import time
 
@@ -34,15 +35,17 @@ def main() -> None:
     print(f"({stats['bytes'] / 1e6:.0f} MB, {stats['simd']}, {stats['cpus']} CPUs).\n")
 
     truth = index.search(queries, K, exact=True)
-    print(f"threads  recall@{K}  median latency")
-    for threads in (1, 2, 4, 8, 16, 32):
+    print(f"One query at a time, k={K}. Threads are cut to the CPUs, and short queries use one.")
+    print("asked for  threads  recall  median latency")
+    for wanted, threads in itertools.product((0.99, 0.999), (1, 2, 4, 32)):
         found, latencies = [], []
         for query in queries:
             start = time.perf_counter()
-            found.append(index.search(query, K, threads=threads))
+            found.append(index.search(query, K, threads=threads, recall=wanted))
             latencies.append(time.perf_counter() - start)
         recall = annpar.recall(annpar.Neighbors(*map(np.stack, zip(*found, strict=True))), truth)
-        print(f"{threads:7}  {recall:10.4f}  {statistics.median(latencies) * 1e6:11.0f} µs")
+        median = statistics.median(latencies) * 1e6
+        print(f"{wanted:9}  {threads:7}  {recall:.4f}  {median:11.0f} µs")
 
 
 if __name__ == "__main__":

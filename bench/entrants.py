@@ -68,7 +68,7 @@ def _faiss(data: Dataset, name: str, recipe: str) -> list[Entrant]:
     index = faiss.index_factory(vectors.shape[1], recipe, metric)
     graph = index
     if isinstance(index, faiss.IndexRefine):
-        graph, index.k_factor = faiss.downcast_index(index.base_index), 1.25
+        graph = faiss.downcast_index(index.base_index)
     graph.hnsw.efConstruction = 200
     faiss.omp_set_num_threads(CPUS)
     index.train(vectors)
@@ -77,6 +77,8 @@ def _faiss(data: Dataset, name: str, recipe: str) -> list[Entrant]:
 
     def searcher(k: int, effort: int) -> Search:
         graph.hnsw.efSearch = effort
+        if graph is not index:
+            index.k_factor = 1.25 + 10 / k  # as many candidates as annpar keeps for rescoring
         return lambda query: index.search(query[None], k)[1]
 
     level = faiss.get_compile_options().strip()

@@ -12,16 +12,17 @@ from bench import datasets, entrants, measure
 
 SHARES = (0.0001, 0.001, 0.01, 0.03, 0.1, 0.3, 0.6, 0.9)
 QUERY_COUNT = 200
-SCANNED_QUERIES = 20
+TIMED_QUERIES = 25
+NOTHING = annpar.Filter([])
 
 
 def cell(index: annpar.Index, queries: np.ndarray, ids: np.ndarray, k: int) -> str:
     search = partial(index.search, k=k, filter=annpar.Filter(ids))
     recall = annpar.recall(search(queries), search(queries, exact=True))
-    queries = queries[:, None]  # as batches of one, so that both take the same way through Python
-    [chosen] = measure.in_turns([search], queries)
-    [scan] = measure.in_turns([partial(search, exact=True, threads=1)], queries[:SCANNED_QUERIES])
-    return f"{recall:.3f}, {chosen / scan:.3f}"
+    # Both go as batches of one, whose cost in Python is taken off.
+    calls = [search, partial(search, exact=True, threads=1), partial(search, filter=NOTHING)]
+    chosen, scan, python = measure.in_turns(calls, queries[:TIMED_QUERIES, None])
+    return f"{recall:.3f}, {(chosen - python) / (scan - python):.2f}"
 
 
 def judge(data: datasets.Dataset) -> None:

@@ -105,7 +105,9 @@ def speed_up(timings: list[Timing | None], baseline: list[Timing | None]) -> str
         return math.prod(pick(b) / pick(a) for a, b in pairs) ** (1 / len(pairs))
 
     rounds = [ratio(lambda timing, i=i: timing.rounds[i]) for i in range(ROUNDS)]  # type: ignore[misc]
-    return f"{ratio(lambda timing: timing.median):.2f} ({min(rounds):.2f} to {max(rounds):.2f})"
+    covered = "" if len(pairs) == len(POINTS) else f", at {len(pairs)} of the points"
+    median = ratio(lambda timing: timing.median)
+    return f"{median:.2f} ({min(rounds):.2f} to {max(rounds):.2f}{covered})"
 
 
 POINT_NAMES = [f"k={k} at {target}" for k, target in POINTS]

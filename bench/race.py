@@ -3,7 +3,7 @@
 import argparse
 import json
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ def race(data: datasets.Dataset, peers: list[str]) -> dict[str, Any]:
     entrants: list[Entrant] = []
     figures: dict[str, Any] = {}
     for library in [*peers, "annpar"]:
+        BUILDERS[library](replace(data, vectors=data.vectors[:1000]))  # imports and start-up
         memory, start = measure.megabytes(), time.perf_counter()
         built = BUILDERS[library](data)
         cost = {"seconds": time.perf_counter() - start, "megabytes": measure.megabytes() - memory}

@@ -44,13 +44,24 @@ def test_recall_gives_nothing_for_fillers_or_repeats(tiny):
 
 
 @pytest.mark.parametrize(
-    "module", ["scaling", "crowding", "costs", "defaults", "filters", "churn", "writes", "files"]
+    "module",
+    [
+        "scaling",
+        "crowding",
+        "costs",
+        "defaults",
+        "filters",
+        "churn",
+        "writes",
+        "files",
+        "interrupts",
+    ],
 )
 def test_the_other_benchmarks_print_their_tables(module, tiny):
     assert "| --- |" in bench(module, tiny)
 
 
 def test_the_demo_runs():
-    threads, recall, *_ = bench("demo", "--vectors", "3000").splitlines()[-1].split()
+    _, threads, recall, *_ = bench("demo", "--vectors", "3000").splitlines()[-1].split()
     assert threads == "32"
     assert float(recall) > 0.98

@@ -97,9 +97,10 @@ def test_ctrl_c_leaves_a_valid_index(call, tmp_path):
         vectors = sample(3000, 64)
         index = built(vectors, ef_construction=100)
         index.save("saved")
-        noise = np.random.default_rng(0).random((1_500_000 * ("noise" in {LONG_CALLS[call]!r}), 64), "f4")
+        rows = 1_500_000 if {call!r} == "endless add" else 0
+        noise = np.random.default_rng(0).random((rows, 64), "f4")
         signal.signal(signal.SIGALRM, signal.default_int_handler)
-        for delay in (0.0003, 0.002, 0.01, 0.05, 1 if len(noise) else 0.1):
+        for delay in (0.0003, 0.002, 0.01, 0.05, 1 if rows else 0.1):
             try:
                 signal.setitimer(signal.ITIMER_REAL, delay)
                 while True:
@@ -109,7 +110,7 @@ def test_ctrl_c_leaves_a_valid_index(call, tmp_path):
             check(index)
             added = index.ids()[index.ids() >= 3000]
             assert added.tolist() == list(range(3000, 3000 + len(added)))
-            assert len(index) == len(index.ids()) < len(noise) + 100_000 * (len(noise) == 0)
+            assert len(index) == len(index.ids()) < 1_000_000
             assert index.search(vectors[7], 1, ef=100).distances[0] == 0
             assert len(annpar.load("saved")) == 3000 and os.listdir() == ["saved"]
         assert index.remove(index.add(vectors[0])) == 1

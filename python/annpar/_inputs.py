@@ -136,9 +136,8 @@ class Rows:
                 for (row, _), value in np.ndenumerate(chunk)
                 if not isinstance(value, real)
             )
-            raise TypeError(
-                f"{self._name} row {start + row} has {reprlib.repr(value)}; expected real numbers"
-            )
+            held = reprlib.repr(value)
+            raise TypeError(f"{self._name} row {start + row} has {held}; expected real numbers")
         try:
             return chunk.astype(np.float64)
         except OverflowError:
