@@ -141,7 +141,7 @@ func TestSearchesBesideEveryKindOfWrite(t *testing.T) {
 	var readers sync.WaitGroup
 	defer readers.Wait()
 	defer done.Store(true)
-	for _, options := range []SearchOptions{{K: 20, Ef: 150}, {K: 20, Ef: 1300, Threads: 32}, {K: 20}, {K: 20, Exact: true}, {K: 20, Filter: filter}} {
+	for _, options := range []SearchOptions{{K: 20, Ef: 150}, {K: 20, Ef: 1300, Threads: 32}, {K: 20, Recall: 0.9999}, {K: 20, Exact: true}, {K: 20, Filter: filter}} {
 		readers.Go(func() {
 			for id := int64(0); !done.Load(); id = (id + 1) % steady {
 				gone := removedBelow.Load()

@@ -20,7 +20,7 @@ var chores = [choreCount]chore{
 	{func(w *writer) bool {
 		return w.useCodes && w.Live > 0 && w.Codes.Outgrows(w.Metric, 0) && w.mayTakeLong()
 	}, (*writer).refit},
-	{func(w *writer) bool { return w.Live >= minCalibrated && w.calibration.Due() && w.mayTakeLong() }, (*writer).calibrate},
+	{func(w *writer) bool { return w.Live >= minCalibrated && w.calibration.Due() && w.mayTakeLong() }, (*writer).mendAndCalibrate},
 	{func(w *writer) bool { return w.Live >= minCalibrated && w.calibration.CheckDue() && w.mayTakeLong() }, (*writer).recheck},
 }
 
@@ -49,4 +49,11 @@ func (w *writer) refit() error {
 	}
 	w.publish()
 	return nil
+}
+
+func (w *writer) mendAndCalibrate() error {
+	if err := w.builder().Rescue(unforked); err != nil {
+		return err
+	}
+	return w.calibrate()
 }

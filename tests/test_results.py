@@ -117,6 +117,14 @@ def test_a_vector_finds_itself(metric, within):
     assert found.max() <= within
 
 
+def test_outliers_find_themselves_in_a_sparse_graph():
+    vectors = sample(20_000, 64, freedom=30) * np.random.default_rng(0).lognormal(
+        0, 0.3, (20_000, 1)
+    )
+    ids = built(vectors, degree=16).search(vectors, 1, ef=40).ids[:, 0]
+    assert (ids == np.arange(len(vectors))).mean() >= 0.975
+
+
 def test_any_threads_keep_recall():
     vectors, queries = sample(20_000, 256, freedom=40), sample(60, 256, seed=1, freedom=40)
     index = built(vectors, degree=12, ef_construction=40)

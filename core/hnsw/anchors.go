@@ -48,7 +48,6 @@ func (r *reverseLinks) chooseAnchors(g *graph.Graph, batch []uint32) (orphans []
 
 // adopt anchors orphans, and those that it makes on its way down the tree. Only one thread may at a time.
 func (w *worker) adopt(orphans ...orphan) {
-	g := &w.view.Graph
 	for i := 0; i < len(orphans); i++ {
 		slot, parent := orphans[i].slot, orphans[i].under
 		for {
@@ -59,14 +58,41 @@ func (w *worker) adopt(orphans ...orphan) {
 			}
 			parent = next
 		}
-		links, place := append(w.slots[:0], g.Links(0, parent)...), len(g.Anchors(parent))
-		if known := slices.Index(links, slot); known >= 0 {
-			links = slices.Delete(links, known, known+1)
-		}
-		links = slices.Insert(links, place, slot)
-		g.SetLinks(0, parent, links[:min(len(links), g.Degree)])
-		g.Nodes.Items[parent].Anchored++
+		w.anchor(parent, slot)
 	}
+}
+
+// anchor makes a parent that has room anchor a slot.
+func (w *worker) anchor(parent, slot uint32) {
+	g := &w.view.Graph
+	links, place := append(w.slots[:0], g.Links(0, parent)...), len(g.Anchors(parent))
+	if known := slices.Index(links, slot); known >= 0 {
+		links = slices.Delete(links, known, known+1)
+	}
+	links = slices.Insert(links, place, slot)
+	g.SetLinks(0, parent, links[:min(len(links), g.Degree)])
+	g.Nodes.Items[parent].Anchored++
+}
+
+// anchorNearby tries to anchor an orphan at the nearest of its own links, where walks
+// towards it pass. That must not hang from the orphan, which only a small family can show.
+func (w *worker) anchorNearby(o orphan) bool {
+	g, family := &w.view.Graph, append(w.links[:0], o.slot)
+	for i := 0; i < len(family); i++ {
+		if family = append(family, g.Anchors(family[i])...); len(family) > SmallBatch || g.Nodes.Items[o.slot].Copy {
+			return false
+		}
+	}
+	options := slices.DeleteFunc(append(w.slots[:0], g.Links(0, o.slot)...), func(link uint32) bool {
+		return w.view.IsCondemned(link) || len(g.Anchors(link)) == g.AnchorRoom() || slices.Contains(family, link)
+	})
+	from := w.spaceOf(o.slot).from(o.slot)
+	w.candidates = w.candidates[:0]
+	if w.consider(&from, options, 1); len(w.candidates) == 0 {
+		return false
+	}
+	w.anchor(w.candidates[0].Slot(), o.slot)
+	return true
 }
 
 // nextParent is the nearest to slot of the nodes that parent anchors and, if it has room, of parent itself.

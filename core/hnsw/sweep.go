@@ -17,7 +17,7 @@ func (b *Builder) Sweep(n int) (done bool, err error) {
 	start, end := view.Cursor, min(view.Cursor+n, view.Count)
 	for slot := uint32(start); slot < uint32(end); slot++ {
 		if !view.IsCondemned(slot) {
-			first.adopt(first.disown(slot, nil)...)
+			first.adopt(slices.DeleteFunc(first.disown(slot, nil), first.anchorNearby)...)
 		}
 	}
 	err = team.Budget{Threads: b.budget.Threads}.For(end-start, 128, func(worker, from, to int) error {

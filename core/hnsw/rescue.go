@@ -1,0 +1,87 @@
+package hnsw
+
+import (
+	"math"
+	"slices"
+
+	"annpar/core/arena"
+	"annpar/core/graph"
+	"annpar/core/store"
+)
+
+const (
+	rescueBeam  = 16
+	rescueRank  = 4
+	rescuePiece = 8192
+)
+
+// Rescue searches for each node that few others link to. If none of the nearest that a short walk
+// finds links to it, one is made to. Outliers need this once the graph has grown around
+// them: their anchors keep them reachable, but no longer lie on the way.
+// The links are changed inside calls to apply.
+func (b *Builder) Rescue(apply func(change func())) error {
+	view, g := b.view, &b.view.Graph
+	if view.Metric == store.InnerProduct { // no vector need be its own nearest
+		return nil
+	}
+	var inbound arena.Array[uint8]
+	defer inbound.Release()
+	if err := inbound.Scratch(view.Count); err != nil {
+		return err
+	}
+	for slot := uint32(0); int(slot) < view.Count && b.budget.Err() == nil; slot++ {
+		for _, link := range g.Links(0, slot) {
+			if !view.IsFree(slot) && inbound.Items[link] < math.MaxUint8 {
+				inbound.Items[link]++
+			}
+		}
+	}
+	rescuers := make([]uint32, rescuePiece)
+	for first := 0; first < view.Count; first += rescuePiece {
+		rescuers = rescuers[:min(rescuePiece, view.Count-first)]
+		err := b.budget.For(len(rescuers), 256, func(worker, start, end int) (err error) {
+			for i := start; i < end && err == nil; i++ {
+				slot := uint32(first + i)
+				if rescuers[i] = graph.NoLink; int(inbound.Items[slot]) <= g.Degree/4 && view.Visible(slot) && !g.Nodes.Items[slot].Copy {
+					rescuers[i], err = b.worker(worker).rescuer(slot)
+				}
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		apply(func() {
+			for i, rescuer := range rescuers {
+				if rescuer != graph.NoLink {
+					links := slices.Insert(slices.Clone(g.Links(0, rescuer)), len(g.Anchors(rescuer)), uint32(first+i))
+					g.SetLinks(0, rescuer, links[:min(len(links), g.Degree)])
+				}
+			}
+		})
+	}
+	return nil
+}
+
+// rescuer is the node that should link to a slot, or NoLink if none needs to.
+func (w *worker) rescuer(slot uint32) (uint32, error) {
+	g := &w.view.Graph
+	if err := w.walker.Start(g, w.view.Count, w.spaceOf(slot).from(slot), rescueBeam); err != nil {
+		return 0, err
+	}
+	for level := g.Levels - 1; level > 0; level-- {
+		w.walker.Explore(level, 1)
+	}
+	w.walker.Explore(0, rescueBeam)
+	nearest := w.slots[:0]
+	for _, candidate := range w.walker.Candidates() {
+		if near := candidate.Slot(); near != slot && w.view.Visible(near) && len(nearest) < rescueRank {
+			nearest = append(nearest, near)
+		}
+	}
+	if len(nearest) == 0 || slices.ContainsFunc(nearest, func(near uint32) bool { return slices.Contains(g.Links(0, near), slot) }) {
+		return graph.NoLink, nil
+	}
+	hasRoom := func(near uint32) bool { return len(g.Links(0, near)) < g.Degree }
+	return nearest[max(slices.IndexFunc(nearest, hasRoom), 0)], nil
+}
