@@ -30,6 +30,7 @@ const (
 var (
 	Stages = [...]int{4, 6, 8, 11, 16, 23, 32, 45, 64, 91, 128, 181, 256, 362, 512, 724, 1024, 1448, 2048, 2896, 4096, 5793, 8192, 11585}
 	ks     = [...]int{1, 2, 5, UsualK, 20, 50, Depth}
+	usual  = slices.Index(ks[:], UsualK)
 )
 
 // A Tally counts the true neighbours that sample queries missed, for each k and stage.
@@ -67,7 +68,7 @@ func (t *Tally) Add(other *Tally) {
 
 // Misses is the share of the UsualK nearest that the samples missed with an effort.
 func (t *Tally) Misses(effort int) float64 {
-	misses := &t.misses[slices.Index(ks[:], UsualK)]
+	misses := &t.misses[usual]
 	before, _ := slices.BinarySearch(Stages[1:len(Stages)-1], effort)
 	after := before + 1
 	part := min(max(float64(effort-Stages[before])/float64(Stages[after]-Stages[before]), 0), 1)
@@ -84,13 +85,26 @@ func (t *Tally) Curve() (curve Curve) {
 	}
 	for i, k := range ks {
 		least := 1.0
-		for stage, misses := range t.misses[i] {
-			expected := max(float64(misses), least)
+		for stage := range Stages {
+			expected := max(t.smoothed(i, stage), least)
 			curve[i][stage] = float32(expected / float64(t.samples*k))
 			least = leastAfter(expected, k)
 		}
 	}
 	return curve
+}
+
+// smoothed is the misses at the i-th k. A small k has too few to go by, so the
+// fewer they are, the more they lean on what those at UsualK suggest.
+func (t *Tally) smoothed(i, stage int) float64 {
+	const trusted, power = 12, 0.35 // on real data, the share of misses grows with about this power of k
+	own, k := float64(t.misses[i][stage]), float64(ks[i])
+	if k >= UsualK {
+		return own
+	}
+	suggested := float64(t.misses[usual][stage]) * math.Pow(k/UsualK, 1+power)
+	weight := own / (own + trusted*k)
+	return weight*own + (1-weight)*suggested
 }
 
 // leastAfter is the fewest misses to believe of the stage after one that had some.
@@ -143,8 +157,7 @@ func (c *Curve) effort(k int, allowed float64) float64 {
 		return high
 	}
 	if k > Depth { // effort is concave in k, so a straight line errs on the safe side
-		const lower = 3
-		slope := (high - c.crossing(lower, allowed)) / float64(Depth-ks[lower])
+		slope := (high - c.crossing(usual, allowed)) / (Depth - UsualK)
 		return high + max(slope, 1)*float64(k-Depth)
 	}
 	low := c.crossing(upper-1, allowed)

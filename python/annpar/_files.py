@@ -1,5 +1,6 @@
 """Saving and loading: to a file, which is replaced atomically, and to bytes."""
 
+import _thread
 import errno
 import fcntl
 import io
@@ -8,11 +9,13 @@ import secrets
 import stat
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from annpar import _jobs, _writes
 from annpar._errors import CorruptIndexError
@@ -22,6 +25,7 @@ from annpar._native import IndexHandle
 PathLike = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
 _LOCKING_SECONDS = 60
+_PIECE_BYTES = 1 << 23
 
 
 @contextmanager
@@ -63,21 +67,28 @@ def _replacing(target: Path) -> Iterator[int]:
     _remove_abandoned(target.parent, prefix)
     draft = target.with_name(f"{prefix}{secrets.token_hex(8)}.tmp")
     mode = 0o666 if old is None else stat.S_IMODE(old.st_mode)
+    held: list[io.FileIO] = []
     try:
-        with io.FileIO(draft, "x", opener=partial(os.open, mode=mode)) as file:
-            # Not every file system has locks, modes or owners, and only root can give a file away.
+        held.append(file := io.FileIO(draft, "x", opener=partial(os.open, mode=mode)))
+        # Not every file system has locks, modes or owners, and only root can give a file away.
+        with suppress(OSError):
+            fcntl.flock(file, fcntl.LOCK_EX)
+        if old is not None:
             with suppress(OSError):
-                fcntl.flock(file, fcntl.LOCK_EX)
-            if old is not None:
-                with suppress(OSError):
-                    os.fchmod(file.fileno(), mode)
-                    os.fchown(file.fileno(), -1, old.st_gid)
-                    os.fchown(file.fileno(), old.st_uid, -1)
-            yield file.fileno()
-            draft.replace(target)
+                os.fchmod(file.fileno(), mode)
+                os.fchown(file.fileno(), -1, old.st_gid)
+                os.fchown(file.fileno(), old.st_uid, -1)
+            with suppress(OSError):
+                held.append(io.FileIO(target))
+        yield file.fileno()
+        draft.replace(target)
+        _sync_folder(target.parent)
     finally:
         draft.unlink(missing_ok=True)
-    _sync_folder(target.parent)
+        # A deleted file's space is freed at its last close, which Ctrl-C should not wait for.
+        for each in held:
+            with suppress(RuntimeError):
+                _thread.start_new_thread(each.close, ())
 
 
 def _sync_folder(path: Path) -> None:
@@ -115,14 +126,25 @@ def load(path: PathLike, mmap: bool) -> IndexHandle:
             return _open("annpar_load", file.fileno(), mmap)
 
 
-def to_bytes(index: IndexHandle) -> bytearray:
-    with index.here().writing:
-        saved = bytearray(index.call("annpar_save_bytes", ffi.NULL, 0, ffi.NULL))
-        out = ffi.from_buffer(saved), len(saved)
-        _writes.run(index, lambda state: index.call("annpar_save_bytes", *out, state))
-    return saved
+class Pieces:
+    """A saved index, which pickles as a list of bytes. Ctrl-C gets through between them."""
+
+    def __init__(self, index: IndexHandle) -> None:
+        with index.here().writing:
+            self._saved = np.empty(index.call("annpar_save_bytes", ffi.NULL, 0, ffi.NULL), np.uint8)
+            out = ffi.from_buffer(self._saved), len(self._saved)
+            _writes.run(index, lambda state: index.call("annpar_save_bytes", *out, state))
+
+    def __iter__(self) -> Iterator[bytes]:
+        for start in range(0, len(self._saved), _PIECE_BYTES):
+            yield self._saved[start : start + _PIECE_BYTES].tobytes()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (), None, iter(self)
 
 
-def from_bytes(saved: Any) -> IndexHandle:
-    buffer = ffi.from_buffer(saved)
-    return _open("annpar_load_bytes", buffer, len(buffer))
+def from_pieces(pieces: Iterable[bytes]) -> IndexHandle:
+    saved = bytearray()
+    for piece in pieces:
+        saved += piece
+    return _open("annpar_load_bytes", ffi.from_buffer(saved), len(saved))

@@ -278,11 +278,11 @@ class Index:
 
     def __getstate__(self) -> dict[str, Any]:
         added = {name: value for name, value in vars(self).items() if name not in _OWN_ATTRIBUTES}
-        return {"file": _files.to_bytes(self._handle), "attributes": added}
+        return {"file": _files.Pieces(self._handle), "attributes": added}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state["attributes"])
-        self._open(_files.from_bytes(state["file"]))
+        self._open(_files.from_pieces(state["file"]))
 
     def __repr__(self) -> str:
         try:
