@@ -8,29 +8,26 @@ func (ix *Index) KeepUp(options WriteOptions) error {
 }
 
 type chore struct {
-	due func(*writer) bool
-	do  func(*writer) error
+	due  func(*writer) bool
+	do   func(*writer) error
+	long bool // a brief call puts it off
 }
 
 const choreCount = 5
 
 var chores = [choreCount]chore{
-	{func(w *writer) bool { return w.wasteful(0) && w.mayTakeLong() }, func(w *writer) error { return w.compact(w.Count) }},
-	{func(w *writer) bool { return w.SweepIsDue() || w.Sweeping() }, (*writer).sweep},
-	{func(w *writer) bool {
-		return w.useCodes && w.Live > 0 && w.Codes.Outgrows(w.Metric, 0) && w.mayTakeLong()
-	}, (*writer).refit},
-	{func(w *writer) bool { return w.Live >= minCalibrated && w.calibration.Due() && w.mayTakeLong() }, (*writer).mendAndCalibrate},
-	{func(w *writer) bool { return w.Live >= minCalibrated && w.calibration.CheckDue() && w.mayTakeLong() }, (*writer).recheck},
+	{func(w *writer) bool { return w.wasteful(0) }, func(w *writer) error { return w.compact(w.Count) }, true},
+	{func(w *writer) bool { return w.SweepIsDue() || w.Sweeping() }, (*writer).sweep, false},
+	{func(w *writer) bool { return w.useCodes && w.Live > 0 && w.Codes.Outgrows(w.Metric, 0) }, (*writer).refit, true},
+	{func(w *writer) bool { return w.Live >= minCalibrated && w.calibration.Due() }, (*writer).mendAndCalibrate, true},
+	{func(w *writer) bool { return w.Live >= minCalibrated && w.calibration.CheckDue() }, (*writer).recheck, true},
 }
-
-func (w *writer) mayTakeLong() bool { return !w.budget.Postpones() }
 
 // keepUp does what has fallen due after a change. The change itself has
 // succeeded, so what there is no memory for is left to a much later write.
 func (w *writer) keepUp() error {
 	for i, chore := range chores {
-		if w.budget.HasPutOff() || w.Write < w.index.retryAt[i] || !chore.due(w) {
+		if w.budget.HasPutOff() || w.Write < w.index.retryAt[i] || !chore.due(w) || chore.long && w.budget.Postpones() {
 			continue
 		}
 		if err := chore.do(w); errors.Is(err, ErrNoMemory) {
