@@ -69,9 +69,7 @@ func (w *worker) rescuer(slot uint32) (uint32, error) {
 	if err := w.walker.Start(g, w.view.Count, w.spaceOf(slot).from(slot), rescueBeam); err != nil {
 		return 0, err
 	}
-	for level := g.Levels - 1; level > 0; level-- {
-		w.walker.Explore(level, 1)
-	}
+	w.walker.Descend()
 	w.walker.Explore(0, rescueBeam)
 	nearest := w.slots[:0]
 	for _, candidate := range w.walker.Candidates() {

@@ -115,7 +115,7 @@ func (s *Searcher) runShared(p *plan) (answer Answer, done bool, err error) {
 	c.open(p, s.code)
 	c.job.Invite(p.Workers - 1)
 	defer s.dismiss()
-	if sparse, err := s.descend(p); sparse.Sparse || err != nil {
+	if sparse, err := s.begin(p); sparse.Sparse || err != nil {
 		return sparse, true, err
 	}
 	n := s.leadAlone(p.Workers)

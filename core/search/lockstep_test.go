@@ -18,7 +18,7 @@ type Lockstep struct {
 func (l *Lockstep) Search(r *Request, absent func(round, worker int) bool) (Answer, error) {
 	s := &l.leader
 	p := newPlan(r, &s.code)
-	if sparse, err := s.descend(&p); err != nil || sparse.Sparse {
+	if sparse, err := s.begin(&p); err != nil || sparse.Sparse {
 		return sparse, err
 	}
 	l.OpeningPaths = l.OpeningPaths[:0]

@@ -35,15 +35,14 @@ func (s *Searcher) Search(r *Request) (Answer, error) {
 			return answer, err
 		}
 	}
-	if sparse, err := s.descend(&p); sparse.Sparse || err != nil {
+	if sparse, err := s.begin(&p); sparse.Sparse || err != nil {
 		return sparse, err
 	}
 	return s.finishAlone(&p), nil
 }
 
-// descend follows the upper levels down, and stops at the start of the bottom
-// one. The walk does not go to barred slots.
-func (s *Searcher) descend(p *plan, barred ...uint32) (sparse Answer, err error) {
+// begin takes a walk to the start of the bottom level. It does not go to barred slots.
+func (s *Searcher) begin(p *plan, barred ...uint32) (sparse Answer, err error) {
 	if err := s.best.Reset(p.K, p.Bound, p.Progress); err != nil {
 		return Answer{}, err
 	}
@@ -52,9 +51,7 @@ func (s *Searcher) descend(p *plan, barred ...uint32) (sparse Answer, err error)
 		return Answer{}, err
 	}
 	s.skip(barred...)
-	for level := g.Levels - 1; level > 0; level-- {
-		s.Explore(level, 1)
-	}
+	s.Descend()
 	s.visit(g.Root)
 	s.visit(g.Seeds()...)
 	if p.Narrow {
@@ -104,7 +101,7 @@ func (s *Searcher) finishAlone(p *plan) Answer {
 // report the hits that a walk with that beam finds, until report returns false.
 func (s *Searcher) Probe(r *Request, beams []int, barred []uint32, report func(stage int, hits []store.Hit) bool) error {
 	p := newPlan(r, &s.code)
-	if _, err := s.descend(&p, barred...); err != nil {
+	if _, err := s.begin(&p, barred...); err != nil {
 		return err
 	}
 	rescored, within := map[uint32]bool{}, p.beyond(p.walkScore(p.Bound), rescoreSigmas)

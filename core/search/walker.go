@@ -142,6 +142,13 @@ func (w *Walker) Explore(level, beam int) {
 	}
 }
 
+// Descend follows the upper levels down to the bottom one.
+func (w *Walker) Descend() {
+	for level := w.graph.Levels - 1; level > 0; level-- {
+		w.Explore(level, 1)
+	}
+}
+
 // Candidates are the best seen so far, in order.
 func (w *Walker) Candidates() []Candidate { return w.queue.entries }
 

@@ -13,7 +13,8 @@ from annpar._neighbors import Neighbors
 
 # Up to this k and ef, one query is quick and its arrays are made before the size is known.
 _DIRECT_EFFORT = 16_384
-_READS_PER_RESULT = 12
+# About how many vectors a walk reads for each place in its queue.
+READS_PER_PLACE = 12
 
 
 def options(k: Any, threads: Any, recall: Any, ef: Any, exact: Any) -> Any:
@@ -62,9 +63,7 @@ class _Call:
 
     def run(self, work: Any, results: int) -> None:
         """Any search may come down to a scan, so that says whether it is short."""
-        reads = (
-            self.size // 4 + self._filter_size // 4 + min(results, self.size) * _READS_PER_RESULT
-        )
+        reads = self.size // 4 + self._filter_size // 4 + min(results, self.size) * READS_PER_PLACE
         _jobs.run(work, short=self.rows.is_short(reads))
 
 

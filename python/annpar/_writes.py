@@ -10,8 +10,6 @@ from annpar import _inputs, _jobs, _queries
 from annpar._ffi import ffi
 from annpar._native import FLOATS, INT64S, Handle, IndexHandle
 
-# About how many vectors a walk reads for each place in its queue.
-_READS_PER_PLACE = 12
 # More rows than this may be linked in bulk, which copies the graph.
 _SHORT_ROWS = 256
 _SHORT_REMOVALS = 100_000
@@ -76,7 +74,7 @@ def add(
             addition.library.c.annpar_close(addition.out[0])
 
     few = rows.count <= min(_SHORT_ROWS, rows.chunk_rows)
-    short = few and rows.is_short(queue * _READS_PER_PLACE)
+    short = few and rows.is_short(queue * _queries.READS_PER_PLACE)
     work = at_once if few else in_chunks
     run(index, work, short=short, threads=limit, rows=rows.count, progress=progress)
     return assigned
