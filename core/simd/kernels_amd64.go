@@ -45,3 +45,21 @@ func gatherOwnBMI2(links *uint32, width int, lists *uint32, count int, visited *
 
 //go:noescape
 func prefetchRows(rows *byte, stride int, slots *uint32, count int)
+
+//go:noescape
+func sieveBytesAVX2(groups *byte, rows int, codeBytes int, query *byte, weights *float32, out *float32) uint32
+
+//go:noescape
+func sieveNibblesAVX2(groups *byte, rows int, codeBytes int, query *byte, weights *float32, out *float32) uint32
+
+//go:noescape
+func subtractAVX2(vector *float32, centre *float32, count int, scale float32, out *float32) (squares float32, largest float32)
+
+//go:noescape
+func hadamardAVX2(first *float32, factors *float32, count int)
+
+//go:noescape
+func nearestWordsAVX2(values *float32, count int, scale float32, words *float32, out *byte)
+
+//go:noescape
+func tabulateAVX2(values *float32, count int, perStep float32, words *float32, out *byte)

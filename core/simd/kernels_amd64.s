@@ -1636,3 +1636,559 @@ line:
 	CMPQ       SI, BX
 	JLT        row
 	RET
+
+// func sieveBytesAVX2(groups *byte, rows int, codeBytes int, query *byte, weights *float32, out *float32) uint32
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·sieveBytesAVX2(SB), NOSPLIT, $0-52
+	MOVQ groups+0(FP), AX
+	MOVQ rows+8(FP), CX
+	MOVQ weights+32(FP), DX
+	MOVQ out+40(FP), BX
+	MOVQ out+40(FP), SI
+	XORL DI, DI
+
+group:
+	MOVQ         codeBytes+16(FP), R9
+	MOVQ         AX, R8
+	PREFETCHT0   1536(AX)
+	PREFETCHT0   1600(AX)
+	PREFETCHT0   1664(AX)
+	PREFETCHT0   1728(AX)
+	PREFETCHT0   1792(AX)
+	PREFETCHT0   1856(AX)
+	ADDQ         $0x00000180, AX
+	SHLQ         $0x05, R9
+	ADDQ         AX, R9
+	VXORPS       Y0, Y0, Y0
+	VXORPS       Y1, Y1, Y1
+	VXORPS       Y2, Y2, Y2
+	VXORPS       Y3, Y3, Y3
+	MOVQ         query+24(FP), R10
+	MOVL         $0x00010001, R11
+	VMOVD        R11, X4
+	VPBROADCASTD X4, Y4
+
+step:
+	PREFETCHT0   1536(AX)
+	PREFETCHT0   1600(AX)
+	VBROADCASTSS (R10), Y5
+	VMOVUPS      (AX), Y6
+	VPMADDUBSW   Y5, Y6, Y6
+	VPMADDWD     Y4, Y6, Y6
+	VPADDD       Y6, Y0, Y0
+	VMOVUPS      32(AX), Y6
+	VPMADDUBSW   Y5, Y6, Y6
+	VPMADDWD     Y4, Y6, Y6
+	VPADDD       Y6, Y1, Y1
+	VMOVUPS      64(AX), Y6
+	VPMADDUBSW   Y5, Y6, Y6
+	VPMADDWD     Y4, Y6, Y6
+	VPADDD       Y6, Y2, Y2
+	VMOVUPS      96(AX), Y6
+	VPMADDUBSW   Y5, Y6, Y6
+	VPMADDWD     Y4, Y6, Y6
+	VPADDD       Y6, Y3, Y3
+	ADDQ         $0x00000004, R10
+	ADDQ         $0x00000080, AX
+	CMPQ         AX, R9
+	JCS          step
+	VBROADCASTSS 20(DX), Y4
+	VBROADCASTSS 12(DX), Y5
+	VBROADCASTSS 4(DX), Y6
+	VBROADCASTSS 16(DX), Y7
+	VBROADCASTSS 24(DX), Y8
+	XORL         R9, R9
+	VMOVUPS      128(R8), Y9
+	VMOVUPS      256(R8), Y10
+	VBROADCASTSS 8(DX), Y12
+	VBROADCASTSS (DX), Y13
+	VPSUBD       Y4, Y0, Y0
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       Y5, Y0, Y0
+	VPSLLD       $0x10, Y10, Y11
+	VPSRLD       $0x10, Y10, Y10
+	VPSLLD       $0x10, Y10, Y10
+	VFMADD231PS  Y6, Y9, Y12
+	VFMADD231PS  Y9, Y12, Y13
+	VFMADD231PS  Y10, Y0, Y13
+	VFMADD231PS  Y11, Y7, Y13
+	VMOVUPS      Y13, (BX)
+	VCMPPS       $0x1a, Y8, Y13, Y13
+	VMOVMSKPS    Y13, R10
+	SHLL         $0x00, R10
+	ORL          R10, R9
+	VMOVUPS      160(R8), Y0
+	VMOVUPS      288(R8), Y9
+	VBROADCASTSS 8(DX), Y11
+	VBROADCASTSS (DX), Y12
+	VPSUBD       Y4, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y5, Y1, Y1
+	VPSLLD       $0x10, Y9, Y10
+	VPSRLD       $0x10, Y9, Y9
+	VPSLLD       $0x10, Y9, Y9
+	VFMADD231PS  Y6, Y0, Y11
+	VFMADD231PS  Y0, Y11, Y12
+	VFMADD231PS  Y9, Y1, Y12
+	VFMADD231PS  Y10, Y7, Y12
+	VMOVUPS      Y12, 32(BX)
+	VCMPPS       $0x1a, Y8, Y12, Y12
+	VMOVMSKPS    Y12, R10
+	SHLL         $0x08, R10
+	ORL          R10, R9
+	VMOVUPS      192(R8), Y0
+	VMOVUPS      320(R8), Y1
+	VBROADCASTSS 8(DX), Y10
+	VBROADCASTSS (DX), Y11
+	VPSUBD       Y4, Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y5, Y2, Y2
+	VPSLLD       $0x10, Y1, Y9
+	VPSRLD       $0x10, Y1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VFMADD231PS  Y6, Y0, Y10
+	VFMADD231PS  Y0, Y10, Y11
+	VFMADD231PS  Y1, Y2, Y11
+	VFMADD231PS  Y9, Y7, Y11
+	VMOVUPS      Y11, 64(BX)
+	VCMPPS       $0x1a, Y8, Y11, Y11
+	VMOVMSKPS    Y11, R10
+	SHLL         $0x10, R10
+	ORL          R10, R9
+	VMOVUPS      224(R8), Y0
+	VMOVUPS      352(R8), Y1
+	VBROADCASTSS 8(DX), Y2
+	VBROADCASTSS (DX), Y9
+	VPSUBD       Y4, Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       Y5, Y3, Y3
+	VPSLLD       $0x10, Y1, Y4
+	VPSRLD       $0x10, Y1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VFMADD231PS  Y6, Y0, Y2
+	VFMADD231PS  Y0, Y2, Y9
+	VFMADD231PS  Y1, Y3, Y9
+	VFMADD231PS  Y4, Y7, Y9
+	VMOVUPS      Y9, 96(BX)
+	VCMPPS       $0x1a, Y8, Y9, Y9
+	VMOVMSKPS    Y9, R8
+	SHLL         $0x18, R8
+	ORL          R8, R9
+	MOVL         R9, 1024(SI)
+	ORL          R9, DI
+	ADDQ         $0x04, SI
+	ADDQ         $0x00000080, BX
+	SUBQ         $0x20, CX
+	JGT          group
+	MOVL         DI, ret+48(FP)
+	VZEROUPPER
+	RET
+
+// func sieveNibblesAVX2(groups *byte, rows int, codeBytes int, query *byte, weights *float32, out *float32) uint32
+// Requires: AVX, AVX2, CMOV, FMA3, MMX+
+TEXT ·sieveNibblesAVX2(SB), NOSPLIT, $0-52
+	MOVQ groups+0(FP), AX
+	MOVQ rows+8(FP), CX
+	MOVQ weights+32(FP), DX
+	MOVQ out+40(FP), BX
+	MOVQ out+40(FP), SI
+	XORL DI, DI
+
+group:
+	MOVQ         codeBytes+16(FP), R9
+	MOVQ         AX, R8
+	PREFETCHT0   1536(AX)
+	PREFETCHT0   1600(AX)
+	PREFETCHT0   1664(AX)
+	PREFETCHT0   1728(AX)
+	PREFETCHT0   1792(AX)
+	PREFETCHT0   1856(AX)
+	ADDQ         $0x00000180, AX
+	SHLQ         $0x05, R9
+	ADDQ         AX, R9
+	VXORPS       Y0, Y0, Y0
+	VXORPS       Y1, Y1, Y1
+	VXORPS       Y2, Y2, Y2
+	VXORPS       Y3, Y3, Y3
+	MOVQ         query+24(FP), R10
+	MOVL         $0x0f0f0f0f, R11
+	VMOVD        R11, X4
+	VPBROADCASTD X4, Y4
+
+stretch:
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	LEAQ    16384(AX), R11
+	CMPQ    R11, R9
+	CMOVQHI R9, R11
+
+step:
+	PREFETCHT0     1536(AX)
+	PREFETCHT0     1600(AX)
+	VMOVUPS        (AX), Y7
+	VPSRLW         $0x04, Y7, Y8
+	VBROADCASTI128 (R10), Y9
+	VPAND          Y4, Y7, Y7
+	VPSHUFB        Y7, Y9, Y7
+	VBROADCASTI128 16(R10), Y9
+	VPAND          Y4, Y8, Y8
+	VPSHUFB        Y8, Y9, Y8
+	VPADDB         Y8, Y7, Y7
+	VMOVUPS        32(AX), Y8
+	VPSRLW         $0x04, Y8, Y9
+	VBROADCASTI128 32(R10), Y10
+	VPAND          Y4, Y8, Y8
+	VPSHUFB        Y8, Y10, Y8
+	VBROADCASTI128 48(R10), Y10
+	VPAND          Y4, Y9, Y9
+	VPSHUFB        Y9, Y10, Y9
+	VPADDB         Y9, Y8, Y8
+	VPADDB         Y7, Y8, Y8
+	VPADDW         Y8, Y5, Y5
+	VPSRLW         $0x08, Y8, Y8
+	VPADDW         Y8, Y6, Y6
+	VMOVUPS        64(AX), Y7
+	VPSRLW         $0x04, Y7, Y8
+	VBROADCASTI128 64(R10), Y9
+	VPAND          Y4, Y7, Y7
+	VPSHUFB        Y7, Y9, Y7
+	VBROADCASTI128 80(R10), Y9
+	VPAND          Y4, Y8, Y8
+	VPSHUFB        Y8, Y9, Y8
+	VPADDB         Y8, Y7, Y7
+	VMOVUPS        96(AX), Y8
+	VPSRLW         $0x04, Y8, Y9
+	VBROADCASTI128 96(R10), Y10
+	VPAND          Y4, Y8, Y8
+	VPSHUFB        Y8, Y10, Y8
+	VBROADCASTI128 112(R10), Y10
+	VPAND          Y4, Y9, Y9
+	VPSHUFB        Y9, Y10, Y9
+	VPADDB         Y9, Y8, Y8
+	VPADDB         Y7, Y8, Y8
+	VPADDW         Y8, Y5, Y5
+	VPSRLW         $0x08, Y8, Y8
+	VPADDW         Y8, Y6, Y6
+	ADDQ           $0x00000080, R10
+	ADDQ           $0x00000080, AX
+	CMPQ           AX, R11
+	JCS            step
+	VPSLLW         $0x08, Y6, Y7
+	VPSUBW         Y7, Y5, Y5
+	VPSLLD         $0x10, Y5, Y7
+	VPSRLD         $0x10, Y7, Y7
+	VPADDD         Y7, Y0, Y0
+	VPSRLD         $0x10, Y5, Y7
+	VPADDD         Y7, Y2, Y2
+	VPSLLD         $0x10, Y6, Y7
+	VPSRLD         $0x10, Y7, Y7
+	VPADDD         Y7, Y1, Y1
+	VPSRLD         $0x10, Y6, Y7
+	VPADDD         Y7, Y3, Y3
+	CMPQ           AX, R9
+	JCS            stretch
+	VBROADCASTSS   20(DX), Y4
+	VBROADCASTSS   12(DX), Y5
+	VBROADCASTSS   4(DX), Y6
+	VBROADCASTSS   16(DX), Y7
+	VBROADCASTSS   24(DX), Y8
+	XORL           R9, R9
+	VMOVUPS        128(R8), Y9
+	VMOVUPS        256(R8), Y10
+	VBROADCASTSS   8(DX), Y12
+	VBROADCASTSS   (DX), Y13
+	VPSUBD         Y4, Y0, Y0
+	VCVTDQ2PS      Y0, Y0
+	VMULPS         Y5, Y0, Y0
+	VPSLLD         $0x10, Y10, Y11
+	VPSRLD         $0x10, Y10, Y10
+	VPSLLD         $0x10, Y10, Y10
+	VFMADD231PS    Y6, Y9, Y12
+	VFMADD231PS    Y9, Y12, Y13
+	VFMADD231PS    Y10, Y0, Y13
+	VFMADD231PS    Y11, Y7, Y13
+	VMOVUPS        Y13, (BX)
+	VCMPPS         $0x1a, Y8, Y13, Y13
+	VMOVMSKPS      Y13, R10
+	SHLL           $0x00, R10
+	ORL            R10, R9
+	VMOVUPS        160(R8), Y0
+	VMOVUPS        288(R8), Y9
+	VBROADCASTSS   8(DX), Y11
+	VBROADCASTSS   (DX), Y12
+	VPSUBD         Y4, Y1, Y1
+	VCVTDQ2PS      Y1, Y1
+	VMULPS         Y5, Y1, Y1
+	VPSLLD         $0x10, Y9, Y10
+	VPSRLD         $0x10, Y9, Y9
+	VPSLLD         $0x10, Y9, Y9
+	VFMADD231PS    Y6, Y0, Y11
+	VFMADD231PS    Y0, Y11, Y12
+	VFMADD231PS    Y9, Y1, Y12
+	VFMADD231PS    Y10, Y7, Y12
+	VMOVUPS        Y12, 32(BX)
+	VCMPPS         $0x1a, Y8, Y12, Y12
+	VMOVMSKPS      Y12, R10
+	SHLL           $0x08, R10
+	ORL            R10, R9
+	VMOVUPS        192(R8), Y0
+	VMOVUPS        320(R8), Y1
+	VBROADCASTSS   8(DX), Y10
+	VBROADCASTSS   (DX), Y11
+	VPSUBD         Y4, Y2, Y2
+	VCVTDQ2PS      Y2, Y2
+	VMULPS         Y5, Y2, Y2
+	VPSLLD         $0x10, Y1, Y9
+	VPSRLD         $0x10, Y1, Y1
+	VPSLLD         $0x10, Y1, Y1
+	VFMADD231PS    Y6, Y0, Y10
+	VFMADD231PS    Y0, Y10, Y11
+	VFMADD231PS    Y1, Y2, Y11
+	VFMADD231PS    Y9, Y7, Y11
+	VMOVUPS        Y11, 64(BX)
+	VCMPPS         $0x1a, Y8, Y11, Y11
+	VMOVMSKPS      Y11, R10
+	SHLL           $0x10, R10
+	ORL            R10, R9
+	VMOVUPS        224(R8), Y0
+	VMOVUPS        352(R8), Y1
+	VBROADCASTSS   8(DX), Y2
+	VBROADCASTSS   (DX), Y9
+	VPSUBD         Y4, Y3, Y3
+	VCVTDQ2PS      Y3, Y3
+	VMULPS         Y5, Y3, Y3
+	VPSLLD         $0x10, Y1, Y4
+	VPSRLD         $0x10, Y1, Y1
+	VPSLLD         $0x10, Y1, Y1
+	VFMADD231PS    Y6, Y0, Y2
+	VFMADD231PS    Y0, Y2, Y9
+	VFMADD231PS    Y1, Y3, Y9
+	VFMADD231PS    Y4, Y7, Y9
+	VMOVUPS        Y9, 96(BX)
+	VCMPPS         $0x1a, Y8, Y9, Y9
+	VMOVMSKPS      Y9, R8
+	SHLL           $0x18, R8
+	ORL            R8, R9
+	MOVL           R9, 1024(SI)
+	ORL            R9, DI
+	ADDQ           $0x04, SI
+	ADDQ           $0x00000080, BX
+	SUBQ           $0x20, CX
+	JGT            group
+	MOVL           DI, ret+48(FP)
+	VZEROUPPER
+	RET
+
+// func subtractAVX2(vector *float32, centre *float32, count int, scale float32, out *float32) (squares float32, largest float32)
+// Requires: AVX, AVX2, FMA3, SSE
+TEXT ·subtractAVX2(SB), NOSPLIT, $0-48
+	MOVQ         vector+0(FP), AX
+	MOVQ         centre+8(FP), CX
+	MOVQ         out+32(FP), DX
+	VBROADCASTSS scale+24(FP), Y0
+	MOVL         $0x7fffffff, BX
+	VMOVD        BX, X1
+	VPBROADCASTD X1, Y1
+	VXORPS       Y2, Y2, Y2
+	VXORPS       Y3, Y3, Y3
+	VXORPS       Y4, Y4, Y4
+	XORL         BX, BX
+
+line:
+	VMOVUPS     (AX)(BX*4), Y5
+	VFMSUB213PS (CX)(BX*4), Y0, Y5
+	VMOVUPS     Y5, (DX)(BX*4)
+	VFMADD231PS Y5, Y5, Y2
+	VANDPS      Y1, Y5, Y5
+	VMAXPS      Y5, Y4, Y4
+	VMOVUPS     32(AX)(BX*4), Y5
+	VFMSUB213PS 32(CX)(BX*4), Y0, Y5
+	VMOVUPS     Y5, 32(DX)(BX*4)
+	VFMADD231PS Y5, Y5, Y3
+	VANDPS      Y1, Y5, Y5
+	VMAXPS      Y5, Y4, Y4
+	ADDQ        $0x10, BX
+	CMPQ        BX, count+16(FP)
+	JLT         line
+	VADDPS      Y3, Y2, Y2
+	VPERMILPS   $0xb1, Y2, Y0
+	VADDPS      Y0, Y2, Y2
+	VPERMILPS   $0x4e, Y2, Y0
+	VADDPS      Y0, Y2, Y2
+	VPERM2F128  $0x01, Y2, Y2, Y0
+	VADDPS      Y0, Y2, Y2
+	VPERMILPS   $0xb1, Y4, Y0
+	VMAXPS      Y0, Y4, Y4
+	VPERMILPS   $0x4e, Y4, Y0
+	VMAXPS      Y0, Y4, Y4
+	VPERM2F128  $0x01, Y4, Y4, Y0
+	VMAXPS      Y0, Y4, Y4
+	VZEROUPPER
+	MOVSS       X2, squares+40(FP)
+	MOVSS       X4, largest+44(FP)
+	RET
+
+// func hadamardAVX2(first *float32, factors *float32, count int)
+// Requires: AVX, AVX2, BMI
+TEXT ·hadamardAVX2(SB), NOSPLIT, $0-24
+	MOVQ      first+0(FP), AX
+	MOVQ      factors+8(FP), CX
+	MOVQ      $0x0100010001000100, DX
+	VMOVQ     DX, X0
+	VPMOVZXBD X0, Y0
+	MOVQ      $0x0101000001010000, DX
+	VMOVQ     DX, X1
+	VPMOVZXBD X1, Y1
+	MOVQ      $0x0101010100000000, DX
+	VMOVQ     DX, X2
+	VPMOVZXBD X2, Y2
+	VPSLLD    $0x1f, Y0, Y0
+	VPSLLD    $0x1f, Y1, Y1
+	VPSLLD    $0x1f, Y2, Y2
+	XORL      DX, DX
+
+within_vectors:
+	VMOVUPS    (AX)(DX*4), Y3
+	VMULPS     (CX)(DX*4), Y3, Y3
+	VPERMILPS  $0xb1, Y3, Y4
+	VXORPS     Y0, Y3, Y3
+	VADDPS     Y4, Y3, Y3
+	VPERMILPS  $0x4e, Y3, Y4
+	VXORPS     Y1, Y3, Y3
+	VADDPS     Y4, Y3, Y3
+	VPERM2F128 $0x01, Y3, Y3, Y4
+	VXORPS     Y2, Y3, Y3
+	VADDPS     Y4, Y3, Y3
+	VMOVUPS    Y3, (AX)(DX*4)
+	ADDQ       $0x08, DX
+	CMPQ       DX, count+16(FP)
+	JLT        within_vectors
+	MOVQ       $0x00000008, CX
+
+stage:
+	XORL BX, BX
+
+across_vectors:
+	LEAQ    (BX)(CX*1), DX
+	VMOVUPS (AX)(BX*4), Y0
+	VMOVUPS (AX)(DX*4), Y1
+	VADDPS  Y1, Y0, Y2
+	VSUBPS  Y1, Y0, Y0
+	VMOVUPS Y2, (AX)(BX*4)
+	VMOVUPS Y0, (AX)(DX*4)
+	ADDQ    $0x08, DX
+	ANDNQ   DX, CX, BX
+	CMPQ    BX, count+16(FP)
+	JLT     across_vectors
+	ADDQ    CX, CX
+	CMPQ    CX, count+16(FP)
+	JLT     stage
+	VZEROUPPER
+	RET
+
+// func nearestWordsAVX2(values *float32, count int, scale float32, words *float32, out *byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·nearestWordsAVX2(SB), NOSPLIT, $0-40
+	MOVQ         values+0(FP), AX
+	MOVQ         out+32(FP), CX
+	MOVQ         words+24(FP), DX
+	VMOVUPS      (DX), Y0
+	VMOVUPS      32(DX), Y1
+	VMOVUPS      64(DX), Y2
+	VMOVUPS      96(DX), Y3
+	VBROADCASTSS scale+16(FP), Y4
+	MOVQ         $0x0706050403020100, DX
+	VMOVQ        DX, X5
+	VPMOVZXBD    X5, Y5
+	MOVQ         $0x0f0e0d0c0b0a0908, DX
+	VMOVQ        DX, X6
+	VPMOVZXBD    X6, Y6
+	MOVL         $0x0000000f, DX
+	VMOVD        DX, X7
+	VPBROADCASTD X7, Y7
+	XORL         DX, DX
+
+pair:
+	VBROADCASTSS (AX)(DX*4), Y8
+	VBROADCASTSS 4(AX)(DX*4), Y9
+	VMULPS       Y4, Y8, Y8
+	VMULPS       Y4, Y9, Y9
+	VSUBPS       Y0, Y8, Y10
+	VSUBPS       Y2, Y9, Y11
+	VMULPS       Y10, Y10, Y10
+	VFMADD231PS  Y11, Y11, Y10
+	VPANDN       Y10, Y7, Y10
+	VPOR         Y5, Y10, Y10
+	VSUBPS       Y1, Y8, Y8
+	VSUBPS       Y3, Y9, Y9
+	VMULPS       Y8, Y8, Y8
+	VFMADD231PS  Y9, Y9, Y8
+	VPANDN       Y8, Y7, Y8
+	VPOR         Y6, Y8, Y8
+	VPMINUD      Y8, Y10, Y10
+	VPERMILPS    $0xb1, Y10, Y8
+	VPMINUD      Y8, Y10, Y10
+	VPERMILPS    $0x4e, Y10, Y8
+	VPMINUD      Y8, Y10, Y10
+	VPERM2F128   $0x01, Y10, Y10, Y8
+	VPMINUD      Y8, Y10, Y10
+	VPAND        Y7, Y10, Y10
+	VPEXTRB      $0x00, X10, (CX)
+	INCQ         CX
+	ADDQ         $0x02, DX
+	CMPQ         DX, count+8(FP)
+	JLT          pair
+	VZEROUPPER
+	RET
+
+// func tabulateAVX2(values *float32, count int, perStep float32, words *float32, out *byte)
+// Requires: AVX, AVX2, FMA3
+TEXT ·tabulateAVX2(SB), NOSPLIT, $0-40
+	MOVQ         values+0(FP), AX
+	MOVQ         out+32(FP), CX
+	MOVQ         words+24(FP), DX
+	VMOVUPS      (DX), Y0
+	VMOVUPS      32(DX), Y1
+	VMOVUPS      64(DX), Y2
+	VMOVUPS      96(DX), Y3
+	VBROADCASTSS perStep+16(FP), Y4
+	VMULPS       Y4, Y0, Y0
+	VMULPS       Y4, Y1, Y1
+	VMULPS       Y4, Y2, Y2
+	VMULPS       Y4, Y3, Y3
+	MOVL         $0x20202020, DX
+	VMOVD        DX, X4
+	VPBROADCASTD X4, Y4
+	MOVQ         $0x0703060205010400, DX
+	VMOVQ        DX, X5
+	VPMOVZXBD    X5, Y5
+	XORL         DX, DX
+
+two_pairs:
+	VBROADCASTSS (AX)(DX*4), Y6
+	VBROADCASTSS 4(AX)(DX*4), Y7
+	VMULPS       Y0, Y6, Y8
+	VFMADD231PS  Y2, Y7, Y8
+	VCVTPS2DQ    Y8, Y8
+	VMULPS       Y1, Y6, Y6
+	VFMADD231PS  Y3, Y7, Y6
+	VCVTPS2DQ    Y6, Y6
+	VPACKSSDW    Y6, Y8, Y8
+	VBROADCASTSS 8(AX)(DX*4), Y6
+	VBROADCASTSS 12(AX)(DX*4), Y7
+	VMULPS       Y0, Y6, Y9
+	VFMADD231PS  Y2, Y7, Y9
+	VCVTPS2DQ    Y9, Y9
+	VMULPS       Y1, Y6, Y6
+	VFMADD231PS  Y3, Y7, Y6
+	VCVTPS2DQ    Y6, Y6
+	VPACKSSDW    Y6, Y9, Y9
+	VPACKSSWB    Y9, Y8, Y8
+	VPERMD       Y8, Y5, Y8
+	VPADDB       Y4, Y8, Y8
+	VMOVUPS      Y8, (CX)(DX*8)
+	ADDQ         $0x04, DX
+	CMPQ         DX, count+8(FP)
+	JLT          two_pairs
+	VZEROUPPER
+	RET

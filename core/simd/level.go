@@ -1,4 +1,4 @@
-// Package simd holds the inner loops: scoring rows, encoding vectors and
+// Package simd holds the inner loops: scoring rows and groups, encoding vectors and
 // gathering unvisited links. Each has a portable form, which is the oracle for
 // its assembly forms, and all forms give the same result.
 package simd
@@ -18,6 +18,11 @@ type kernelSet struct {
 	encode            func(vector, origin *float32, count int, scale, perStep, lowest, highest float32, code *byte) float32
 	gather, gatherOwn func(links *uint32, width int, lists *uint32, count int, visited *uint64, limit, foreign uint64, fresh *uint32) int
 	prefetch          func(rows *byte, stride int, slots *uint32, count int)
+
+	sieve                  [codingCount]sieve
+	subtract               func(vector, centre *float32, count int, scale float32, out *float32) (squares, largest float32)
+	hadamard               func(values, factors *float32, count int)
+	nearestWords, tabulate func(values *float32, count int, scale float32, words *float32, out *byte)
 }
 
 var levelNames = []string{"portable", "avx2", "avx512"}

@@ -15,6 +15,12 @@ var portable = kernelSet{
 	gather:    gatherPortable,
 	gatherOwn: gatherPortable,
 	prefetch:  func(*byte, int, *uint32, int) {},
+
+	sieve:        [...]sieve{laneByLane(sumBytes), laneByLane(sumNibbles)},
+	subtract:     subtractPortable,
+	hadamard:     hadamardPortable,
+	nearestWords: nearestWordsPortable,
+	tabulate:     tabulatePortable,
 }
 
 func rowByRow[T byte | float32](score func(query, row []T, scale float32) float32) kernel {

@@ -6,7 +6,7 @@ import "golang.org/x/sys/cpu"
 
 func supported() []kernelSet {
 	sets := []kernelSet{portable}
-	if !cpu.X86.HasAVX2 || !cpu.X86.HasFMA || !cpu.X86.HasBMI2 {
+	if !cpu.X86.HasAVX2 || !cpu.X86.HasFMA || !cpu.X86.HasBMI1 || !cpu.X86.HasBMI2 {
 		return sets
 	}
 	avx2 := kernelSet{
@@ -16,6 +16,12 @@ func supported() []kernelSet {
 		gather:    gatherBMI2,
 		gatherOwn: gatherOwnBMI2,
 		prefetch:  prefetchRows,
+
+		sieve:        [...]sieve{sieveBytesAVX2, sieveNibblesAVX2},
+		subtract:     subtractAVX2,
+		hadamard:     hadamardAVX2,
+		nearestWords: nearestWordsAVX2,
+		tabulate:     tabulateAVX2,
 	}
 	sets = append(sets, avx2)
 	if !cpu.X86.HasAVX512BW || !cpu.X86.HasAVX512DQ || !cpu.X86.HasAVX512VL || !cpu.X86.HasAVX512VNNI {

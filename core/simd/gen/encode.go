@@ -12,17 +12,9 @@ func encodeKernel() {
 		"func(vector, origin *float32, count int, scale, perStep, lowest, highest float32, code *byte) float32")
 	build.Pragma("noescape")
 	vector, origin, count, code := param("vector"), param("origin"), param("count"), param("code")
-	broadcast := func(name string) reg.VecVirtual {
-		r := build.YMM()
-		build.VBROADCASTSS(paramAddress(name), r)
-		return r
-	}
-	scale, perStep := broadcast("scale"), broadcast("perStep")
-	lowest, highest := broadcast("lowest"), broadcast("highest")
-	losses := [2]reg.VecVirtual{build.YMM(), build.YMM()}
-	for _, loss := range losses {
-		build.VXORPS(loss, loss, loss)
-	}
+	scale, perStep := broadcast(paramAddress("scale")), broadcast(paramAddress("perStep"))
+	lowest, highest := broadcast(paramAddress("lowest")), broadcast(paramAddress("highest"))
+	losses := [2]reg.VecVirtual{zeroVector(), zeroVector()}
 
 	index := zeroed()
 	build.Label("sixteen")

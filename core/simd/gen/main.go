@@ -21,6 +21,12 @@ func main() {
 	gatherKernel("gatherBMI2", false)
 	gatherKernel("gatherOwnBMI2", true)
 	prefetchKernel()
+	sieveKernel("sieveBytesAVX2", sumBytes)
+	sieveKernel("sieveNibblesAVX2", sumNibbles)
+	subtractKernel()
+	hadamardKernel()
+	nearestWordsKernel()
+	tabulateKernel()
 	build.Generate()
 }
 
