@@ -5,7 +5,7 @@ import re
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -47,17 +47,19 @@ def search_all(data: Dataset, search: Search, k: int) -> np.ndarray:
     return found
 
 
-def least_effort(data: Dataset, entrant: Entrant, k: int, target: float) -> Timing | None:
+def least_effort(
+    data: Dataset, entrant: Entrant, k: int, target: float, least: int, most: int = MAX_EFFORT
+) -> Timing | None:
     """Bisect to within 2%. None if the target is out of the entrant's reach."""
 
     def trial(effort: int) -> Timing:
         return Timing(effort, recall_of(data, search_all(data, entrant.searcher(k, effort), k)), [])
 
-    short, enough = k - 1, trial(k)
+    short, enough = least - 1, trial(least)
     while enough.recall < target:
-        if enough.effort >= MAX_EFFORT:
+        if enough.effort >= most:
             return None
-        short, enough = enough.effort, trial(min(2 * enough.effort, MAX_EFFORT))
+        short, enough = enough.effort, trial(min(2 * enough.effort, most))
     while enough.effort - short > max(1, enough.effort // 50):
         middle = trial((short + enough.effort) // 2)
         if middle.recall >= target:
@@ -81,17 +83,23 @@ def in_turns(searches: Sequence[Search], queries: np.ndarray) -> list[float]:
     return list(np.median(rounds, axis=0))
 
 
+def time_in_turns(
+    runners: Collection[tuple[Entrant, Timing | None]], k: int, queries: Sequence[np.ndarray]
+) -> None:
+    for _ in range(ROUNDS):
+        for entrant, timing in runners:
+            if timing:
+                timing.rounds.append(microseconds(entrant.searcher(k, timing.effort), queries))
+
+
 def at_equal_recall(data: Dataset, entrants: list[Entrant]) -> dict[str, list[Timing | None]]:
     """Each entrant's timing at each of `POINTS`."""
     results: dict[str, list[Timing | None]] = {entrant.name: [] for entrant in entrants}
-    queries = list(data.queries)
     for k, target in POINTS:
-        for entrant in entrants:
-            results[entrant.name].append(least_effort(data, entrant, k, target))
-        for _ in range(ROUNDS):
-            for entrant in entrants:
-                if timing := results[entrant.name][-1]:
-                    timing.rounds.append(microseconds(entrant.searcher(k, timing.effort), queries))
+        runners = [(entrant, least_effort(data, entrant, k, target, k)) for entrant in entrants]
+        time_in_turns(runners, k, list(data.queries))
+        for entrant, timing in runners:
+            results[entrant.name].append(timing)
     return results
 
 

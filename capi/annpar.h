@@ -24,6 +24,9 @@ enum annpar_status {
     ANNPAR_CANCELLED = -4,
     ANNPAR_INTERNAL = -5,
     ANNPAR_CORRUPT = -6,
+    ANNPAR_DEVICE = -7,
+    ANNPAR_BUSY = -8,
+    ANNPAR_POOL_FULL = -9,
     ANNPAR_SYSTEM = -1000 /* less the errno of a system call that failed */
 };
 
@@ -40,22 +43,37 @@ void annpar_close(uint64_t handle);
 /* annpar_close for a finalizer: in a forked child it does nothing. */
 void annpar_release(const uint64_t *handle);
 
+/* A device is ANNPAR_CPU, or ANNPAR_CUDA plus the number of a GPU. */
+enum annpar_device { ANNPAR_AS_SAVED = -1, ANNPAR_CPU = 0, ANNPAR_CUDA = 1 };
+
+/* 0 is the default of each but streams. */
+typedef struct {
+    int64_t lists, product_codes, block_size, device, pool_bytes, streams;
+} annpar_ivf_config;
+
 typedef struct {
     int64_t dim; /* 0 takes it from the first add */
     int64_t metric;
-    int64_t degree;
-    int64_t ef_construction;
-    int64_t use_codes;
     uint64_t seed;
+    int64_t degree, ef_construction, use_codes; /* of a graph index */
+    int64_t is_ivf;
+    annpar_ivf_config ivf;
 } annpar_config;
 
 int64_t annpar_create(const annpar_config *config, annpar_index *index, char *message);
 
+/* Returns the number of GPUs. */
+int64_t annpar_gpu_count(char *message);
+/* Returns a GPU's memory in bytes, and writes its name to ANNPAR_MESSAGE_BYTES of `name`.
+ * It fails for a GPU that annpar cannot use. */
+int64_t annpar_gpu_describe(int64_t number, char *name, char *message);
+
 /* Watches a long call, and may always be NULL. Another thread may read `done` (rows)
  * and set `cancel`. A caller with no such thread may set `brief`: a write then leaves
- * any long upkeep to annpar_keep_up, and sets `put_off` if there is some. */
+ * any long upkeep to annpar_keep_up, and sets `put_off` if there is some.
+ * The write that leaves an IVF index's pool 90% full sets `alarm`. */
 typedef struct {
-    int64_t done, cancel, brief, put_off;
+    int64_t done, cancel, brief, put_off, alarm;
 } annpar_progress;
 
 /* Changing. Writes take turns. `threads` is an upper limit, and 0 is all. */
@@ -73,6 +91,11 @@ int64_t annpar_add_begin(annpar_index index, int64_t rows, int64_t dim, const in
                          int64_t replace, int64_t *assigned, annpar_add *add, char *message);
 int64_t annpar_add_append(annpar_add add, const float *vectors, int64_t values, char *message);
 int64_t annpar_add_commit(annpar_add add, int64_t threads, annpar_progress *progress, char *message);
+/* In place of the commit: trains an IVF index on the rows, and adds none of them. */
+int64_t annpar_add_train(annpar_add add, int64_t threads, annpar_progress *progress, char *message);
+
+/* Refuses a vector that an index with the metric would refuse. */
+int64_t annpar_check_vector(int64_t metric, const float *vector, int64_t dim, char *message);
 
 /* Returns how many were removed. */
 int64_t annpar_remove(annpar_index index, const int64_t *ids, int64_t rows, int64_t threads,
@@ -87,11 +110,12 @@ int64_t annpar_keep_up(annpar_index index, int64_t threads, annpar_progress *pro
 int64_t annpar_filter_create(const int64_t *ids, int64_t rows, int64_t exclude,
                              annpar_filter *filter, char *message);
 
-/* 0 is the default of each but k. At most one of recall, ef and exact may be set. */
+/* 0 is the default of each but k. At most one of recall, ef, probes and exact may be set. */
 typedef struct {
     int64_t k, threads;
     double recall;
-    int64_t ef, exact;
+    int64_t ef, probes, exact;
+    double timeout;    /* the seconds to wait for a GPU's stream: 0 is for ever, and less is not at all */
     int64_t first_row; /* the number of the first query in messages */
 } annpar_search_options;
 
@@ -104,7 +128,7 @@ int64_t annpar_search_batch(annpar_index index, const float *queries, int64_t ro
                             const annpar_search_options *options, annpar_filter filter, int64_t *ids,
                             float *distances, annpar_progress *progress, char *message);
 
-/* Takes no k or ef. Returns the total number of matches, which annpar_matches_copy
+/* Takes no k, ef or probes. Returns the total number of matches, which annpar_matches_copy
  * writes query after query, with a count for each query. */
 int64_t annpar_within(annpar_index index, const float *queries, int64_t rows, int64_t dim,
                       double radius, const annpar_search_options *options, annpar_filter filter,
@@ -125,8 +149,14 @@ int64_t annpar_ids(annpar_index index, int64_t *ids, int64_t room, char *message
 
 typedef struct {
     annpar_config config;
-    int64_t count, removed, levels, ef, cpus;
-    int64_t vector_bytes, code_bytes, link_bytes, id_bytes;
+    int64_t count, removed, cpus;
+    int64_t vector_bytes, id_bytes;
+    int64_t levels, ef, code_bytes, link_bytes; /* of a graph index */
+    struct {
+        int64_t lists, block_size, probes, trainings, rearrangements;
+        int64_t list_bytes, pool_used, pool_bytes, pool_alarm;
+        double slowest_rearrangement; /* in seconds */
+    } ivf;
     char simd[16];
 } annpar_stats;
 
@@ -139,9 +169,10 @@ int64_t annpar_check(annpar_index index, char *message);
 
 /* Writes at the descriptor's position, and syncs. */
 int64_t annpar_save(annpar_index index, int64_t descriptor, annpar_progress *progress, char *message);
-/* With `map`, nothing may write to the file while the index is open. */
-int64_t annpar_load(int64_t descriptor, int64_t map, annpar_index *index, annpar_progress *progress,
-                    char *message);
+/* With `map`, nothing may write to the file while the index is open. An IVF index
+ * keeps its own device for ANNPAR_AS_SAVED, and its own `pool_bytes` for 0. */
+int64_t annpar_load(int64_t descriptor, int64_t map, int64_t device, int64_t pool_bytes,
+                    annpar_index *index, annpar_progress *progress, char *message);
 
 /* Returns the size of the saved index, and writes it if `room` holds it. */
 int64_t annpar_save_bytes(annpar_index index, char *bytes, int64_t room, annpar_progress *progress,

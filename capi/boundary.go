@@ -77,6 +77,9 @@ var statuses = map[error]C.int64_t{
 	core.ErrNoMemory:      C.ANNPAR_NO_MEMORY,
 	core.ErrCancelled:     C.ANNPAR_CANCELLED,
 	core.ErrCorrupt:       C.ANNPAR_CORRUPT,
+	core.ErrDevice:        C.ANNPAR_DEVICE,
+	core.ErrBusy:          C.ANNPAR_BUSY,
+	core.ErrPoolFull:      C.ANNPAR_POOL_FULL,
 	store.ErrFilterClosed: C.ANNPAR_INVALID,
 }
 

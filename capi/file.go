@@ -26,20 +26,25 @@ func annpar_save(index C.annpar_index, descriptor C.int64_t, progress *C.annpar_
 }
 
 //export annpar_load
-func annpar_load(descriptor, mapped C.int64_t, index *C.annpar_index, progress *C.annpar_progress, message *C.char) C.int64_t {
+func annpar_load(descriptor, mapped, device, poolBytes C.int64_t, index *C.annpar_index, progress *C.annpar_progress, message *C.char) C.int64_t {
 	return guard(message, func() (int, error) {
 		return 0, indexfile.Borrow(int(descriptor), func(file *os.File) error {
 			source, err := indexfile.FileSource(file, mapped != 0)
 			if err != nil {
 				return err
 			}
-			return load(source, index, progress)
+			options := core.LoadOptions{PoolBytes: int64(poolBytes)}
+			if device != C.ANNPAR_AS_SAVED {
+				options.Device = new(core.Device(device))
+			}
+			return load(source, options, index, progress)
 		})
 	})
 }
 
-func load(source indexfile.Source, index *C.annpar_index, progress *C.annpar_progress) error {
-	loaded, err := core.Load(source, writeOptions(0, progress))
+func load(source indexfile.Source, options core.LoadOptions, index *C.annpar_index, progress *C.annpar_progress) error {
+	options.WriteOptions, options.OpenGPU = writeOptions(0, progress), openGPU
+	loaded, err := core.Load(source, options)
 	_, err = give(index, loaded, err)
 	return err
 }
@@ -55,6 +60,6 @@ func annpar_save_bytes(index C.annpar_index, buffer *C.char, room C.int64_t, pro
 //export annpar_load_bytes
 func annpar_load_bytes(buffer *C.const_char, size C.int64_t, index *C.annpar_index, progress *C.annpar_progress, message *C.char) C.int64_t {
 	return guard(message, func() (int, error) {
-		return 0, load(indexfile.Source{ReaderAt: bytes.NewReader(view[byte](buffer, size)), Size: int64(size)}, index, progress)
+		return 0, load(indexfile.Source{ReaderAt: bytes.NewReader(view[byte](buffer, size)), Size: int64(size)}, core.LoadOptions{}, index, progress)
 	})
 }

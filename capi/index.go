@@ -15,10 +15,17 @@ import (
 //export annpar_create
 func annpar_create(config *C.const_config, index *C.annpar_index, message *C.char) C.int64_t {
 	return guard(message, func() (int, error) {
-		created, err := core.New(core.Config{
-			Dim: int(config.dim), Metric: store.Metric(config.metric), Degree: int(config.degree),
-			EfConstruction: int(config.ef_construction), Codes: config.use_codes != 0, Seed: uint64(config.seed),
-		})
+		settings := core.Config{
+			Dim: int(config.dim), Metric: store.Metric(config.metric), Seed: uint64(config.seed),
+			Degree: int(config.degree), EfConstruction: int(config.ef_construction), Codes: config.use_codes != 0,
+		}
+		if c := config.ivf; config.is_ivf != 0 {
+			settings.IVF = &core.IVFConfig{
+				Lists: int(c.lists), Product: c.product_codes != 0, BlockSize: int(c.block_size),
+				Device: core.Device(c.device), PoolBytes: int64(c.pool_bytes), Streams: int(c.streams),
+			}
+		}
+		created, err := core.New(settings, openGPU)
 		return give(index, created, err)
 	})
 }
@@ -73,10 +80,25 @@ func annpar_get_stats(index C.annpar_index, stats *C.annpar_stats, message *C.ch
 			cpus: C.int64_t(team.CPUs), vector_bytes: C.int64_t(s.VectorBytes), code_bytes: C.int64_t(s.CodeBytes),
 			link_bytes: C.int64_t(s.LinkBytes), id_bytes: C.int64_t(s.IDBytes),
 		}
+		if s.IVF != nil {
+			describeLists(stats, s.IVF, &s.Lists)
+		}
 		level, _ := simd.Level()
 		writeString(view[byte](&stats.simd[0], C.int64_t(len(stats.simd))), level)
 		return 0, err
 	})
+}
+
+func describeLists(stats *C.annpar_stats, c *core.IVFConfig, s *core.IVFStats) {
+	stats.config.is_ivf, stats.config.ivf = 1, C.annpar_ivf_config{
+		lists: C.int64_t(c.Lists), product_codes: C.int64_t(number(c.Product)), block_size: C.int64_t(c.BlockSize),
+		device: C.int64_t(c.Device), pool_bytes: C.int64_t(c.PoolBytes), streams: C.int64_t(c.Streams),
+	}
+	out := &stats.ivf
+	out.lists, out.block_size, out.probes = C.int64_t(s.Lists), C.int64_t(s.BlockSize), C.int64_t(s.Probes)
+	out.trainings, out.rearrangements = C.int64_t(s.Trainings), C.int64_t(s.Rearrangements)
+	out.list_bytes, out.pool_used, out.pool_bytes = C.int64_t(s.Bytes), C.int64_t(s.Used), C.int64_t(s.Capacity)
+	out.pool_alarm, out.slowest_rearrangement = C.int64_t(number(s.Alarming())), C.double(s.SlowestRearrangement.Seconds())
 }
 
 //export annpar_check

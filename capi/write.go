@@ -3,7 +3,10 @@ package main
 // #include "const.h"
 import "C"
 
-import "annpar/core"
+import (
+	"annpar/core"
+	"annpar/core/store"
+)
 
 func batchOf(rows, dim C.int64_t, ids *C.const_int64, replace C.int64_t) core.Batch {
 	return core.Batch{Rows: int(rows), Dim: int(dim), IDs: view[int64](ids, rows), Replace: replace != 0}
@@ -32,6 +35,16 @@ func annpar_add_append(add C.annpar_add, vectors *C.const_float, values C.int64_
 //export annpar_add_commit
 func annpar_add_commit(add C.annpar_add, threads C.int64_t, progress *C.annpar_progress, message *C.char) C.int64_t {
 	return with(add, message, func(a *core.Addition) (int, error) { return 0, a.Commit(writeOptions(threads, progress)) })
+}
+
+//export annpar_add_train
+func annpar_add_train(add C.annpar_add, threads C.int64_t, progress *C.annpar_progress, message *C.char) C.int64_t {
+	return with(add, message, func(a *core.Addition) (int, error) { return 0, a.Train(writeOptions(threads, progress)) })
+}
+
+//export annpar_check_vector
+func annpar_check_vector(metric C.int64_t, vector *C.const_float, dim C.int64_t, message *C.char) C.int64_t {
+	return guard(message, func() (int, error) { return 0, core.CheckVector(store.Metric(metric), view[float32](vector, dim)) })
 }
 
 //export annpar_remove

@@ -7,13 +7,6 @@ import (
 	"annpar/core/store"
 )
 
-// A bulk add sorts its rows by locality and links them into a copy of the graph,
-// which it publishes at the end. It must be large enough to repay that copy.
-const (
-	minBulkRows = 512
-	bulkDivisor = 64
-)
-
 // A Batch describes the rows of an add.
 type Batch struct {
 	Rows, Dim int
@@ -90,23 +83,35 @@ func (a *Addition) Append(values []float32) error {
 	return nil
 }
 
-// Commit links the rows in. If it is cancelled or runs out of memory, the index keeps a prefix of the rows, or none.
+// CheckVector refuses a vector that Append would refuse under a metric.
+func CheckVector(metric store.Metric, vector []float32) error {
+	if err := checkRange("the dimension of vector", len(vector), 1, MaxDim); err != nil {
+		return err
+	}
+	if err := metric.PrepareQuery(make([]float32, store.PaddedWidth(len(vector))), vector); err != nil {
+		return Invalid("vector %v", err)
+	}
+	return nil
+}
+
+// Commit admits the rows. If it is cancelled or runs out of memory, the index keeps a prefix of the rows, or none.
 func (a *Addition) Commit(options WriteOptions) error {
+	return a.finish(options, func(w *writer) error {
+		if err := a.checkIDs(); err != nil || a.start == a.end {
+			return err
+		}
+		return w.structure().place(w, a.start, a.end, a.replace)
+	})
+}
+
+func (a *Addition) finish(options WriteOptions, change func(*writer) error) error {
 	if a.done || a.next != a.end {
 		return Invalid("an add is committed once, after all its %d rows were appended", a.end-a.start)
 	}
 	if a.done = true; a.start == a.end {
-		return nil
+		a.w.discard() // an empty batch sets no dimension
 	}
-	return a.w.run(options, func(w *writer) error {
-		if err := a.checkIDs(); err != nil {
-			return err
-		}
-		if a.end-a.start >= max(minBulkRows, a.start/bulkDivisor) {
-			return w.linkInBulk(a.start, a.end, a.replace)
-		}
-		return w.linkInOrder(a.start, a.end)
-	})
+	return a.w.run(options, change)
 }
 
 // checkIDs refuses an id that the rows have twice, or that the index has and must keep.
@@ -120,7 +125,7 @@ func (a *Addition) checkIDs() error {
 			return err
 		}
 	}
-	if len(records) == 1 {
+	if len(records) <= 1 {
 		return nil
 	}
 	seen, err := store.NewIDTable(len(records))

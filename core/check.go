@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 
 	"annpar/core/team"
 )
@@ -13,7 +12,7 @@ var errUnsound = errors.New("the index is unsound")
 
 // unsound marks what a check has found, as against what kept it from finishing.
 func unsound(err error) error {
-	if err == nil || errors.Is(err, ErrNoMemory) || errors.Is(err, ErrCancelled) {
+	if err == nil || errors.Is(err, ErrNoMemory) || errors.Is(err, ErrCancelled) || errors.Is(err, ErrDevice) {
 		return err
 	}
 	return fmt.Errorf("%w: %v", errUnsound, err)
@@ -26,20 +25,15 @@ func (ix *Index) Check() error {
 		return err
 	}
 	defer w.end()
-	if err := w.checkSafe(team.Budget{Threads: team.CPUs}); err != nil {
+	if err := w.checkStore(team.Budget{Threads: team.CPUs}); err != nil {
 		return err
 	}
-	return unsound(errors.Join(w.Graph.CheckNodes(w.Count), w.CheckIDs(), w.Graph.CheckRepeats(&w.Store), w.Codes.Check(&w.Store)))
+	return unsound(errors.Join(w.CheckIDs(), w.structure().check(&w.state)))
 }
 
-// checkSafe verifies all that searches and writes take on trust.
-func (s *state) checkSafe(budget team.Budget) error {
-	for _, check := range []func() error{
-		s.CheckRecords,
-		func() error { return s.CheckVectors(budget) },
-		func() error { return s.Graph.CheckLinks(&s.Store, budget) },
-		s.checkScalars,
-	} {
+// checkStore verifies what searches and writes of every kind take on trust.
+func (s *state) checkStore(budget team.Budget) error {
+	for _, check := range []func() error{s.CheckRecords, func() error { return s.CheckVectors(budget) }, s.checkScalars} {
 		if err := check(); err != nil {
 			return unsound(err)
 		}
@@ -53,12 +47,8 @@ func (s *state) checkScalars() error {
 			return fmt.Errorf("id %d is past the largest ever used", record.ID)
 		}
 	}
-	codes, calibration := &s.Codes, &s.calibration
-	if codes.Ready() != (codes.Width > 0) || codes.Ready() && (!(codes.Step > 0) || !finite(codes.Step) || !(codes.Reach >= 0) ||
-		slices.ContainsFunc(codes.Origin.Items, func(x float32) bool { return !finite(x) })) {
-		return errors.New("the grid of the codes is impossible")
-	}
-	if !calibration.Stored.Valid() || !calibration.Tuned.Valid() || min(calibration.Size, calibration.Changed, s.walks.Rows) < 0 {
+	calibration := &s.calibration
+	if !calibration.Stored.Valid() || !calibration.Tuned.Valid() || min(calibration.Size, calibration.Changed) < 0 {
 		return errors.New("the calibration is impossible")
 	}
 	if len(s.tuning.Items) == 0 {

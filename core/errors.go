@@ -6,6 +6,7 @@ import (
 
 	"annpar/core/arena"
 	"annpar/core/indexfile"
+	"annpar/core/ivf"
 	"annpar/core/team"
 )
 
@@ -16,6 +17,9 @@ var (
 	ErrNoMemory  = arena.ErrNoMemory
 	ErrCancelled = team.ErrCancelled
 	ErrCorrupt   = indexfile.ErrCorrupt
+	ErrPoolFull  = ivf.ErrPoolFull
+	ErrBusy      = ivf.ErrBusy
+	ErrDevice    = ivf.ErrDevice
 )
 
 // A refusal is an error of some kind, with a message that does not repeat the kind.

@@ -3,6 +3,8 @@ package core
 import (
 	"sync"
 	"unsafe"
+
+	"annpar/core/ivf"
 )
 
 // A forked child has none of the Go runtime's threads, so it loads a new copy of
@@ -44,9 +46,12 @@ func Adopt(address unsafe.Pointer) (*Index, error) {
 		return nil, ErrClosed
 	}
 	s := last.state
+	if s.ivf.Device != CPU {
+		return nil, refusal{ErrDevice, `CUDA cannot be used after a fork; start processes with the "spawn" method`}
+	}
 	defer s.release()
 	for _, array := range s.arrays() {
 		array.Adopt()
 	}
-	return newIndex(&s), nil
+	return newIndex(&s, ivf.Host{Limit: s.ivf.PoolBytes}), nil
 }

@@ -5,24 +5,30 @@ import (
 
 	"annpar/core/arena"
 	"annpar/core/effort"
+	"annpar/core/ivf"
 	"annpar/core/search"
 )
 
 // A state is all there is to an index as of one write: scalars, and views of arenas.
 type state struct {
 	search.View
-	efConstruction int
-	useCodes       bool
-	seed           uint64
-	hasIDs         bool
-	largestID      int64 // ever used
+	seed      uint64
+	hasIDs    bool
+	largestID int64 // ever used
 
 	calibration effort.Calibration
-	walks       walkProfile
 	tuning      arena.Array[float32] // the user's sample queries
+
+	efConstruction int
+	useCodes       bool
+	walks          walkProfile
+
+	isIVF bool // the view then has no graph and no codes
+	ivf   IVFConfig
+	lists ivf.Lists
 }
 
-func (s *state) arrays() []arena.Shared { return append(s.View.Arrays(), &s.tuning) }
+func (s *state) arrays() []arena.Shared { return append(s.View.Arrays(), &s.tuning, &s.lists) }
 
 // share returns a second state on the same memory.
 func (s *state) share() state {

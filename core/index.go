@@ -1,4 +1,4 @@
-// Package core is annpar's index as a plain Go library.
+// Package core is annpar's indexes as a plain Go library.
 package core
 
 import (
@@ -11,6 +11,7 @@ import (
 	"annpar/core/arena"
 	"annpar/core/effort"
 	"annpar/core/hnsw"
+	"annpar/core/ivf"
 	"annpar/core/simd"
 	"annpar/core/store"
 	"annpar/core/team"
@@ -30,51 +31,68 @@ type Progress = team.Progress
 
 // Config holds the settings that are fixed for the life of an index.
 type Config struct {
-	Dim            int // 0 takes it from the first add
-	Metric         store.Metric
+	Dim    int // 0 takes it from the first add
+	Metric store.Metric
+	Seed   uint64
+	// These are for a graph index.
 	Degree         int
 	EfConstruction int
 	Codes          bool // whether walks read 8-bit codes
-	Seed           uint64
+	// IVF makes it an IVF index.
+	IVF *IVFConfig
 }
 
 func (c Config) check() error {
-	return cmp.Or(
-		checkRange("dim", cmp.Or(c.Dim, 1), 1, MaxDim),
-		checkRange("metric", int(c.Metric), 0, len(store.MetricNames)-1),
-		checkRange("degree", c.Degree, MinDegree, MaxDegree),
-		checkRange("ef_construction", c.EfConstruction, 1, MaxEfConstruction),
-	)
+	err := cmp.Or(checkRange("dim", cmp.Or(c.Dim, 1), 1, MaxDim), checkRange("metric", int(c.Metric), 0, len(store.MetricNames)-1))
+	if c.IVF != nil {
+		return cmp.Or(err, c.IVF.check())
+	}
+	return cmp.Or(err, checkRange("degree", c.Degree, MinDegree, MaxDegree), checkRange("ef_construction", c.EfConstruction, 1, MaxEfConstruction))
 }
 
 func (s *state) config() Config {
-	return Config{s.Dim, s.Metric, s.Graph.Degree, s.efConstruction, s.useCodes, s.seed}
+	c := Config{Dim: s.Dim, Metric: s.Metric, Seed: s.seed, Degree: s.Graph.Degree, EfConstruction: s.efConstruction, Codes: s.useCodes}
+	if s.isIVF {
+		c.IVF = new(s.ivf)
+	}
+	return c
 }
 
-// An Index is a graph index. Any number of threads may use it at once.
+// An Index is a graph index or an IVF index. Any number of threads may use it at once.
 type Index struct {
 	current atomic.Pointer[generation] // nil once closed
 	writing sync.Mutex                 // held by a writer; guards the rest
 	past    []*generation              // those that may still be pinned, the oldest first
+	retryAt [maxChores]uint64          // the write from which a chore that lacked memory is tried again
 	builder hnsw.Builder
-	retryAt [choreCount]uint64 // the write from which a chore that lacked memory is tried again
+	device  ivf.Device // of an IVF index
+	alarmed bool
 }
 
-// New makes an empty index.
-func New(config Config) (*Index, error) {
+// New makes an empty index. openGPU may be nil if the index is on the CPU.
+func New(config Config, openGPU OpenGPU) (*Index, error) {
 	if _, err := simd.Level(); err != nil {
 		return nil, Invalid("%v", err)
 	}
 	if err := config.check(); err != nil {
 		return nil, err
 	}
-	s := state{efConstruction: config.EfConstruction, useCodes: config.Codes, seed: config.Seed}
-	s.Dim, s.Metric, s.Graph.Degree = config.Dim, config.Metric, config.Degree
-	return newIndex(&s), nil
+	s := state{seed: config.Seed, isIVF: config.IVF != nil}
+	s.Dim, s.Metric = config.Dim, config.Metric
+	if !s.isIVF {
+		s.Graph.Degree, s.efConstruction, s.useCodes = config.Degree, config.EfConstruction, config.Codes
+		return newIndex(&s, nil), nil
+	}
+	s.ivf = *config.IVF
+	device, err := s.ivf.open(openGPU)
+	if err != nil {
+		return nil, err
+	}
+	return newIndex(&s, device), nil
 }
 
-func newIndex(s *state) *Index {
-	ix := new(Index)
+func newIndex(s *state, device ivf.Device) *Index {
+	ix := &Index{device: device}
 	s.NewLayout()
 	ix.current.Store(newGeneration(s))
 	return ix
@@ -86,7 +104,9 @@ func (ix *Index) Close() {
 	defer ix.writing.Unlock()
 	if last := ix.current.Swap(nil); last != nil {
 		last.Release()
-		ix.builder.Release()
+		if ix.builder.Release(); ix.device != nil {
+			ix.device.Close()
+		}
 	}
 }
 
@@ -97,6 +117,7 @@ type Stats struct {
 	Removed                                    int // slots that removed vectors still take up
 	Ef                                         int // of a default search for 10 neighbours; 0 if that scans
 	VectorBytes, CodeBytes, LinkBytes, IDBytes int
+	Lists                                      IVFStats
 }
 
 // Stats describes the index.
@@ -118,7 +139,9 @@ func (ix *Index) Stats() (Stats, error) {
 		LinkBytes: bytes(g.Graph.Arrays()), IDBytes: g.Records.Bytes() + g.IDs.Cells.Bytes(),
 	}
 	usual := call{SearchOptions: SearchOptions{Recall: effort.DefaultRecall}, generation: g, width: effort.UsualK}
-	if first, walks := usual.firstRoute(); walks {
+	if g.isIVF {
+		stats.Lists = usual.listStats()
+	} else if first, walks := usual.firstRoute(); walks {
 		stats.Ef = first.ef
 	}
 	return stats, nil

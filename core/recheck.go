@@ -15,6 +15,8 @@ const (
 	tolerableLoss = 0.004
 )
 
+func (w *writer) recheckIsDue() bool { return w.Live >= minCalibrated && w.calibration.CheckDue() }
+
 // recheck calibrates again if the default effort has come to fall short.
 func (w *writer) recheck() error {
 	c, recent := &w.calibration, 0
@@ -32,7 +34,7 @@ func (w *writer) recheck() error {
 		return err
 	}
 	if short {
-		return w.calibrate()
+		return w.structure().calibrate(w)
 	}
 	c.Checked()
 	w.publish()
@@ -42,7 +44,7 @@ func (w *writer) recheck() error {
 // fallsShort samples some vectors, of which there are count, and takes more before it says yes.
 func (w *writer) fallsShort(among func(slot uint32) bool, count int) (bool, error) {
 	share := float64(count) / float64(w.Live)
-	ef := w.calibration.Effort(effort.UsualK, w.Live, effort.DefaultRecall)
+	ef := w.structure().usualEffort(&w.state)
 	if share < tolerableLoss || ef == effort.OutOfReach {
 		return false, nil
 	}

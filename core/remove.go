@@ -30,9 +30,14 @@ func (ix *Index) Remove(ids []int64, options WriteOptions) (removed int, err err
 			return nil
 		}
 		return w.inPlace(func() error {
+			if w.isIVF {
+				if err := w.lists.ExpectRemovals(len(slots)); err != nil {
+					return err
+				}
+			}
 			for _, slot := range slots {
 				if w.Records.Items[slot].Removed == store.Never { // an id may be given twice
-					w.Retire(slot, w.Write+1)
+					w.retire(slot)
 					w.calibration.Changed++
 					removed++
 				}
@@ -41,4 +46,11 @@ func (ix *Index) Remove(ids []int64, options WriteOptions) (removed int, err err
 		})
 	})
 	return removed, err
+}
+
+// retire hides a slot from the next write on, in place.
+func (w *writer) retire(slot uint32) {
+	if w.Retire(slot, w.Write+1); w.isIVF {
+		w.lists.Remove(slot, w.Write+1)
+	}
 }

@@ -3,6 +3,7 @@ package core
 import (
 	"cmp"
 	"math"
+	"time"
 
 	"annpar/core/effort"
 	"annpar/core/search"
@@ -12,10 +13,13 @@ import (
 
 // SearchOptions say how to search. The zero value of each but K is its default.
 type SearchOptions struct {
-	K       int
-	Recall  float64 // the mean recall to aim for
-	Ef      int     // the length of the queue instead; an unfiltered search then always walks
-	Exact   bool
+	K      int
+	Recall float64 // the mean recall to aim for
+	Ef     int     // the length of the queue instead; an unfiltered search then always walks
+	Probes int     // the same for an IVF index: how many lists to scan, or more until there are K results
+	Exact  bool
+	// Timeout is how long to wait for one of a GPU's streams. 0 is for ever, and less is not at all.
+	Timeout time.Duration
 	Threads int // an upper limit; by default all for a batch or an exact search, else one
 	Filter  *store.Filter
 	// FirstRow is the number of the first query in messages, for a batch passed in parts.
@@ -52,14 +56,17 @@ func (ix *Index) Search(queries []float32, dim int, options SearchOptions, resul
 	return c.width, err
 }
 
-func (o *SearchOptions) check() error {
+func (c *call) check() error {
+	byHand := max(c.Ef, c.Probes) > 0
 	switch {
-	case o.K < 1 || o.Ef < 0 || o.Threads < 0:
-		return Invalid("k is %d, ef %d and threads %d; expected at least 1, 0 and 0", o.K, o.Ef, o.Threads)
-	case !(o.Recall >= 0 && o.Recall <= 1):
-		return Invalid("recall is %v; expected more than 0 and at most 1", o.Recall)
-	case o.Recall > 0 && o.Ef > 0 || o.Exact && (o.Recall > 0 || o.Ef > 0):
-		return Invalid("expected at most one of recall, ef and exact")
+	case c.K < 1 || min(c.Ef, c.Probes, c.Threads) < 0:
+		return Invalid("k is %d, ef %d, probes %d and threads %d; expected k at least 1, and none below 0", c.K, c.Ef, c.Probes, c.Threads)
+	case c.isIVF && c.Ef > 0 || !c.isIVF && c.Probes > 0:
+		return Invalid("ef is for a graph index, and probes for an IVF index")
+	case !(c.Recall >= 0 && c.Recall <= 1):
+		return Invalid("recall is %v; expected more than 0 and at most 1", c.Recall)
+	case c.Recall > 0 && byHand || c.Exact && (c.Recall > 0 || byHand):
+		return Invalid("expected at most one of recall, ef, probes and exact")
 	}
 	return nil
 }
@@ -86,18 +93,10 @@ func (c *call) run(ix *Index) (err error) {
 	if c.width == 0 {
 		return checkQueries(c.Metric, c.queries, c.dim, c.FirstRow)
 	}
-	switch first, walks := c.firstRoute(); {
-	case !walks:
-		return c.scanAll()
-	case c.rows == 1:
-		return c.walk(0, 1, first, c.Threads)
-	default:
-		shared := *c // only a batch moves the call to the heap
-		inner := min(c.Threads, team.CPUs) / max(c.rows, 1)
-		return c.budget(float64(c.rows)*c.cost(first)).For(c.rows, 1+min(c.rows/256, 7), func(_, start, end int) error {
-			return shared.walk(start, end, first, inner)
-		})
+	if c.isIVF {
+		return c.probeAll()
 	}
+	return c.walkAll()
 }
 
 // budget is the threads for work of the given cost.

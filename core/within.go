@@ -9,6 +9,17 @@ import (
 	"annpar/core/store"
 )
 
+// firstDepth is how many vectors a search within a radius expects at first.
+const firstDepth = 20
+
+// wanted is how many results a search expects at first.
+func (c *call) wanted() int {
+	if c.matches != nil {
+		return firstDepth
+	}
+	return c.width
+}
+
 // Matches are the vectors within a radius of each of some queries. They must be closed.
 type Matches struct {
 	radius float64
@@ -19,8 +30,8 @@ type Matches struct {
 
 // Within finds the vectors at a distance of at most radius from each query. options.K is not used.
 func (ix *Index) Within(queries []float32, dim int, radius float64, options SearchOptions) (*Matches, error) {
-	if math.IsNaN(radius) || options.Ef != 0 {
-		return nil, Invalid("radius is %v and ef %d; expected a number, and no ef", radius, options.Ef)
+	if math.IsNaN(radius) || options.Ef != 0 || options.Probes != 0 {
+		return nil, Invalid("radius is %v; expected a number, and neither ef nor probes", radius)
 	}
 	options.K = MaxVectors
 	c := call{SearchOptions: options, queries: queries, dim: dim, matches: &Matches{radius: radius}}

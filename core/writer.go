@@ -3,7 +3,6 @@ package core
 import (
 	"slices"
 
-	"annpar/core/hnsw"
 	"annpar/core/team"
 )
 
@@ -51,6 +50,7 @@ func (w *writer) run(options WriteOptions, change func(*writer) error) error {
 	team.Enter()
 	defer team.Leave()
 	w.budget = team.Budget{Threads: allowedThreads(options.Threads), Progress: options.Progress}
+	defer w.soundAlarm()
 	if err := change(w); err != nil {
 		return err
 	}
@@ -59,8 +59,13 @@ func (w *writer) run(options WriteOptions, change func(*writer) error) error {
 
 // publish shows the draft, as the next write, to the searches that start from now on.
 func (w *writer) publish() {
-	ix := w.index
 	w.Write++
+	w.show()
+}
+
+// show is publish for a draft that has the number of its write already.
+func (w *writer) show() {
+	ix := w.index
 	last := ix.current.Swap(newGeneration(&w.state))
 	last.Release()
 	ix.past = slices.DeleteFunc(append(ix.past, last), func(g *generation) bool { return g.pins.Load() == 0 })
@@ -80,13 +85,6 @@ func (w *writer) oldest() uint64 {
 		}
 	}
 	return w.Write
-}
-
-func (w *writer) builder() *hnsw.Builder {
-	b := &w.index.builder
-	b.Settings = hnsw.Settings{Beam: max(w.efConstruction, w.Graph.Degree), Seed: w.seed}
-	b.Bind(&w.View, w.budget)
-	return b
 }
 
 func allowedThreads(threads int) int {

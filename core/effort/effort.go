@@ -188,7 +188,13 @@ func (c *Calibration) Checked() {
 // Expire makes the calibration due.
 func (c *Calibration) Expire() { c.Changed = max(c.Changed, (c.Size+1)/2) }
 
-// Effort is what it takes to find k neighbours among size vectors with a recall below 1.
+// Measured is the effort that the samples took for k neighbours, up to Depth, where stored vectors are fair samples.
+func (c *Calibration) Measured(k int, recall float64) float64 {
+	allowed := tunedMargin * (1 - recall)
+	return max(c.Stored.effort(k, allowed), c.Tuned.effort(k, allowed))
+}
+
+// Effort is what it takes a walk to find k neighbours among size vectors with a recall below 1.
 func (c *Calibration) Effort(k, size int, recall float64) int {
 	var effort float64
 	if allowed := 1 - recall; c.Changed < c.Size {

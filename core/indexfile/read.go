@@ -23,6 +23,7 @@ type Source struct {
 
 // A Reader hands out the sections of a file. After an error it does nothing, and Finish returns that error.
 type Reader struct {
+	Kind    string
 	source  Source
 	budget  team.Budget
 	entries []entry
@@ -31,14 +32,14 @@ type Reader struct {
 	err     error
 }
 
-// Open checks the header and the directory.
-func Open(source Source, kind string, budget team.Budget) (*Reader, error) {
+// Open checks the header and the directory of a file of one of some kinds.
+func Open(source Source, kinds []string, budget team.Budget) (*Reader, error) {
 	r := &Reader{source: source, budget: budget}
 	h, err := r.readHeader()
 	if err != nil {
 		return nil, err
 	}
-	if h.Kind != newName(kind) {
+	if r.Kind = h.Kind.String(); !slices.Contains(kinds, r.Kind) {
 		return nil, Corrupt("it holds a %q index, which needs a newer annpar", h.Kind)
 	}
 	directory := make([]byte, padded(int64(h.Sections)*entryBytes))

@@ -1,5 +1,5 @@
-// Package quant keeps a one-byte code for each value of each vector. A walk
-// reads these, a quarter of the memory, in place of the floats.
+// Package quant makes the codes that searches read in place of floats: a byte for each
+// value of each vector for a walk, and coded residuals for the scan of a list.
 package quant
 
 import (

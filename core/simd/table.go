@@ -84,6 +84,12 @@ func Prefetch[T any](rows []T, width int, which []uint32) {
 	}
 }
 
+// PrefetchBytes starts loading some whole lines. They need not all exist.
+func PrefetchBytes(first *byte, size int) {
+	var row uint32
+	active.prefetch(first, size, unescaped(&row), 1)
+}
+
 // Dot is the dot product of two padded vectors.
 func Dot(a, b []float32) float32 {
 	var first uint32

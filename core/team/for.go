@@ -16,6 +16,8 @@ type Progress struct {
 	Cancel atomic.Int64
 	// A caller that cannot cancel sets Brief. Long upkeep is then put off, and PutOff says so.
 	Brief, PutOff int64
+	// Alarm is set by the write that leaves a pool nearly full.
+	Alarm int64
 }
 
 // Postpones reports whether long upkeep has to be put off, and records that it was.

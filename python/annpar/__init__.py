@@ -1,19 +1,29 @@
 """Nearest-neighbour search with SIMD kernels and many threads on one query."""
 
 from annpar import testing
-from annpar._errors import CorruptIndexError, Error
+from annpar._devices import devices
+from annpar._errors import BusyError, CorruptIndexError, DeviceError, Error, PoolFullError
 from annpar._filter import Filter
-from annpar._index import Index, load
+from annpar._index import Index
+from annpar._ingestor import Ingestor
+from annpar._ivf import IVFIndex
+from annpar._load import load
 from annpar._neighbors import Neighbors, recall
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "BusyError",
     "CorruptIndexError",
+    "DeviceError",
     "Error",
     "Filter",
+    "IVFIndex",
     "Index",
+    "Ingestor",
     "Neighbors",
+    "PoolFullError",
+    "devices",
     "load",
     "recall",
     "testing",

@@ -7,3 +7,15 @@ class Error(Exception):
 
 class CorruptIndexError(Error):
     """A file is damaged, is no index, or was written by a newer annpar."""
+
+
+class DeviceError(Error):
+    """A GPU cannot be used: its driver is missing, too old, or has failed."""
+
+
+class BusyError(Error):
+    """All of a GPU's streams were running searches for as long as the timeout."""
+
+
+class PoolFullError(Error):
+    """An IVF index's pool has no room for an add, of which nothing was kept."""

@@ -118,12 +118,12 @@ def _open(function: str, *source: object) -> IndexHandle:
     return index.opened()
 
 
-def load(path: PathLike, mmap: bool) -> IndexHandle:
+def load(path: PathLike, mmap: bool, device: int, pool_bytes: int) -> IndexHandle:
     name = os.fsdecode(path)
     with _naming(name):
         _require_regular(os.stat(name).st_mode)
         with open(name, "rb") as file:
-            return _open("annpar_load", file.fileno(), mmap)
+            return _open("annpar_load", file.fileno(), mmap, device, pool_bytes)
 
 
 class Pieces:

@@ -3,27 +3,15 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
 
-from annpar import _files, _inputs, _queries, _writes
-from annpar._ffi import ffi
+from annpar import _inputs, _queries
+from annpar._base import BaseIndex
 from annpar._filter import Filter, Ids
-from annpar._native import FLOATS, INT64S, IndexHandle
 from annpar._neighbors import Neighbors
 
-_METRICS = ("l2", "cosine", "ip")  # in the order of enum annpar_metric
-_MAX_DIM = 65_536
-_OWN_ATTRIBUTES = ("_handle", "_queue")
 
-# `search` reaches these with no attribute lookup.
-_FLOAT32 = np.dtype(np.float32)
-_INT64 = np.dtype(np.int64)
-_ndarray, _new_tuple = np.ndarray, tuple.__new__
-_empty: Any = np.empty
-_from_buffer, _direct_options = ffi.from_buffer, _queries.direct_options
-
-
-class Index:
+class Index(BaseIndex):
     """A graph index that grows as vectors are added. Any number of threads may share it.
 
     Args:
@@ -52,85 +40,14 @@ class Index:
         _inputs.choice("graph", graph, ("hnsw",))
         _inputs.choice("codes", codes, ("auto", "8bit", "none"))
         _inputs.choice("dtype", np.dtype(dtype).name, ("float32",))
-        config = {
-            "dim": 0 if dim is None else _inputs.whole_number("dim", dim, 1, _MAX_DIM),
-            "metric": _inputs.choice("metric", metric, _METRICS),
-            "degree": _inputs.whole_number("degree", degree, 4, 512),
-            "ef_construction": _inputs.whole_number("ef_construction", ef_construction, 1, 16_384),
-            "use_codes": codes != "none",
-            "seed": _inputs.whole_number("seed", seed, 0, 2**64 - 1),
-        }
-        handle = IndexHandle()
-        handle.library.call("annpar_create", ffi.new("annpar_config *", config), handle.out)
-        self._open(handle.opened())
-
-    def _open(self, handle: IndexHandle) -> None:
-        self._handle = handle
-        stats = _queries.stats(handle)
-        self._queue: int = max(stats.config.ef_construction, stats.config.degree)
-
-    @property
-    def dim(self) -> int | None:
-        """Values in each vector, or None until the first `add` has set it."""
-        return _queries.stats(self._handle).config.dim or None
-
-    @property
-    def metric(self) -> str:
-        return str(self.stats()["metric"])
-
-    def add(
-        self,
-        vectors: ArrayLike,
-        ids: ArrayLike | None = None,
-        *,
-        threads: int | None = None,
-        progress: bool | None = None,
-    ) -> NDArray[np.int64]:
-        """Add one vector or a batch, and return their ids.
-
-        A refused call changes nothing. An interrupted one keeps a prefix of the rows, or none.
-
-        Args:
-            vectors: Shape (dim,) or (rows, dim).
-            ids: Any distinct int64 values not yet in the index. None goes on from the
-                largest id ever used, or from 0.
-            threads: An upper limit; None is all CPUs. The index is the same for any number.
-            progress: Whether to show a bar. None shows one after a second, on a terminal
-                or in a notebook.
-        """
-        arguments = self._handle, vectors, ids, threads, progress
-        return _writes.add(*arguments, queue=self._queue, replace=False)
-
-    def upsert(
-        self,
-        vectors: ArrayLike,
-        ids: ArrayLike,
-        *,
-        threads: int | None = None,
-        progress: bool | None = None,
-    ) -> NDArray[np.int64]:
-        """Like `add`, but replace the vector of any id that is already there.
-
-        A search meanwhile sees the old vector or the new one, never both or neither.
-        """
-        arguments = self._handle, vectors, ids, threads, progress
-        return _writes.add(*arguments, queue=self._queue, replace=True)
-
-    def remove(self, ids: Ids) -> int:
-        """Remove vectors, and return how many there were. Unknown ids are passed over."""
-        return _writes.remove(self._handle, ids)
-
-    def compact(self) -> None:
-        """Give back the space of removed vectors, and restore the fastest layout."""
-        _writes.run(self._handle, lambda state: self._handle.call("annpar_compact", 0, state))
-
-    def tune(self, queries: ArrayLike) -> None:
-        """Make `recall` hold for queries like these, too. A few hundred are enough.
-
-        Up to 1,024 are kept, in place of any earlier ones, and used whenever the index
-        measures itself again.
-        """
-        _writes.tune(self._handle, queries)
+        self._create(
+            dim,
+            metric,
+            seed,
+            degree=_inputs.whole_number("degree", degree, 4, 512),
+            ef_construction=_inputs.whole_number("ef_construction", ef_construction, 1, 16_384),
+            use_codes=codes != "none",
+        )
 
     def search(
         self,
@@ -155,149 +72,19 @@ class Index:
             filter: The ids that may be returned, or a `Filter`.
             exact: Scan every vector, which gives the ground truth.
         """
-        # One clean query skips all conversion: a whole search can take under 20 microseconds.
-        handle = self._handle
-        native = handle.library
-        if (
-            type(queries) is _ndarray
-            and (queries.dtype is _FLOAT32 or queries.dtype == _FLOAT32)
-            and queries.ndim == 1
-            and (filter is None or (type(filter) is Filter and filter._is_small))
-            and not native.inherited
-        ):
-            try:
-                options = _direct_options(k, threads, recall, ef, exact)
-                query = _from_buffer(FLOATS, queries)
-            except (TypeError, ValueError):  # it is strided, or the general way names the cause
-                options = None
-            if options is not None and (dim := len(queries)):
-                allowed = None if filter is None else filter._here()
-                ids, distances = _empty(k, _INT64), _empty(k, _FLOAT32)
-                width = native.c.annpar_search(
-                    handle.number,
-                    query,
-                    dim,
-                    options,
-                    0 if allowed is None else allowed.out[0],
-                    _from_buffer(INT64S, ids),
-                    _from_buffer(FLOATS, distances),
-                    native.message.buffer,
-                )
-                if width == k:
-                    return _new_tuple(Neighbors, (ids, distances))
-                if width < 0:
-                    native.fail(width)
-                return Neighbors(ids[:width].copy(), distances[:width].copy())
-        options = _queries.options(k, threads, recall, ef, exact)
-        return _queries.search(handle, queries, options, filter)
+        return self._search(queries, k, threads, recall, ef, None, filter, exact, None)
 
-    def within(
-        self,
-        queries: ArrayLike,
-        radius: float,
-        *,
-        threads: int | None = None,
-        recall: float | None = None,
-        filter: Filter | Ids | None = None,
-        exact: bool = False,
-    ) -> Neighbors | list[Neighbors]:
-        """Find the vectors at a distance of at most `radius`, which under l2 is squared.
+    def _reads_to_add(self, config: Any) -> int:
+        return int(max(config.ef_construction, config.degree) * _queries.READS_PER_PLACE)
 
-        A batch gives a list, with an item for each query. The rest is as for `search`.
-        """
-        options = _queries.options(1, threads, recall, None, exact)
-        radius = _inputs.real_number("radius", radius)
-        return _queries.within(self._handle, queries, radius, options, filter)
-
-    def get(self, ids: ArrayLike) -> NDArray[np.float32]:
-        """The vectors with the given ids, bit for bit as added. One id gives shape (dim,)."""
-        wanted = _inputs.id_array(ids)
-        dim = self.dim or 0
-        vectors = np.empty((*wanted.shape, dim), np.float32)
-        flat, rows = wanted.reshape(-1), vectors.reshape(wanted.size, dim)
-        step = _inputs.CHUNK_VALUES // max(dim, 32)
-        for start in range(0, wanted.size, step):  # in parts, so that Ctrl-C gets through
-            part, out = flat[start : start + step], _from_buffer(FLOATS, rows[start:])
-            self._handle.call("annpar_get", _from_buffer(INT64S, part), len(part), dim, out)
-        return vectors
-
-    def ids(self) -> NDArray[np.int64]:
-        """Every id, in ascending order."""
-        ids = np.empty(0, np.int64)
-        while True:  # another thread may add between counting and listing
-            out = _from_buffer(INT64S, ids)
-            count = self._handle.call("annpar_ids", out, len(ids))
-            if count <= len(ids):
-                return np.sort(ids[:count])
-            ids = np.empty(count + count // 16 + 1024, np.int64)
-
-    def stats(self) -> dict[str, Any]:
-        """The settings, the size, the bytes by part, and the instruction set and CPUs in use."""
-        stats = _queries.stats(self._handle)
-        parts = {part: getattr(stats, f"{part}_bytes") for part in ("vector", "code", "link", "id")}
-        return {
-            "size": stats.count,
-            "removed": stats.removed,
-            "dim": stats.config.dim or None,
-            "metric": _METRICS[stats.config.metric],
+    def _own_stats(self, stats: Any) -> tuple[dict[str, Any], dict[str, int]]:
+        own = {
             "graph": "hnsw",
             "codes": "8bit" if stats.config.use_codes else "none",
             "dtype": "float32",
-            **{name: getattr(stats.config, name) for name in ("degree", "ef_construction", "seed")},
+            "degree": stats.config.degree,
+            "ef_construction": stats.config.ef_construction,
             "levels": stats.levels,
             "ef": stats.ef or None,
-            "bytes": sum(parts.values()),
-            **{f"{part}_bytes": size for part, size in parts.items()},
-            "simd": ffi.string(stats.simd).decode(),
-            "cpus": stats.cpus,
         }
-
-    def save(self, path: _files.PathLike) -> None:
-        """Write the whole index to a file. Whatever happens, that is the old file or the new."""
-        _files.save(self._handle, path)
-
-    def close(self) -> None:
-        """Free the index, once a running write has ended. Later calls raise ValueError."""
-        self._handle.close()
-
-    def __len__(self) -> int:
-        return int(_queries.stats(self._handle).count)
-
-    def __contains__(self, id: object) -> bool:
-        try:
-            wanted = _inputs.id_array(id)
-        except (TypeError, ValueError):
-            return False
-        return wanted.ndim == 0 and bool(self._handle.call("annpar_contains", int(wanted)))
-
-    def __enter__(self) -> "Index":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def __getstate__(self) -> dict[str, Any]:
-        added = {name: value for name, value in vars(self).items() if name not in _OWN_ATTRIBUTES}
-        return {"file": _files.Pieces(self._handle), "attributes": added}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state["attributes"])
-        self._open(_files.from_pieces(state["file"]))
-
-    def __repr__(self) -> str:
-        try:
-            stats = self.stats()
-        except ValueError:
-            return "<annpar.Index, closed>"
-        return "<annpar.Index of {size:,} vectors, dim={dim}, metric={metric!r}>".format(**stats)
-
-
-def load(path: _files.PathLike, *, mmap: bool = False) -> Index:
-    """Open a saved index. Every byte is verified, and damage raises `CorruptIndexError`.
-
-    With `mmap=True`, processes that open the same file share its memory. The index
-    can still be changed, and the file changes only on `save`.
-    """
-    index = Index.__new__(Index)
-    index._open(_files.load(path, _inputs.flag("mmap", mmap)))
-    return index
+        return own, {"code_bytes": stats.code_bytes, "link_bytes": stats.link_bytes}

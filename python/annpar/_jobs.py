@@ -14,21 +14,21 @@ _QUIET_SECONDS = 1.0
 
 def run(
     work: Callable[[Any], object], *, short: bool, rows: int = 0, progress: bool | None = False
-) -> bool:
+) -> Any:
     """Call `work` with an `annpar_progress`, through which it is cancelled on any exception.
 
-    Work that is known to be `short` runs on the calling thread. The result says
-    whether it has put off some upkeep that is not.
+    Work that is known to be `short` runs on the calling thread. The result is that
+    `annpar_progress`, which says whether it has put off some upkeep that is not.
     """
     state = ffi.new("annpar_progress *")
     if short and not progress:
         state.brief = 1
         work(state)
-        return bool(state.put_off)
+        return state
 
     if sys.is_finalizing():  # a thread would start, and never run
         work(state)
-        return False
+        return state
 
     # Bare locks and threads, since an interrupt can strike inside those of `threading`.
     working, unfinished = _thread.allocate_lock(), _thread.allocate_lock()
@@ -61,7 +61,7 @@ def run(
             bar.close()
     if failures:
         raise failures.pop()
-    return False
+    return state
 
 
 class _Bar:

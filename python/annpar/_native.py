@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-from annpar._errors import CorruptIndexError, Error
+from annpar._errors import BusyError, CorruptIndexError, DeviceError, Error, PoolFullError
 from annpar._ffi import ffi
 
 FLOATS = ffi.typeof("float[]")
@@ -45,6 +45,9 @@ class Library:
             self.c.ANNPAR_UNKNOWN_ID: KeyError,
             self.c.ANNPAR_NO_MEMORY: MemoryError,
             self.c.ANNPAR_CORRUPT: CorruptIndexError,
+            self.c.ANNPAR_DEVICE: DeviceError,
+            self.c.ANNPAR_BUSY: BusyError,
+            self.c.ANNPAR_POOL_FULL: PoolFullError,
         }
         raise kinds.get(status, Error)(ffi.string(self.message.buffer).decode(errors="replace"))
 
@@ -100,6 +103,10 @@ class IndexHandle(Handle):
         return self.here().library.call(function, self.number, *arguments)
 
     def close(self) -> None:
+        try:
+            self.here()
+        except DeviceError:  # the GPU's index is the parent's, and this process has nothing to free
+            self._address[0] = 0
         with self.here().writing:
             self._address[0] = 0
             self.library.c.annpar_close(self.number)

@@ -1,4 +1,4 @@
-"""Searches in every form but the one clean query that `Index.search` handles itself."""
+"""Searches in every form but the one clean query that `BaseIndex._search` handles itself."""
 
 import functools
 from typing import Any
@@ -17,27 +17,40 @@ _DIRECT_EFFORT = 16_384
 READS_PER_PLACE = 12
 
 
-def options(k: Any, threads: Any, recall: Any, ef: Any, exact: Any) -> Any:
+def options(
+    k: Any,
+    threads: Any = None,
+    recall: Any = None,
+    ef: Any = None,
+    probes: Any = None,
+    exact: Any = False,
+    timeout: Any = None,
+) -> Any:
     """Check the arguments of a search, and make an `annpar_search_options` of them."""
     checked = ffi.new("annpar_search_options *")
     checked.k = _inputs.whole_number("k", k)
     checked.threads = _inputs.optional_count("threads", threads)
     checked.ef = _inputs.optional_count("ef", ef)
+    checked.probes = _inputs.optional_count("probes", probes)
     checked.exact = _inputs.flag("exact", exact)
     if recall is not None:
         checked.recall = _inputs.real_number("recall", recall)
         if not 0 < checked.recall <= 1:
             raise ValueError(f"recall is {recall}; expected more than 0 and at most 1")
-    given = [name for name in ("recall", "ef", "exact") if getattr(checked, name)]
+    if timeout is not None:
+        if (seconds := _inputs.real_number("timeout", timeout)) < 0:
+            raise ValueError(f"timeout is {timeout}; expected None, or at least 0 seconds")
+        checked.timeout = seconds or -1
+    given = [name for name in ("recall", "ef", "probes", "exact") if getattr(checked, name)]
     if len(given) > 1:
         raise ValueError(f"{' and '.join(given)} were given; expected only one of them")
     return checked
 
 
 @functools.lru_cache(maxsize=256, typed=True)
-def direct_options(k: Any, threads: Any, recall: Any, ef: Any, exact: Any) -> Any:
+def direct_options(*arguments: Any) -> Any:
     """`options`, or None if one query with them may take long enough to need Ctrl-C."""
-    checked = options(k, threads, recall, ef, exact)
+    checked = options(*arguments)
     is_long = max(checked.k, checked.ef) > _DIRECT_EFFORT or checked.exact or checked.recall == 1
     return None if is_long else checked
 
@@ -57,7 +70,8 @@ class _Call:
 
     def __init__(self, index: IndexHandle, queries: ArrayLike, filter: Any) -> None:
         self.rows = _inputs.Rows("queries", queries)
-        self.dim, self.size = width_of(self.rows, index), stats(index).count
+        found = stats(index)
+        self.dim, self.size = width_of(self.rows, index), found.count
         self._filter, self._filter_size = _filter.resolve(filter)
         self.filter = 0 if self._filter is None else self._filter.out[0]
 

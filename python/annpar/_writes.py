@@ -1,5 +1,6 @@
 """The calls that change an index."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -26,8 +27,43 @@ def run(
     progress: bool | None = False,
 ) -> None:
     with index.here().writing:
-        if _jobs.run(work, short=short, rows=rows, progress=progress):
-            _jobs.run(lambda state: index.call("annpar_keep_up", threads, state), short=False)
+        state = _jobs.run(work, short=short, rows=rows, progress=progress)
+        alarm = state.alarm
+        if state.put_off:
+            state = _jobs.run(
+                lambda state: index.call("annpar_keep_up", threads, state), short=False
+            )
+    if alarm or state.alarm:
+        stats = _queries.stats(index)
+        warnings.warn(
+            f"annpar's pool of {stats.ivf.pool_bytes:,} bytes is over 90% full, and an add that "
+            "does not fit will raise PoolFullError. Remove vectors, or save the index and load "
+            "it with a larger pool_bytes.",
+            RuntimeWarning,
+            stacklevel=4,
+        )
+
+
+def _in_chunks(
+    index: IndexHandle, rows: _inputs.Rows, batch: tuple[Any, ...], last_call: str, threads: int
+) -> Callable[[Any], None]:
+    """The work of handing rows over a chunk at a time, and then making a call on them all."""
+
+    def work(state: Any) -> None:
+        addition = Handle()
+        call = addition.library.call
+        try:
+            index.call("annpar_add_begin", *batch, addition.out)
+            for _, chunk in rows.chunks():
+                if state.cancel:
+                    return
+                values = ffi.from_buffer(FLOATS, chunk)
+                call("annpar_add_append", addition.out[0], values, chunk.size)
+            call(last_call, addition.out[0], threads, state)
+        finally:
+            addition.library.c.annpar_close(addition.out[0])
+
+    return work
 
 
 def add(
@@ -37,7 +73,7 @@ def add(
     threads: int | None,
     progress: bool | None,
     *,
-    queue: int,
+    reads: int,
     replace: bool,
 ) -> NDArray[np.int64]:
     rows = _inputs.Rows("vectors", vectors)
@@ -59,23 +95,9 @@ def add(
         [(_, chunk)] = rows.chunks()
         index.call("annpar_add_rows", ffi.from_buffer(FLOATS, chunk), *batch, limit, state)
 
-    def in_chunks(state: Any) -> None:
-        addition = Handle()
-        call = addition.library.call
-        try:
-            index.call("annpar_add_begin", *batch, addition.out)
-            for _, chunk in rows.chunks():
-                if state.cancel:
-                    return
-                values = ffi.from_buffer(FLOATS, chunk)
-                call("annpar_add_append", addition.out[0], values, chunk.size)
-            call("annpar_add_commit", addition.out[0], limit, state)
-        finally:
-            addition.library.c.annpar_close(addition.out[0])
-
     few = rows.count <= min(_SHORT_ROWS, rows.chunk_rows)
-    short = few and rows.is_short(queue * _queries.READS_PER_PLACE)
-    work = at_once if few else in_chunks
+    short = few and rows.is_short(reads)
+    work = at_once if few else _in_chunks(index, rows, batch, "annpar_add_commit", limit)
     run(index, work, short=short, threads=limit, rows=rows.count, progress=progress)
     return assigned
 
@@ -98,7 +120,14 @@ def tune(index: IndexHandle, queries: ArrayLike) -> None:
     dim = _queries.width_of(rows, index)
     step = max(rows.count // _TUNING_ROWS, 1)
     if step > 1:  # a search that allows nothing checks the rows that are left out
-        _queries.search(index, queries, _queries.options(1, None, None, None, False), [])
+        _queries.search(index, queries, _queries.options(1), [])
     kept = np.concatenate([chunk[-start % step :: step].copy() for start, chunk in rows.chunks()])
     values = ffi.from_buffer(FLOATS, kept)
     run(index, lambda state: index.call("annpar_tune", values, len(kept), dim, 0, state))
+
+
+def train(index: IndexHandle, sample: ArrayLike) -> None:
+    rows = _inputs.Rows("sample", sample)
+    unused_ids = ffi.from_buffer(INT64S, np.arange(rows.count, dtype=np.int64))
+    batch = rows.count, _queries.width_of(rows, index), unused_ids, False, unused_ids
+    run(index, _in_chunks(index, rows, batch, "annpar_add_train", 0))

@@ -10,13 +10,18 @@ from annpar._neighbors import Neighbors, recall
 
 if TYPE_CHECKING:
     from annpar._index import Index
+    from annpar._ivf import IVFIndex
 
 _WORST_SHOWN = 5
 _HIGHER_RECALLS = (0.9, 0.95, 0.99, 0.995, 0.999, 0.9999)
 
 
 def assert_recall(
-    index: "Index", queries: ArrayLike, k: int = 10, at_least: float = 0.97, **search_args: Any
+    index: "Index | IVFIndex",
+    queries: ArrayLike,
+    k: int = 10,
+    at_least: float = 0.97,
+    **search_args: Any,
 ) -> float:
     """Assert that `index.search(queries, k, **search_args)` has a mean recall, and return it.
 
@@ -40,20 +45,23 @@ def assert_recall(
         return measured
 
     def remedy() -> str:
-        ef = search_args.get("ef")
+        name = next((name for name in ("ef", "probes") if search_args.get(name)), None)
         trials: list[dict[str, Any]] = (
             [
                 {"recall": each}
                 for each in _HIGHER_RECALLS
                 if each > (search_args.get("recall") or 0)
             ]
-            if ef is None
-            else [{"ef": max(ef, k) << doublings} for doublings in range(1, 13)]
+            if name is None
+            else [
+                {name: max(search_args[name], k if name == "ef" else 1) << doublings}
+                for doublings in range(1, 13)
+            ]
         )
         for trial in trials:
             if (reached := recall(search(**shared, **trial), truth)) >= at_least:
-                [(name, value)] = trial.items()
-                return f"{name}={value} would pass, with {reached:.4f}."
+                [(setting, value)] = trial.items()
+                return f"{setting}={value} would pass, with {reached:.4f}."
         return "Only exact=True would pass."
 
     each = [recall(*pair) for pair in zip(_rows(found), _rows(truth), strict=True)]
@@ -65,7 +73,7 @@ def assert_recall(
     )
 
 
-def _by_dot_product(index: "Index", queries: ArrayLike, result: Neighbors) -> Neighbors:
+def _by_dot_product(index: "Index | IVFIndex", queries: ArrayLike, result: Neighbors) -> Neighbors:
     """Small dot products all round to a distance of 1, and would count as ties."""
     rows = (query for _, chunk in Rows("queries", queries).chunks() for query in chunk)
     pairs = zip(np.atleast_2d(result.ids), rows, strict=True)

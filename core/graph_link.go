@@ -1,20 +1,28 @@
 package core
 
-import (
-	"bytes"
+import "annpar/core/hnsw"
 
-	"annpar/core/arena"
-	"annpar/core/hnsw"
+const (
+	// A bulk add sorts its rows by locality and links them into a copy of the graph,
+	// which it publishes at the end. It must be large enough to repay that copy.
+	minBulkRows = 512
+	bulkDivisor = 64
+	// Up to this many stored values, a refit of the codes is too quick to put off.
+	quickRefitValues = 1 << 22
 )
 
-// Up to this many stored values, a refit of the codes is too quick to put off.
-const quickRefitValues = 1 << 22
+func (w *writer) builder() *hnsw.Builder {
+	b := &w.index.builder
+	b.Settings = hnsw.Settings{Beam: max(w.efConstruction, w.Graph.Degree), Seed: w.seed}
+	b.Bind(&w.View, w.budget)
+	return b
+}
 
-func (w *writer) noteID(id int64) {
-	if !w.hasIDs || id > w.largestID {
-		w.largestID, w.hasIDs = id, true
+func (hnswGraph) place(w *writer, start, end int, replace bool) error {
+	if end-start >= max(minBulkRows, start/bulkDivisor) {
+		return w.linkInBulk(start, end, replace)
 	}
-	w.calibration.Changed++
+	return w.linkInOrder(start, end)
 }
 
 // linkInOrder links the rows that wait in slots start to end into the graph that
@@ -34,19 +42,8 @@ func (w *writer) linkInOrder(start, end int) error {
 }
 
 func (w *writer) linkBatch(builder *hnsw.Builder, first uint32, rows int) error {
-	var waiting, replaced []uint32
-	var ids []int64
-	for slot := first; slot < first+uint32(rows); slot++ {
-		id := w.Records.Items[slot].ID
-		old, found := w.Find(id)
-		if found && bytes.Equal(arena.AsBytes(w.Row(old)), arena.AsBytes(w.Row(slot))) {
-			w.budget.Advance(1)
-			continue
-		}
-		if waiting, ids = append(waiting, slot), append(ids, id); found {
-			replaced = append(replaced, old)
-		}
-	}
+	waiting, ids, replaced := w.changedRows(first, rows)
+	w.budget.Advance(rows - len(waiting))
 	if rows = len(waiting); rows == 0 {
 		return nil
 	}
@@ -70,11 +67,7 @@ func (w *writer) linkBatch(builder *hnsw.Builder, first uint32, rows int) error 
 	// them can replace others. In the second, when they can be found, they become visible.
 	visible := w.Write + 2
 	return w.inPlace(func() error {
-		for i, slot := range slots {
-			w.Admit(slot, ids[i], visible)
-			w.IDs.Insert(slot, w.Records.Items, oldest)
-			w.noteID(ids[i])
-		}
+		w.admit(slots, ids, visible, oldest)
 		w.publish()
 		for _, old := range replaced {
 			w.Retire(old, visible)
@@ -86,20 +79,8 @@ func (w *writer) linkBatch(builder *hnsw.Builder, first uint32, rows int) error 
 
 // linkInBulk links the rows that wait in slots start to end into a copy of the graph, as one write.
 func (w *writer) linkInBulk(start, end int, replace bool) error {
-	if replace {
-		if err := w.Records.Detach(); err != nil {
-			return err
-		}
-	}
-	for _, record := range w.Records.Items[start:end] {
-		if w.noteID(record.ID); replace {
-			if old, found := w.Find(record.ID); found {
-				w.Retire(old, w.Write+1)
-			}
-		}
-		if err := w.budget.Err(); err != nil {
-			return err
-		}
+	if err := w.noteWaiting(start, end, replace); err != nil {
+		return err
 	}
 	if w.wasteful(end - start) {
 		return w.compact(end)

@@ -4,27 +4,12 @@ import (
 	"annpar/core/arena"
 	"annpar/core/graph"
 	"annpar/core/search"
-	"annpar/core/store"
 )
 
-const (
-	// An index compacts itself when its holes are this fraction of its vectors. Sweeps alone leave fewer.
-	wasteDivisor = 5
-	// Once this fraction of the nodes is removed, a new graph is better than a repaired one.
-	rebuildDivisor = 3
-)
+// Once this fraction of the nodes is removed, a new graph is better than a repaired one.
+const rebuildDivisor = 3
 
-// Compact gives back the space of removed vectors, and lays the rest out by locality.
-func (ix *Index) Compact(options WriteOptions) error {
-	return ix.write(options, func(w *writer) error {
-		if w.Count == 0 {
-			return nil
-		}
-		return w.compact(w.Count)
-	})
-}
-
-func (w *writer) wasteful(incoming int) bool { return w.Count-w.Live > (w.Live+incoming)/wasteDivisor }
+func (hnswGraph) compact(w *writer) error { return w.compact(w.Count) }
 
 // compact moves the vectors to new memory, with the rows that wait in the slots from Count to end, and publishes that.
 func (w *writer) compact(end int) error {
@@ -39,12 +24,7 @@ func (w *writer) compact(end int) error {
 	if err := memory.Scratch(end); err != nil {
 		return err
 	}
-	order := memory.Items[:0]
-	for slot, record := range w.Records.Items[:end] {
-		if record.Removed == store.Never {
-			order = append(order, uint32(slot))
-		}
-	}
+	order := w.slotsInUse(end, memory.Items)
 
 	old := w.View
 	defer func() {

@@ -9,8 +9,6 @@ import (
 )
 
 const (
-	// firstDepth is how many vectors a search within a radius expects at first.
-	firstDepth = 20
 	// A walk is repeated if its results lay so deep that they call for this much more effort.
 	repeatRatio = 1.3
 	// From this share of permitted nodes on, a plain walk wastes too little for a narrow one to gain.
@@ -68,10 +66,7 @@ func (c *call) firstRoute() (first route, walks bool) {
 	if c.Exact || c.mask.Active && c.mask.Words() == nil || c.Live < minCalibrated && !c.byHand() {
 		return route{}, false
 	}
-	wanted, matching := c.width, c.Matching(&c.mask)
-	if c.matches != nil {
-		wanted = firstDepth
-	}
+	wanted, matching := c.wanted(), c.Matching(&c.mask)
 	first = c.plainRoute((wanted*c.Linked() + matching/2) / matching)
 	if c.byHand() {
 		return first, true
@@ -100,6 +95,22 @@ func (c *call) nextRoute(last route, answer *search.Answer) (next route, again b
 		return next, float64(next.ef) > repeatRatio*float64(last.ef) || answer.Depth > last.ef
 	}
 	return last, false
+}
+
+// walkAll answers every query from the graph.
+func (c *call) walkAll() error {
+	switch first, walks := c.firstRoute(); {
+	case !walks:
+		return c.scanAll()
+	case c.rows == 1:
+		return c.walk(0, 1, first, c.Threads)
+	default:
+		shared := *c // only a batch moves the call to the heap
+		inner := min(c.Threads, team.CPUs) / max(c.rows, 1)
+		return c.budget(float64(c.rows)*c.cost(first)).For(c.rows, 1+min(c.rows/256, 7), func(_, start, end int) error {
+			return shared.walk(start, end, first, inner)
+		})
+	}
 }
 
 // walk answers queries start to end, each on up to threads threads.

@@ -1,0 +1,7 @@
+//go:build baseline
+
+package main
+
+import "annpar/cuda"
+
+func init() { openGPU = cuda.OpenBaseline }

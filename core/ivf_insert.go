@@ -1,0 +1,109 @@
+package core
+
+import (
+	"errors"
+
+	"annpar/core/arena"
+	"annpar/core/ivf"
+)
+
+// place makes new lists for the first rows, and for so many that they call for new centroids anyway.
+func (invertedLists) place(w *writer, start, end int, replace bool) error {
+	rebuild := func() error { return w.relist(relisting{end: end, replace: replace, retrain: true}) }
+	if !w.lists.Ready() {
+		return rebuild()
+	}
+	if size := w.Live + end - start; end-start > w.Live/4 && w.lists.Outgrown(size, w.ivf.Lists) && w.canRetrain(size) {
+		if err := rebuild(); !errors.Is(err, ErrPoolFull) {
+			return err
+		}
+	}
+	return w.insert(start, end)
+}
+
+// insert appends the rows that wait in slots start to end to the lists that searches
+// are scanning. It takes the blocks for all of them first, so a full pool refuses them all.
+func (w *writer) insert(start, end int) (err error) {
+	var waiting arena.Array[uint32]
+	defer waiting.Release()
+	slots := make([]uint32, 0, 64)
+	if end-start > cap(slots) {
+		if err := waiting.Scratch(end - start); err != nil {
+			return err
+		}
+		slots = waiting.Items[:0]
+	}
+	for slot := start; slot < end; slot++ {
+		slots = append(slots, uint32(slot))
+	}
+	if unforked(func() { err = w.lists.Grow(end) }); err != nil {
+		return err
+	}
+	demand := ivf.Demand{}
+	if err := w.lists.Assign(&w.Vectors, slots, demand, w.budget); err != nil {
+		return err
+	}
+	if err := w.reserve(demand); err != nil {
+		return err
+	}
+	for batch := ivf.BatchRows(w.Width()); start < end && err == nil; start += batch {
+		if err = w.budget.Err(); err == nil {
+			err = w.insertBatch(uint32(start), min(batch, end-start))
+		}
+	}
+	return err
+}
+
+func (w *writer) reserve(demand ivf.Demand) (err error) {
+	try := func() { err = w.lists.Reserve(demand, w.Write+1) }
+	if unforked(try); errors.Is(err, ErrPoolFull) {
+		if err := w.squeeze(); err != nil {
+			return err
+		}
+		unforked(try)
+	}
+	return err
+}
+
+func (w *writer) insertBatch(first uint32, rows int) error {
+	waiting, ids, replaced := w.changedRows(first, rows)
+	if rows = len(waiting); rows == 0 {
+		return nil
+	}
+	if w.IDs.Room() < rows {
+		if err := w.RebuildIDs(rows, w.budget.Progress); err != nil {
+			return err
+		}
+	}
+	slots, oldest := make([]uint32, 0, rows), w.oldest()
+	w.lists.FreeSlots(oldest, func(slot uint32) bool {
+		slots = append(slots, slot)
+		return len(slots) < rows
+	})
+	reused, entries := len(slots), make([]ivf.Entry, rows)
+	for i := range entries {
+		if i >= reused {
+			slots = append(slots, uint32(w.Count+i-reused))
+		}
+		entries[i] = ivf.Entry{Slot: slots[i], List: w.lists.Of.Items[waiting[i]]}
+	}
+	return w.inPlace(func() error {
+		if err := w.lists.ExpectRemovals(len(replaced)); err != nil {
+			return err
+		}
+		for i, slot := range slots {
+			w.Copy(slot, &w.Vectors, waiting[i])
+		}
+		w.lists.Reuse(reused)
+		if err := w.lists.Insert(&w.Vectors, entries, w.budget.Threads); err != nil {
+			return err
+		}
+		w.admit(slots, ids, w.Write+1, oldest)
+		for _, old := range replaced {
+			w.retire(old)
+		}
+		w.Live += rows
+		w.lists.Peak = max(w.lists.Peak, w.Live)
+		return nil
+	})
+}

@@ -1,0 +1,156 @@
+package core
+
+import (
+	"cmp"
+
+	"annpar/core/arena"
+	"annpar/core/ivf"
+	"annpar/core/store"
+)
+
+// A relisting makes new lists beside those that searches use, and then publishes them.
+type relisting struct {
+	end     int // the rows that wait in the slots from Count to here come in too
+	replace bool
+	retrain bool
+	sample  int  // if not 0, the model is trained on so many rows that wait, and these do not come in
+	compact bool // whether the vectors move to new memory, which has no holes
+}
+
+// Train makes the rows the sample that the centroids are trained on, in place of adding them.
+func (a *Addition) Train(options WriteOptions) error {
+	return a.finish(options, func(w *writer) error {
+		rows := a.end - a.start
+		if !w.isIVF {
+			return Invalid("a graph index needs no training")
+		}
+		if least := max(w.ivf.Lists, 1); rows < least {
+			return Invalid("sample has %d rows; expected at least %d, one for each list", rows, least)
+		}
+		return w.relist(relisting{end: w.Count, retrain: true, sample: rows, compact: true})
+	})
+}
+
+// heldOut reports whether training passes over the vector with an id. Only such vectors are fair samples of new queries.
+func heldOut(id int64) bool { return store.Mix(uint64(id))%8 == 0 }
+
+// relist leaves the draft as it was if it fails.
+func (w *writer) relist(r relisting) (err error) {
+	before := w.share()
+	defer before.release()
+	if err = w.draftLists(r, &before); err != nil {
+		w.state, before = before, w.state
+		return err
+	}
+	w.show()
+	return nil
+}
+
+// draftLists advances the draft to the next write.
+func (w *writer) draftLists(r relisting, old *state) error {
+	var memory arena.Array[uint32]
+	defer memory.Release()
+	if err := cmp.Or(w.noteWaiting(w.Count, r.end, r.replace), memory.Scratch(r.end)); err != nil {
+		return err
+	}
+	slots := w.slotsInUse(r.end, memory.Items)
+	if w.Write++; r.compact || w.wasteful(r.end-w.Count) {
+		if err := w.gather(slots); err != nil {
+			return err
+		}
+		r.end = len(slots)
+	}
+	if r.end > w.Count {
+		for slot := uint32(w.Count); slot < uint32(r.end); slot++ {
+			w.Admit(slot, w.Records.Items[slot].ID, w.Write)
+		}
+		w.Live = len(slots)
+		if err := w.RebuildIDs(0, w.budget.Progress); err != nil {
+			return err
+		}
+	}
+	if r.retrain {
+		return w.fillRetrained(r.sample, old, memory.Items)
+	}
+	if err := w.newLists(old.lists.Model.Share(), old.lists.BlockRows); err != nil {
+		return err
+	}
+	for slot, former := range slots {
+		w.lists.Of.Items[slot] = old.lists.Of.Items[former]
+	}
+	w.lists.Wear = old.lists.Wear
+	return w.lists.Fill(&w.Store, w.slotsInUse(w.Count, memory.Items), w.budget)
+}
+
+// gather makes the given slots the rows that wait in an empty store.
+func (w *writer) gather(slots []uint32) error {
+	old := w.Store
+	defer func() {
+		for _, array := range old.Arrays() {
+			array.Release()
+		}
+	}()
+	w.Store = store.Store{Vectors: store.Vectors{Metric: old.Metric, Dim: old.Dim}, Write: old.Write}
+	w.NewLayout()
+	w.calibration.Expire()
+	if err := w.Store.Grow(len(slots)); err != nil {
+		return err
+	}
+	return w.Store.Gather(&old, slots, w.budget)
+}
+
+// newLists replaces the draft's lists by empty ones, which take over a model.
+func (w *writer) newLists(model *ivf.Model, blockRows int) error {
+	counts := w.lists.Counts
+	w.lists.Release()
+	w.lists = ivf.NewLists(model, blockRows, counts)
+	return w.lists.Open(w.index.device, w.Count)
+}
+
+// fillRetrained trains on the vectors or on a sample that waits in the old store, lists the vectors, and calibrates.
+func (w *writer) fillRetrained(sample int, old *state, memory []uint32) error {
+	source, first, end, lists := &w.Store, 0, w.Count, ivf.ListsFor(w.Live, w.ivf.Lists)
+	if sample > 0 {
+		source, first, end, lists = &old.Store, old.Count, old.Count+sample, cmp.Or(w.ivf.Lists, min(max(lists, ivf.ListsFor(sample, 0)), sample))
+	}
+	var split arena.Array[uint32]
+	defer split.Release()
+	if err := split.Scratch(end - first); err != nil {
+		return err
+	}
+	seen, unseen := 0, end-first
+	for slot := first; slot < end; slot++ {
+		if record := source.Records.Items[slot]; record.Removed != store.Never {
+			continue
+		} else if heldOut(record.ID) {
+			unseen--
+			split.Items[unseen] = uint32(slot)
+		} else {
+			split.Items[seen] = uint32(slot)
+			seen++
+		}
+	}
+	training := ivf.Training{
+		Vectors: &source.Vectors, Sample: split.Items[:seen], HeldOut: split.Items[unseen:], Lists: lists, Product: w.ivf.Product, Seed: w.seed,
+	}
+	trained := seen + len(training.HeldOut)
+	if seen < lists {
+		training.Sample, training.HeldOut = append(training.Sample, training.HeldOut...), nil
+	}
+	model, imbalance, err := ivf.Train(w.index.device, training, w.budget)
+	if err != nil {
+		return err
+	}
+	if err := w.newLists(model, cmp.Or(w.ivf.BlockSize, ivf.BlockRowsFor(max(w.Live, trained), lists))); err != nil {
+		return err
+	}
+	slots := w.slotsInUse(w.Count, memory)
+	if err := w.lists.Assign(&w.Vectors, slots, ivf.Demand{}, w.budget); err != nil {
+		return err
+	}
+	if err := w.lists.Fill(&w.Store, slots, w.budget); err != nil {
+		return err
+	}
+	w.lists.Settle(trained, w.Live, imbalance)
+	return w.measureProbes()
+}

@@ -1,0 +1,68 @@
+package core
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"sync"
+
+	"annpar/core/ivf"
+	"annpar/core/store"
+)
+
+// soundGPUs holds the devices that have passed their check in this process.
+var soundGPUs sync.Map
+
+// checkGPU compares a tiny index on a GPU with one on the CPU, so that a driver which runs the kernels wrongly is refused.
+func checkGPU(device Device, openGPU OpenGPU) error {
+	if _, passed := soundGPUs.Load(device); passed {
+		return nil
+	}
+	for _, product := range []bool{false, true} {
+		config := IVFConfig{Lists: 3, Product: product, PoolBytes: 1 << 20, Streams: 1}
+		wanted, err := exercise(config, nil)
+		if err != nil {
+			return err
+		}
+		config.Device = device
+		found, err := exercise(config, openGPU)
+		if err != nil {
+			return err
+		}
+		if !slices.Equal(found.IDs, wanted.IDs) || !slices.Equal(found.Distances, wanted.Distances) {
+			return refusal{ErrDevice, fmt.Sprintf("cuda:%d failed its self-check: it gave other neighbours than the CPU does", device-1)}
+		}
+	}
+	soundGPUs.Store(device, nil)
+	return nil
+}
+
+// exercise trains, inserts, removes, rearranges and searches.
+func exercise(config IVFConfig, openGPU OpenGPU) (Results, error) {
+	const dim, loaded, inserted, removed, queries, k = 20, 150, 30, 70, 4, 5
+	values := make([]float32, (loaded+inserted+queries)*dim)
+	for i := range values {
+		values[i] = float32(store.Mix(uint64(i)) % 100)
+	}
+	var device ivf.Device = ivf.Host{}
+	if openGPU != nil {
+		var err error
+		if device, err = openGPU(int(config.Device)-1, config.Streams, config.PoolBytes); err != nil {
+			return Results{}, err
+		}
+	}
+	ix := newIndex(&state{isIVF: true, ivf: config}, device)
+	defer ix.Close()
+	ids, results := make([]int64, loaded), Results{make([]int64, queries*k), make([]float32, queries*k)}
+	err := cmp.Or(
+		ix.Add(values[:loaded*dim], Batch{Rows: loaded, Dim: dim}, ids, WriteOptions{}),
+		ix.Add(values[loaded*dim:][:inserted*dim], Batch{Rows: inserted, Dim: dim}, make([]int64, inserted), WriteOptions{}),
+	)
+	if err == nil {
+		_, err = ix.Remove(ids[:removed], WriteOptions{})
+	}
+	if err == nil {
+		_, err = ix.Search(values[(loaded+inserted)*dim:], dim, SearchOptions{K: k, Probes: 2, Threads: 1}, results)
+	}
+	return results, err
+}

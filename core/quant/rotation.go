@@ -1,0 +1,34 @@
+package quant
+
+import (
+	"math"
+	"math/bits"
+
+	"annpar/core/simd"
+	"annpar/core/store"
+)
+
+// A Rotation spreads any vector evenly over its columns. Each pass flips signs at
+// random and applies a Hadamard transform to the largest power of two of them that fits.
+type Rotation struct {
+	Span    int
+	Starts  [3]int
+	Factors []float32 // Span for each pass
+}
+
+// NewRotation makes the rotation for padded vectors of a width.
+func NewRotation(width int) Rotation {
+	span := 1 << (bits.Len(uint(width)) - 1)
+	r := Rotation{Span: span, Starts: [...]int{0, width - span, (width - span) / 2}}
+	for i := range span * len(r.Starts) {
+		r.Factors = append(r.Factors, float32(float64(int(store.Mix(uint64(i)+1)&2)-1)/math.Sqrt(float64(span))))
+	}
+	return r
+}
+
+// Apply rotates a padded vector in place.
+func (r *Rotation) Apply(vector []float32) {
+	for pass, start := range r.Starts {
+		simd.Hadamard(vector[start:][:r.Span], r.Factors[pass*r.Span:])
+	}
+}

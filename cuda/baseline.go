@@ -1,0 +1,68 @@
+//go:build baseline
+
+package cuda
+
+// #include "driver.h"
+import "C"
+
+import "annpar/core/ivf"
+
+// This is for bench.mixed alone. It runs the same kernels as indexes did before RTAMS-GANNS:
+// searches and inserts queue on one stream, and a list that is full is reallocated.
+
+// OpenBaseline is Open for that index.
+func OpenBaseline(number, streams int, poolBytes int64) (ivf.Device, error) {
+	ivf.GrowsByCopying = true
+	d, err := Open(number, streams, poolBytes)
+	if err != nil {
+		return nil, err
+	}
+	return &baselineDevice{device: d.(*device)}, nil
+}
+
+type baselineDevice struct {
+	*device
+	own []C.cu_stream
+}
+
+// reach is how far below the pool a list may be allocated, and still have a number as a unit.
+const reach = ivf.MaxUnits / 2 * ivf.UnitBytes
+
+func (d *baselineDevice) Hold(m *ivf.Model) (ivf.Backend, error) {
+	held, err := d.device.Hold(m)
+	if err != nil {
+		return nil, err
+	}
+	for _, s := range d.streams[len(d.own):] {
+		d.own, s.queue = append(d.own, s.queue), d.streams[0].queue
+	}
+	b := held.(*backend)
+	b.onDevice.pool -= reach
+	return baselineBackend{b}, nil
+}
+
+func (d *baselineDevice) Close() {
+	for i, queue := range d.own {
+		d.streams[i].queue = queue
+	}
+	d.device.Close()
+}
+
+type baselineBackend struct{ *backend }
+
+func (b baselineBackend) Take(units int, _ bool) (ivf.Extent, error) {
+	var memory C.cu_address
+	if err := check("cuMemAlloc", C.go_cuMemAlloc(b.context, &memory, C.size_t(units*ivf.UnitBytes))); err != nil {
+		return ivf.Extent{}, err
+	}
+	start := (address(memory) - b.onDevice.pool) / ivf.UnitBytes
+	if start >= address(ivf.MaxUnits-units) {
+		C.go_cuMemFree(b.context, memory)
+		return ivf.Extent{}, deviceError("the baseline cannot address a list so far from its pool")
+	}
+	return ivf.Extent{Start: uint32(start), Units: uint32(units)}, nil
+}
+
+func (b baselineBackend) Give(e ivf.Extent) {
+	C.go_cuMemFree(b.context, C.cu_address(b.onDevice.pool+address(e.Start)*ivf.UnitBytes))
+}

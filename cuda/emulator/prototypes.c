@@ -1,0 +1,20 @@
+/* Holds the calls and constants that annpar binds to the real cuda.h. */
+#include <assert.h>
+#include <cuda.h>
+#include <string.h>
+
+#include "../driver.h"
+
+#define TEXT(expanded) #expanded
+
+int main(void) {
+#define X(name, value) static_assert((int)name == value, #name);
+    CONSTANTS(X)
+#undef X
+/* cuda.h turns each name into that of its current symbol. */
+#define X(name, suffix, parameters, arguments)                                                    \
+    static_assert(__builtin_types_compatible_p(__typeof__(name), cu_result parameters), #name);   \
+    assert(strcmp(TEXT(name), #name #suffix) == 0);
+    PLAIN_CALLS(X)
+    CALLS_IN_CONTEXT(X)
+}

@@ -1,0 +1,29 @@
+"""Opens a saved index of any kind."""
+
+from annpar import _devices, _files, _inputs, _queries
+from annpar._index import Index
+from annpar._ivf import IVFIndex, pool_size
+
+
+def load(
+    path: _files.PathLike,
+    *,
+    mmap: bool = False,
+    device: str | None = None,
+    pool_bytes: int | None = None,
+) -> Index | IVFIndex:
+    """Open a saved index. Every byte is verified, and damage raises `CorruptIndexError`.
+
+    Args:
+        path: A file that `save` wrote.
+        mmap: Processes that open the same file share its memory. The index can still be
+            changed, and the file changes only on `save`.
+        device: Where an `IVFIndex` runs; by default where it was saved from.
+        pool_bytes: The size of its pool; by default the one it had on that kind of device.
+    """
+    number = _devices.AS_SAVED if device is None else _devices.number_of(device)
+    handle = _files.load(path, _inputs.flag("mmap", mmap), number, pool_size(pool_bytes))
+    stats = _queries.stats(handle)
+    index = IVFIndex.__new__(IVFIndex) if stats.config.is_ivf else Index.__new__(Index)
+    index._open(handle)
+    return index
