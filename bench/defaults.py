@@ -20,7 +20,7 @@ def judge(data: datasets.Dataset) -> None:
             measure.recall_of(data, index.search(data.queries, k, recall=recall).ids)
             for recall in (0.9, None, 0.999)
         ]
-        best = measure.least_effort(data, by_hand, k, 0.99)
+        best = measure.least_effort(data, by_hand, k, 0.99, k)
         ef = best.effort if best else measure.MAX_EFFORT
         searches = [partial(index.search, k=k), partial(index.search, k=k, ef=ef)]
         default, picked = measure.in_turns(searches, data.queries)

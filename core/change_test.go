@@ -36,7 +36,7 @@ func upsert(t testing.TB, ix *Index, values []float32, ids []int64) {
 func TestRandomChangesKeepTheStructure(t *testing.T) {
 	for seed := range uint64(6) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		ix, err := New(Config{Metric: store.Metric(seed % 3), Degree: 4 << (seed % 2), EfConstruction: 8, Codes: seed != 4})
+		ix, err := New(Config{Metric: store.Metric(seed % 3), Degree: 4 << (seed % 2), EfConstruction: 8, Codes: seed != 4}, nil)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -24,7 +24,7 @@ func save(t testing.TB, ix *Index) []byte {
 }
 
 func tryLoad(file []byte) (*Index, error) {
-	return Load(indexfile.Source{ReaderAt: bytes.NewReader(file), Size: int64(len(file))}, WriteOptions{})
+	return Load(indexfile.Source{ReaderAt: bytes.NewReader(file), Size: int64(len(file))}, LoadOptions{})
 }
 
 func load(t testing.TB, file []byte) *Index {
@@ -53,7 +53,8 @@ func wornIndex(t testing.TB, rows int) *Index {
 // rewritten saves an index with changed sections, and checksums that match them.
 func rewritten(ix *Index, change func([]indexfile.Section) []indexfile.Section) []byte {
 	var file bytes.Buffer
-	_ = indexfile.Write(&file, fileKind, change(ix.current.Load().sections()), nil)
+	s := &ix.current.Load().state
+	_ = indexfile.Write(&file, s.structure().fileKind(), change(s.structure().sections(s)), nil)
 	return file.Bytes()
 }
 

@@ -17,7 +17,7 @@ const dim = 24
 
 func emptyIndex(t testing.TB, metric store.Metric) *Index {
 	t.Helper()
-	ix, err := New(Config{Metric: metric, Degree: 16, EfConstruction: 48, Codes: true})
+	ix, err := New(Config{Metric: metric, Degree: 16, EfConstruction: 48, Codes: true}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -157,7 +157,7 @@ func TestACancelledAddKeepsAPrefix(t *testing.T) {
 
 // regionsInUse leaves out the scratch that all indexes share.
 func regionsInUse() int {
-	for len(idle.scratches) > 0 {
+	for range idle.Most {
 		takeScratch().release()
 	}
 	return arena.InUse()

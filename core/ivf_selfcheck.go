@@ -20,17 +20,21 @@ func checkGPU(device Device, openGPU OpenGPU) error {
 	}
 	for _, product := range []bool{false, true} {
 		config := IVFConfig{Lists: 3, Product: product, PoolBytes: 1 << 20, Streams: 1}
-		wanted, err := exercise(config, nil)
+		wanted, err := exercise(config, ivf.Host{})
 		if err != nil {
 			return err
 		}
 		config.Device = device
-		found, err := exercise(config, openGPU)
+		opened, err := openGPU(int(device)-1, config.Streams, config.PoolBytes)
 		if err != nil {
 			return err
 		}
-		if !slices.Equal(found.IDs, wanted.IDs) || !slices.Equal(found.Distances, wanted.Distances) {
-			return refusal{ErrDevice, fmt.Sprintf("cuda:%d failed its self-check: it gave other neighbours than the CPU does", device-1)}
+		found, err := exercise(config, opened)
+		if err == nil && !(slices.Equal(found.IDs, wanted.IDs) && slices.Equal(found.Distances, wanted.Distances)) {
+			err = refusal{ErrDevice, "it gave other neighbours than the CPU does"}
+		}
+		if err != nil {
+			return fmt.Errorf("cuda:%d failed its self-check: %w", device-1, err)
 		}
 	}
 	soundGPUs.Store(device, nil)
@@ -38,18 +42,11 @@ func checkGPU(device Device, openGPU OpenGPU) error {
 }
 
 // exercise trains, inserts, removes, rearranges and searches.
-func exercise(config IVFConfig, openGPU OpenGPU) (Results, error) {
+func exercise(config IVFConfig, device ivf.Device) (Results, error) {
 	const dim, loaded, inserted, removed, queries, k = 20, 150, 30, 70, 4, 5
 	values := make([]float32, (loaded+inserted+queries)*dim)
 	for i := range values {
 		values[i] = float32(store.Mix(uint64(i)) % 100)
-	}
-	var device ivf.Device = ivf.Host{}
-	if openGPU != nil {
-		var err error
-		if device, err = openGPU(int(config.Device)-1, config.Streams, config.PoolBytes); err != nil {
-			return Results{}, err
-		}
 	}
 	ix := newIndex(&state{isIVF: true, ivf: config}, device)
 	defer ix.Close()

@@ -6,6 +6,7 @@
 #define X(name, suffix, parameters, arguments) static cu_result(*bound_##name) parameters;
 PLAIN_CALLS(X)
 CALLS_IN_CONTEXT(X)
+FREEING_CALLS(X)
 #undef X
 
 #define X(name, suffix, parameters, arguments) \
@@ -24,6 +25,17 @@ PLAIN_CALLS(X)
 CALLS_IN_CONTEXT(X)
 #undef X
 
+/* These name what they free, so they are worth a try even where the context cannot be made current. */
+#define X(name, suffix, parameters, arguments)                      \
+    cu_result go_##name(cu_context context, UNWRAPPED parameters) { \
+        cu_result refused = bound_cuCtxPushCurrent(context);        \
+        cu_result result = bound_##name arguments;                  \
+        if (!refused) bound_cuCtxPopCurrent(&context);              \
+        return result;                                              \
+    }
+FREEING_CALLS(X)
+#undef X
+
 const char *open_driver(int *missing) {
     static char cause[200]; /* dlerror's text belongs to a thread, which the caller may leave */
     void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
@@ -38,6 +50,7 @@ const char *open_driver(int *missing) {
     }
     PLAIN_CALLS(X)
     CALLS_IN_CONTEXT(X)
+    FREEING_CALLS(X)
 #undef X
     return NULL;
 }

@@ -42,20 +42,15 @@ typedef struct CUevent_st *cu_event;
 #define CALLS_IN_CONTEXT(X)                                                           \
     X(cuCtxGetStreamPriorityRange, , (int *least, int *greatest), (least, greatest))  \
     X(cuModuleLoadData, , (cu_module *module, const void *image), (module, image))    \
-    X(cuModuleUnload, , (cu_module module), (module))                                 \
     X(cuModuleGetFunction, , (cu_function *function, cu_module module, const char *name), (function, module, name)) \
     X(cuMemGetInfo, _v2, (size_t *available, size_t *total), (available, total))      \
     X(cuMemAlloc, _v2, (cu_address *address, size_t bytes), (address, bytes))         \
-    X(cuMemFree, _v2, (cu_address address), (address))                                \
     X(cuMemHostAlloc, , (void **memory, size_t bytes, unsigned flags), (memory, bytes, flags)) \
-    X(cuMemFreeHost, , (void *memory), (memory))                                      \
     X(cuStreamCreateWithPriority, , (cu_stream *stream, unsigned flags, int priority), (stream, flags, priority)) \
     X(cuStreamSynchronize, , (cu_stream stream), (stream))                            \
-    X(cuStreamDestroy, _v2, (cu_stream stream), (stream))                             \
     X(cuEventCreate, , (cu_event *event, unsigned flags), (event, flags))             \
     X(cuEventRecord, , (cu_event event, cu_stream stream), (event, stream))           \
     X(cuEventSynchronize, , (cu_event event), (event))                                \
-    X(cuEventDestroy, _v2, (cu_event event), (event))                                 \
     X(cuMemcpyHtoDAsync, _v2, (cu_address to, const void *from, size_t bytes, cu_stream stream), (to, from, bytes, stream)) \
     X(cuMemcpyDtoHAsync, _v2, (void *to, cu_address from, size_t bytes, cu_stream stream), (to, from, bytes, stream)) \
     X(cuMemsetD32Async, , (cu_address to, unsigned value, size_t words, cu_stream stream), (to, value, words, stream)) \
@@ -63,6 +58,13 @@ typedef struct CUevent_st *cu_event;
       (cu_function function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz, \
        unsigned shared, cu_stream stream, void **parameters, void **extra),           \
       (function, gx, gy, gz, bx, by, bz, shared, stream, parameters, extra))
+
+#define FREEING_CALLS(X)                                                              \
+    X(cuModuleUnload, , (cu_module module), (module))                                 \
+    X(cuMemFree, _v2, (cu_address address), (address))                                \
+    X(cuMemFreeHost, , (void *memory), (memory))                                      \
+    X(cuStreamDestroy, _v2, (cu_stream stream), (stream))                             \
+    X(cuEventDestroy, _v2, (cu_event event), (event))
 
 #define UNWRAPPED(...) __VA_ARGS__
 
@@ -77,6 +79,7 @@ PLAIN_CALLS(X)
 /* Goroutines move between threads, so each of these makes the context current, and then restores the thread's own. */
 #define X(name, suffix, parameters, arguments) cu_result go_##name(cu_context context, UNWRAPPED parameters);
 CALLS_IN_CONTEXT(X)
+FREEING_CALLS(X)
 #undef X
 
 /* Opens libcuda.so.1. On failure it returns why, and sets `missing` if the library lacks a call. */

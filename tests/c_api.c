@@ -58,6 +58,14 @@ int main(void) {
     assert(annpar_get(index, wanted + 1, 1, 2, vector, NULL) == ANNPAR_OK && vector[1] == 4);
     assert(annpar_contains(index, 5, NULL) == 1 && annpar_contains(index, 6, NULL) == 0);
 
+    annpar_config lists = {.is_ivf = 1, .ivf = {.product_codes = 1, .streams = 1}};
+    options.probes = 1;
+    assert(annpar_search(index, vectors, 2, &options, 0, ids, distances, NULL) == ANNPAR_INVALID);
+    assert(annpar_create(&lists, &copy, message) == ANNPAR_OK);
+    assert(annpar_add_rows(copy, vectors, 3, 2, wanted, 0, ids, 0, NULL, message) == ANNPAR_OK);
+    assert(annpar_search(copy, vectors, 2, &options, 0, ids, distances, message) == 3 && ids[1] == 5);
+    annpar_close(copy);
+
     annpar_close(index);
     annpar_close(index);
     assert(annpar_ids(index, NULL, 0, message) == ANNPAR_INVALID && strstr(message, "closed"));

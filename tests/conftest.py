@@ -1,7 +1,69 @@
+import ctypes
+import os
+import subprocess
+import sys
+
 import pytest
 from hypothesis import settings
 
 pytest.register_assert_rewrite("helpers")
 
+from helpers import ROOT, VARIANTS  # noqa: E402
+
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40)
 settings.load_profile("quick")
+
+EMULATOR = ROOT / "cuda" / "emulator"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="use the real driver, not the emulated one")
+
+
+def pytest_configure(config):
+    """Put the emulated driver where this process and its children will find it."""
+    if not config.getoption("gpu"):
+        subprocess.run(["make", "-sj2", f"PYTHON={sys.executable}"], cwd=EMULATOR, check=True)
+        ctypes.CDLL(str(EMULATOR / "build" / "libcuda.so.1"))
+        paths = [str(EMULATOR / "build"), os.environ.get("LD_LIBRARY_PATH")]
+        os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, paths))
+
+
+def pytest_generate_tests(metafunc):
+    """A test that takes `variant` runs on every kind of index; with `ivf`, on all but graphs."""
+    marks = {mark.name for mark in metafunc.definition.iter_markers()}
+    on_cpu = "cpu_only" in marks or ("heavy" in marks and not metafunc.config.getoption("gpu"))
+    chosen = [each for each in VARIANTS.values() if not (on_cpu and each.on_gpu)]
+    for name, variants in (("variant", chosen), ("ivf", chosen[1:])):
+        if name in metafunc.fixturenames:
+            metafunc.parametrize(name, variants, ids=lambda each: each.name, scope="module")
+
+
+class Emulator:
+    """The settings and counts of the emulated driver, which driver.cpp lists."""
+
+    def __init__(self):
+        self._driver, self.changed = ctypes.CDLL("libcuda.so.1"), {}
+        self._driver.emulator_get.restype = ctypes.c_long
+
+    def __getitem__(self, name):
+        return self._driver.emulator_get(name.encode())
+
+    def __setitem__(self, name, value):
+        self.changed.setdefault(name, self[name])
+        self._driver.emulator_set(name.encode(), ctypes.c_long(value))
+
+
+@pytest.fixture
+def emulator_if_any(request):
+    if request.config.getoption("gpu"):
+        yield None
+        return
+    yield (emulator := Emulator())
+    for name, value in emulator.changed.items():
+        emulator[name] = value
+
+
+@pytest.fixture
+def emulator(emulator_if_any):
+    return emulator_if_any or pytest.skip("it needs the emulated driver")

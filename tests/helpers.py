@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import textwrap
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -21,10 +22,49 @@ def sample(rows, dim=24, seed=0, freedom=10):
     return np.float32(random.normal(size=(rows, freedom)) @ basis + noise)
 
 
-def built(vectors, metric="l2", ids=None, **settings):
-    index = annpar.Index(metric=metric, **settings)
-    index.add(vectors, ids)
-    return index
+@dataclass
+class Variant:
+    """A kind of index. Tests that all kinds share give the settings and the `ef` of a graph."""
+
+    name: str
+    settings: dict | None = None
+
+    @property
+    def on_gpu(self):
+        return self.name.startswith("cuda")
+
+    def new(self, dim=None, metric="l2", **settings):
+        if self.settings is None:
+            return annpar.Index(dim, metric, **settings)
+        own = {key: value for key, value in settings.items() if key not in GRAPH_SETTINGS}
+        return annpar.IVFIndex(dim, metric, **self.settings | own)
+
+    def built(self, vectors, metric="l2", ids=None, **settings):
+        index = self.new(metric=metric, **settings)
+        index.add(vectors, ids)
+        return index
+
+    def effort(self, ef):
+        return {"ef": ef} if self.settings is None else {"probes": ef * 2 // 3 + 1}
+
+    def run(self, code, **options):
+        """`run`, with `variant` set."""
+        return run(f"variant = VARIANTS[{self.name!r}]\n{textwrap.dedent(code)}", **options)
+
+
+GRAPH_SETTINGS = ("degree", "ef_construction")
+ON_GPU = {"device": "cuda", "streams": 4, "pool_bytes": 400_000_000}
+VARIANTS = {
+    variant.name: variant
+    for variant in (
+        Variant("graph"),
+        Variant("flat", {"codes": "flat"}),
+        Variant("pq", {"codes": "pq"}),
+        Variant("cuda-flat", {"codes": "flat", **ON_GPU}),
+        Variant("cuda-pq", {"codes": "pq", **ON_GPU}),
+    )
+}
+built = VARIANTS["graph"].built
 
 
 def check(index):

@@ -9,14 +9,21 @@ from helpers import assert_same, built, sample, true_recall
 import annpar
 from annpar.testing import assert_recall
 
+pytestmark = pytest.mark.heavy
+
 # So few links that a short queue misses much, and so many rows that a walk beats a scan.
 SETTINGS = {"degree": 12, "ef_construction": 40}
 VECTORS, QUERIES = sample(30_000, 128, freedom=12), sample(400, 128, seed=1, freedom=12)
 
 
 @pytest.fixture(scope="module")
-def index():
-    return built(VECTORS, **SETTINGS)
+def index(variant):
+    return variant.built(VECTORS, **SETTINGS)
+
+
+def effort_of(index):
+    stats = index.stats()
+    return stats["ef"] if "ef" in stats else stats["probes"]
 
 
 @pytest.mark.parametrize("k", [1, 10, 37, 100, 300])
@@ -26,7 +33,7 @@ def test_the_recall_asked_for_is_given(index, k):
 
 
 def test_less_recall_takes_less_effort(index):
-    assert 10 < index.stats()["ef"] < 200
+    assert 10 < effort_of(index) < 200
     assert true_recall(index.search(QUERIES[:50], recall=0.8).ids, VECTORS, QUERIES[:50]) < 0.97
 
 
@@ -34,19 +41,19 @@ def test_small_indexes_and_noise_are_scanned():
     noise = np.random.default_rng(0).normal(size=(6100, 128))
     for vectors in (noise[:500], noise[:6000]):
         index = built(vectors)
-        assert index.stats()["ef"] is None
+        assert effort_of(index) is None
         assert true_recall(index.search(noise[6000:]).ids, vectors, noise[6000:]) >= 0.999
 
 
-def test_calibration_follows_the_data():
-    index = built(sample(20_000, 128, freedom=3), **SETTINGS)
-    assert index.stats()["ef"] <= 20
+def test_calibration_follows_the_data(variant):
+    index = variant.built(sample(20_000, 128, freedom=3), **SETTINGS)
+    assert effort_of(index) <= 20
     for ids in np.arange(20_000).reshape(-1, 200):
         index.upsert(VECTORS[ids], ids)
     assert_recall(index, QUERIES, at_least=0.98)
 
 
-def test_tune_covers_queries_unlike_the_data_and_is_kept():
+def test_tune_covers_queries_unlike_the_data_and_is_kept(variant):
     between = (VECTORS[:600] + VECTORS[600:1200]) / 2
 
     def in_clusters(rows):
@@ -54,7 +61,7 @@ def test_tune_covers_queries_unlike_the_data_and_is_kept():
         return rows + centres[np.arange(len(rows)) % 300]
 
     queries = between + sample(600, 128, seed=3, freedom=128)
-    index = built(in_clusters(VECTORS[:15_000]), **SETTINGS)
+    index = variant.built(in_clusters(VECTORS[:15_000]), **SETTINGS)
     assert assert_recall(index, queries[300:], at_least=0) < 0.9
     index.tune(queries[:300])
     assert_recall(index, queries[300:], at_least=0.98)
@@ -75,8 +82,9 @@ def test_a_refused_tune_changes_nothing(index):
         annpar.Index().tune(QUERIES)
 
 
-@pytest.mark.parametrize(("name", "value"), [("ef", 10), ("recall", 0.5)])
-def test_a_failed_assertion_says_what_would_pass(index, name, value):
+@pytest.mark.parametrize("by_hand", [True, False])
+def test_a_failed_assertion_says_what_would_pass(variant, index, by_hand):
+    [(name, value)] = (variant.effort(10) if by_hand else {"recall": 0.5}).items()
     with pytest.raises(
         AssertionError, match=r"recall@10 is 0\.\d+ .*\n.*worst.* row \d+"
     ) as failure:
@@ -92,8 +100,8 @@ def test_assert_recall_judges_within_the_filter(index):
 
 
 @pytest.mark.parametrize("batch", [3000, 100])
-def test_new_vectors_of_a_harder_kind_are_noticed(batch):
-    index = built(sample(20_000, 128, freedom=3), "cosine", **SETTINGS)
+def test_new_vectors_of_a_harder_kind_are_noticed(variant, batch):
+    index = variant.built(sample(20_000, 128, freedom=3), "cosine", **SETTINGS)
     harder = sample(3100, 128, seed=4, freedom=100)
     for start in range(0, 3000, batch):
         index.add(harder[start : start + batch])
@@ -101,9 +109,9 @@ def test_new_vectors_of_a_harder_kind_are_noticed(batch):
 
 
 @pytest.mark.parametrize("removed", [1500, 4500])
-def test_losing_the_longest_vectors_is_noticed(removed):
+def test_losing_the_longest_vectors_is_noticed(variant, removed):
     vectors = VECTORS * np.random.default_rng(0).lognormal(0, 0.5, (len(VECTORS), 1))
-    index = built(vectors, "ip", ef_construction=60)
+    index = variant.built(vectors, "ip", ef_construction=60)
     index.remove(np.argsort(-np.linalg.norm(vectors, axis=1))[:removed])
     assert_recall(index, QUERIES, at_least=0.97)
     index.compact()

@@ -7,15 +7,20 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import METRICS, built, check, distances, sample, true_recall
+from helpers import METRICS, check, distances, sample, true_recall
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    rule,
+    run_state_machine_as_test,
+)
 
 import annpar
 
 VECTORS, QUERIES = sample(8000), sample(100, seed=1)
-WALK = {"k": 10, "ef": 40}
 
 RUNS = st.builds(
     lambda start, length: list(range(start, start + length)),
@@ -25,9 +30,13 @@ RUNS = st.builds(
 
 
 class AgainstADict(RuleBasedStateMachine):
+    def __init__(self, variant):
+        super().__init__()
+        self.variant = variant
+
     @initialize(metric=st.sampled_from(METRICS), degree=st.sampled_from([4, 32]))
     def create(self, metric, degree):
-        self.index = annpar.Index(24, metric, degree=degree, ef_construction=16)
+        self.index = self.variant.new(24, metric, degree=degree, ef_construction=16)
         self.model, self.next_id, self.drawn = {}, None, 0
         self.even = annpar.Filter(range(-6, 10_000, 2))
         self.folder = tempfile.TemporaryDirectory()
@@ -92,21 +101,22 @@ class AgainstADict(RuleBasedStateMachine):
         vectors = np.reshape([self.model[id] for id in ids], (-1, 24))
         np.testing.assert_array_equal(index.get(ids), vectors)
         truth = np.sort(distances(vectors, QUERIES[0], index.metric))
-        for arguments in ({"exact": True}, {"ef": 10**6}):
+        for arguments in ({"exact": True}, self.variant.effort(10**6)):
             found = index.search(QUERIES[0], 20, **arguments).distances
             np.testing.assert_allclose(found, truth[:20], rtol=1e-4, atol=1e-3)
         found = index.search(QUERIES[0], 10**6, filter=self.even).ids
         assert sorted(found) == [id for id in ids if id % 2 == 0 and id < 10_000]
 
 
-TestAgainstADict = AgainstADict.TestCase
-TestAgainstADict.settings = settings(stateful_step_count=25)
+def test_random_changes_agree_with_a_dict(variant):
+    limits = settings(stateful_step_count=25, max_examples=6 if variant.on_gpu else 40)
+    run_state_machine_as_test(lambda: AgainstADict(variant), settings=limits)
 
 
-def walked_recall(index, vectors, metric="l2"):
+def recall_by_hand(variant, index, vectors, metric="l2"):
     """`vectors` has a row for each of the index's ids, in order."""
     check(index)
-    found = index.search(QUERIES, **WALK).ids
+    found = index.search(QUERIES, **variant.effort(40)).ids
     assert found.shape == (len(QUERIES), 10)
     assert np.isin(found, index.ids()).all()
     return true_recall(np.searchsorted(index.ids(), found), vectors, QUERIES, metric)
@@ -115,63 +125,69 @@ def walked_recall(index, vectors, metric="l2"):
 @pytest.mark.parametrize("calls", [1, 400])
 @pytest.mark.parametrize("share", [0.04, 0.15, 0.3, 0.9])
 @pytest.mark.parametrize("clustered", [False, True])
-def test_recall_holds_after_removing(share, calls, clustered):
-    index = built(VECTORS, ef_construction=100)
+@pytest.mark.heavy
+def test_recall_holds_after_removing(variant, share, calls, clustered):
+    index = variant.built(VECTORS, ef_construction=100)
     order = np.argsort(distances(VECTORS, QUERIES[0])) if clustered else np.arange(len(VECTORS))
     for ids in np.array_split(order[: int(share * len(VECTORS))], calls):
         assert index.remove(ids) == len(ids)
-    assert walked_recall(index, VECTORS[index.ids()]) >= 0.98
+    assert recall_by_hand(variant, index, VECTORS[index.ids()]) >= 0.98
     assert index.stats()["removed"] <= len(index) / 5
 
 
-def test_removing_every_vector_in_turn_and_adding_again():
-    index = built(VECTORS[:600])  # the entry point is among them, again and again
+def test_removing_every_vector_in_turn_and_adding_again(variant):
+    index = variant.built(VECTORS[:600])  # the entry point is among them, again and again
     for id in range(600):
-        assert index.search(VECTORS[id], 1000, ef=1000).ids.shape == (600 - id,)
+        assert index.search(VECTORS[id], 1000, **variant.effort(1000)).ids.shape == (600 - id,)
         assert index.remove(id) == 1
     assert index.search(QUERIES[0]).ids.shape == (0,)
     assert (index.dim, index.add(VECTORS)[0]) == (24, 600)
-    assert walked_recall(index, VECTORS) >= 0.98
+    assert recall_by_hand(variant, index, VECTORS) >= 0.98
 
 
-def test_new_vectors_are_found_where_a_cluster_was_removed():
+@pytest.mark.heavy
+def test_new_vectors_are_found_where_a_cluster_was_removed(variant):
     cluster = sample(400, seed=2) / 10 + 100
-    index = built(np.concatenate([VECTORS, cluster]), ef_construction=50)
+    index = variant.built(np.concatenate([VECTORS, cluster]), ef_construction=50)
     index.remove(range(8000, 8400))
     ids = np.concatenate([index.add(vector) for vector in cluster[:100]])
     check(index)
-    assert index.search(cluster[:100], 1, ef=20).ids[:, 0].tolist() == ids.tolist()
+    assert index.search(cluster[:100], 1, **variant.effort(20)).ids[:, 0].tolist() == ids.tolist()
 
 
 @pytest.mark.parametrize(
     ("metric", "batch"), [("l2", 50), ("ip", 50), ("cosine", 600), ("l2", 3000)]
 )
-def test_replacing_every_vector_ten_times(metric, batch):
-    index = built(VECTORS[:3000], metric, ef_construction=60)
+@pytest.mark.heavy
+def test_replacing_every_vector_ten_times(variant, metric, batch):
+    index = variant.built(VECTORS[:3000], metric, ef_construction=60)
     for turn in range(10):
         vectors = sample(3000, seed=10 + turn) * 0.5**turn  # the codes must follow it down
         for ids in np.random.default_rng(turn).permutation(3000).reshape(-1, batch):
             index.upsert(vectors[ids], ids)
-    fresh = built(vectors, metric, ef_construction=60)
-    assert walked_recall(index, vectors, metric) >= walked_recall(fresh, vectors, metric) - 0.01
+    fresh = variant.built(vectors, metric, ef_construction=60)
+    assert (
+        recall_by_hand(variant, index, vectors, metric)
+        >= recall_by_hand(variant, fresh, vectors, metric) - 0.01
+    )
     assert index.stats()["bytes"] <= 1.3 * fresh.stats()["bytes"]
 
 
-def test_compact_returns_space_and_erases_removed_vectors(tmp_path):
-    index = built(VECTORS)
+def test_compact_returns_space_and_erases_removed_vectors(variant, tmp_path):
+    index = variant.built(VECTORS)
     index.remove(range(800))
     before = index.stats()["bytes"]
     index.compact()
     assert index.stats()["bytes"] < 0.92 * before
-    assert walked_recall(index, VECTORS[800:]) >= 0.98
+    assert recall_by_hand(variant, index, VECTORS[800:]) >= 0.98
     index.save(tmp_path / "index")
     saved = (tmp_path / "index").read_bytes()
     assert VECTORS[800].tobytes() in saved
     assert VECTORS[799].tobytes() not in saved
 
 
-def test_a_refused_upsert_changes_nothing():
-    index = built(VECTORS[:10])
+def test_a_refused_upsert_changes_nothing(variant):
+    index = variant.built(VECTORS[:10])
     for vectors, ids, kind in (
         (VECTORS[20:22], [1, 1], ValueError),
         ([VECTORS[20], VECTORS[21] * np.nan], [1, 2], ValueError),
@@ -182,15 +198,16 @@ def test_a_refused_upsert_changes_nothing():
     np.testing.assert_array_equal(index.get(index.ids()), VECTORS[:10])
 
 
-def test_searches_beside_writes_and_saves(tmp_path):
-    index = built(VECTORS[:3000], ef_construction=60)
+@pytest.mark.heavy
+def test_searches_beside_writes_and_saves(variant, tmp_path):
+    index = variant.built(VECTORS[:3000], ef_construction=60)
 
     def write():
         for turn in range(60):
             rows = 600 if turn % 20 == 0 else 30
             index.upsert(VECTORS[:rows] + np.float32(turn / 10_000), range(rows))
             ids = index.add(VECTORS[3000 + turn])
-            assert index.search(VECTORS[3000 + turn], 1, ef=100).ids == ids
+            assert index.search(VECTORS[3000 + turn], 1, **variant.effort(100)).ids == ids
             index.remove(ids)
             assert ids not in index.search(VECTORS[3000 + turn]).ids
             if turn % 10 == 0:
@@ -204,7 +221,10 @@ def test_searches_beside_writes_and_saves(tmp_path):
     with ThreadPoolExecutor() as pool:
         writer = pool.submit(write)
         list(
-            pool.map(search, [{"ef": 100}, {"exact": True}, {"filter": annpar.Filter(range(2500))}])
+            pool.map(
+                search,
+                [variant.effort(100), {"exact": True}, {"filter": annpar.Filter(range(2500))}],
+            )
         )
         writer.result()
     check(index)

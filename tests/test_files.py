@@ -26,10 +26,20 @@ def path(tmp_path):
     return tmp_path / "index"
 
 
+def saved_stats(index):
+    """Lists are laid out anew on loading."""
+    anew = ("bytes", "list_bytes", "pool_used", "rearrangements", "slowest_rearrangement")
+    stats = index.stats()
+    return {key: value for key, value in stats.items() if "graph" in stats or key not in anew}
+
+
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("way", ["load", "mmap", "pickle", "deepcopy", "copy"])
-def test_everything_is_kept(way, metric, path):
-    index = built(VECTORS, metric, np.arange(3000) * 7, degree=10, ef_construction=33, seed=2**63)
+@pytest.mark.heavy
+def test_everything_is_kept(variant, way, metric, path):
+    index = variant.built(
+        VECTORS, metric, np.arange(3000) * 7, degree=10, ef_construction=33, seed=2**63
+    )
     index.remove(index.ids()[-100:])
     index.save(path)
     twin = {
@@ -40,8 +50,8 @@ def test_everything_is_kept(way, metric, path):
         "copy": lambda: copy.copy(index),
     }[way]()
     check(twin)
-    assert twin.stats() == index.stats()
-    for arguments in ({}, {"ef": 10}, {"exact": True}):
+    assert saved_stats(twin) == saved_stats(index)
+    for arguments in ({}, variant.effort(10), {"exact": True}):
         assert_same(twin.search(QUERIES, **arguments), index.search(QUERIES, **arguments))
     assert twin.add(QUERIES[0]).tolist() == [2999 * 7 + 1]
     assert len(twin) == len(index) + 1
@@ -171,7 +181,8 @@ def test_threads_save_to_one_path(path):
     assert os.listdir(path.parent) == ["index"]
 
 
-def test_a_mapped_index_changes_and_the_file_only_on_save(path):
+def test_a_mapped_index_changes_and_the_file_only_on_save(variant, path):
+    variant.built(VECTORS[:1500]).save(path)
     before, index, other = path.read_bytes(), *(annpar.load(path, mmap=True) for _ in range(2))
     index.remove(range(200))
     index.upsert(VECTORS[2000:2010], range(500, 510))
@@ -199,7 +210,9 @@ def test_processes_share_the_pages_of_a_mapped_index(path):
     assert int(run(code).stdout) > 0.95 * index.stats()["bytes"]
 
 
-def test_1000_damaged_files_give_a_clean_error(path):
+@pytest.mark.cpu_only
+def test_1000_damaged_files_give_a_clean_error(variant, path):
+    variant.built(VECTORS[:1500]).save(path)
     whole, random = path.read_bytes(), np.random.default_rng(0)
     for trial in range(1000):
         damaged, place = bytearray(whole), int(len(whole) ** random.random())
@@ -241,7 +254,7 @@ def with_header_field(whole, layout, offset, value):
         (lambda whole: whole[:70_000] + b"?" + whole[70_001:], '"vectors" is damaged'),
         (lambda whole: with_header_field(whole, "<I", 8, 2), "version 2, which needs a newer"),
         (lambda whole: with_header_field(whole, "<I", 12, 2**32 - 1), "4294967295 sections"),
-        (lambda whole: with_header_field(whole, "16s", 16, b"ivf"), '"ivf" index'),
+        (lambda whole: with_header_field(whole, "16s", 16, b"tree"), '"tree" index'),
         (lambda whole: with_header_field(whole, "<q", 32, 2**62), "bytes that its header claims"),
     ],
 )
@@ -252,9 +265,14 @@ def test_the_error_says_what_is_wrong(change, cause, path):
     assert str(path) in str(failure.value)
 
 
-def test_a_file_gives_the_same_neighbours_without_simd(path):
+@pytest.mark.cpu_only
+def test_a_file_gives_the_same_neighbours_without_simd(variant, path):
+    variant.built(VECTORS[:1500]).save(path)
     code = f"""
-        found = annpar.load({str(path)!r}).search(sample(20, seed=1), ef=10)
+        found = annpar.load({str(path)!r}).search(sample(20, seed=1), **variant.effort(10))
         print(found.ids.tolist(), found.distances.tolist())
         """
-    assert run(code).stdout == run(code, env={**os.environ, "ANNPAR_SIMD": "portable"}).stdout
+    assert (
+        variant.run(code).stdout
+        == variant.run(code, env={**os.environ, "ANNPAR_SIMD": "portable"}).stdout
+    )

@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import METRICS, assert_same, built, distances, sample, true_recall
+from helpers import METRICS, assert_same, distances, sample, true_recall
 
 import annpar
 from annpar import Filter
@@ -19,13 +19,14 @@ ORDERS = {
 
 
 @pytest.fixture(scope="module")
-def index():
-    return built(VECTORS, ef_construction=60)
+def index(variant):
+    return variant.built(VECTORS, ef_construction=60)
 
 
 @pytest.mark.parametrize("share", [0.003, 0.06, 0.12, 0.3, 0.7, 0.99])
 @pytest.mark.parametrize("order", ORDERS)
-def test_recall_holds_and_nothing_forbidden_returns(index, order, share):
+@pytest.mark.heavy
+def test_recall_holds_and_nothing_forbidden_returns(variant, index, order, share):
     allowed, forbidden = np.split(ORDERS[order], [int(share * len(VECTORS))])
     reusable = Filter(allowed)
     truth = index.search(QUERIES, 100, filter=allowed, exact=True)
@@ -35,13 +36,19 @@ def test_recall_holds_and_nothing_forbidden_returns(index, order, share):
         index.search(QUERIES, filter=Filter(forbidden, exclude=True)),
         index.search(QUERIES, filter=allowed),
     )
-    for arguments in ({"k": 10}, {"k": 100}, {"k": 100, "threads": 32}, {"k": 10, "ef": 100}):
+    for arguments in (
+        {"k": 10},
+        {"k": 100},
+        {"k": 100, "threads": 32},
+        {"k": 10, **variant.effort(300)},
+    ):
         found = np.array([index.search(q, filter=reusable, **arguments).ids for q in QUERIES])
         assert found.shape[1] == arguments["k"]
         assert np.isin(found, allowed).all()
         assert annpar.recall(found, truth) >= 0.98
 
 
+@pytest.mark.heavy
 def test_twenty_far_vectors_or_none(index):
     far = BY_DISTANCE[-20:]
     assert index.search(QUERIES[0], 100, filter=far).ids.tolist() == far.tolist()
@@ -58,12 +65,14 @@ def test_twenty_far_vectors_or_none(index):
 @pytest.mark.parametrize(
     "form", [list, set, dict.fromkeys, np.uint16, np.float64, lambda ids: ids * 2000]
 )
+@pytest.mark.heavy
 def test_ids_in_any_form(index, form):
     ids = form([5, 3, 9])
     ids = ids.keys() if isinstance(ids, dict) else ids
     assert sorted(index.search(QUERIES[0], filter=ids).ids) == [3, 5, 9]
 
 
+@pytest.mark.heavy
 def test_a_boolean_mask_is_refused(index):
     for use in (Filter, index.remove, lambda mask: index.search(QUERIES, filter=mask)):
         for mask in (np.ones(len(index), bool), [True, False]):
@@ -73,12 +82,12 @@ def test_a_boolean_mask_is_refused(index):
 
 @pytest.mark.parametrize("exclude", [False, True])
 @pytest.mark.parametrize("size", [50, 3000])
-def test_a_filter_stays_right_while_indexes_change(exclude, size):
+def test_a_filter_stays_right_while_indexes_change(variant, exclude, size):
     listed = np.arange(0, 2 * size, 2)
     reusable, vectors = Filter(listed, exclude), sample(4000)
     expected = {"invert": exclude, "test_elements": listed.copy()}
     listed[:] = -1  # the filter has its own copy
-    indexes = [built(vectors[:1500]), built(vectors[:90], ids=np.arange(90)[::-1])]
+    indexes = [variant.built(vectors[:1500]), variant.built(vectors[:90], ids=np.arange(90)[::-1])]
     for change in (
         len,
         lambda index: index.add(vectors[:7]),
@@ -86,7 +95,7 @@ def test_a_filter_stays_right_while_indexes_change(exclude, size):
         lambda index: index.remove(range(20, 130)),
         lambda index: index.upsert(vectors[:90], range(3001, 3091)),
         lambda index: index.upsert(vectors[1000:], range(3000)),
-        annpar.Index.compact,
+        lambda index: index.compact(),
     ):
         for index in indexes:
             change(index)
@@ -95,8 +104,8 @@ def test_a_filter_stays_right_while_indexes_change(exclude, size):
                 assert sorted(index.search(vectors[0], 9999, filter=each).ids) == wanted.tolist()
 
 
-def test_only_fresh_vectors():
-    index = built(sample(5000))
+def test_only_fresh_vectors(variant):
+    index = variant.built(sample(5000))
     fresh = index.add(sample(3, seed=1))
     assert sorted(index.search(sample(1)[0], filter=fresh).ids) == fresh.tolist()
 
@@ -105,6 +114,7 @@ def test_only_fresh_vectors():
 @pytest.mark.parametrize(
     "arguments", [{}, {"threads": 32}, {"filter": Filter(range(0, 40_000, 2))}]
 )
+@pytest.mark.heavy
 def test_within_finds_what_lies_within(index, count, arguments):
     hits = total = 0
     for query in QUERIES:
@@ -119,9 +129,9 @@ def test_within_finds_what_lies_within(index, count, arguments):
 
 
 @pytest.mark.parametrize("metric", METRICS)
-def test_within_cuts_exactly_at_the_radius(metric):
+def test_within_cuts_exactly_at_the_radius(variant, metric):
     vectors, queries = sample(300), sample(4, seed=1)
-    index = built(vectors, metric)
+    index = variant.built(vectors, metric)
     ids, everything = index.search(queries, 300, exact=True)
     np.testing.assert_allclose(
         everything[0], np.sort(distances(vectors, queries[0], metric)), atol=1e-3
@@ -136,7 +146,7 @@ def test_within_cuts_exactly_at_the_radius(metric):
         index.within(queries, np.nan)
 
 
-def test_a_cosine_radius_of_zero_finds_the_same_direction():
+def test_a_cosine_radius_of_zero_finds_the_same_direction(variant):
     vectors = sample(300)
-    found = built(vectors, "cosine").within(vectors * np.float32(3), 0)
+    found = variant.built(vectors, "cosine").within(vectors * np.float32(3), 0)
     assert [row.ids.tolist() for row in found] == [[id] for id in range(300)]

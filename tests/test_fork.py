@@ -1,14 +1,15 @@
 """A forked child uses the indexes that it inherits."""
 
 import pytest
-from helpers import run
+
+pytestmark = pytest.mark.cpu_only
 
 PRELUDE = """
         import os, signal, threading, traceback
         vectors = sample(3000, 128)
-        index = built(vectors, "cosine", ef_construction=40)
+        index = variant.built(vectors, "cosine", ef_construction=40)
         even = annpar.Filter(range(0, 6000, 2))
-        index.search(vectors[0], threads=32, ef=2000, filter=even)
+        index.search(vectors[0], threads=32, **variant.effort(2000), filter=even)
 
         def in_child(body):
             if (pid := os.fork()) == 0:
@@ -22,17 +23,17 @@ PRELUDE = """
             assert os.waitpid(pid, 0)[1] == 0
 
         def use():
-            assert index.search(vectors[2008], threads=32, ef=2000).ids[0] == 2008
+            assert index.search(vectors[2008], threads=32, **variant.effort(2000)).ids[0] == 2008
             assert index.search(vectors[2008], filter=even).ids[0] == 2008
             check(index)
             id = index.add(sample(1, 128, seed=len(index)))
-            assert index.search(index.get(id[0]), ef=200).ids[0] == id
+            assert index.search(index.get(id[0]), **variant.effort(200)).ids[0] == id
             check(index)
 """
 
 
-def test_the_child_has_a_private_snapshot():
-    run(f"""{PRELUDE}
+def test_the_child_has_a_private_snapshot(variant):
+    variant.run(f"""{PRELUDE}
         def change():
             use()
             index.remove(range(1000))
@@ -45,8 +46,8 @@ def test_the_child_has_a_private_snapshot():
 
 
 @pytest.mark.parametrize("between", ["use()", "len(annpar.Index())", "pass"])
-def test_children_of_children(between):
-    run(f"""{PRELUDE}
+def test_children_of_children(variant, between):
+    variant.run(f"""{PRELUDE}
         def descend(levels):
             {between}
             in_child(lambda: descend(levels - 1) if levels else use())
@@ -54,13 +55,13 @@ def test_children_of_children(between):
         """)
 
 
-def test_forking_while_other_threads_use_the_index():
-    run(f"""{PRELUDE}
+def test_forking_while_other_threads_use_the_index(variant):
+    variant.run(f"""{PRELUDE}
         def forever(call):
             for turn in range(10**9):
                 call(turn)
         for call in (
-            lambda turn: index.search(vectors[0], threads=32, ef=2000, filter=even),
+            lambda turn: index.search(vectors[0], threads=32, **variant.effort(2000), filter=even),
             lambda turn: index.upsert(vectors[:90] + turn / 1000, range(90)),
             lambda turn: index.upsert(vectors[100:700] + turn / 1000, range(100, 700)),
             lambda turn: index.remove(index.add(vectors[5] + turn)),
@@ -71,22 +72,22 @@ def test_forking_while_other_threads_use_the_index():
         """)
 
 
-def test_a_mapped_index_in_a_pool_of_processes(tmp_path):
+def test_a_mapped_index_in_a_pool_of_processes(variant, tmp_path):
     code = f"""{PRELUDE}
         import multiprocessing
         index.save("index")
         index = annpar.load("index", mmap=True)
         def nearest(row):
             use()
-            return index.search(vectors[row], ef=100).ids[0]
+            return index.search(vectors[row], **variant.effort(100)).ids[0]
         with multiprocessing.get_context("fork").Pool(3) as pool:
             assert pool.map(nearest, range(9)) == list(range(9))
         """
-    run(code, cwd=tmp_path)
+    variant.run(code, cwd=tmp_path)
 
 
-def test_closed_and_dropped_indexes_in_a_child():
-    run(f"""{PRELUDE}
+def test_closed_and_dropped_indexes_in_a_child(variant):
+    variant.run(f"""{PRELUDE}
         closed = built(vectors[:5])
         closed.close()
         def drop():
@@ -97,8 +98,8 @@ def test_closed_and_dropped_indexes_in_a_child():
         """)
 
 
-def test_signals_during_forks_leave_the_index_usable():
-    run(f"""{PRELUDE}
+def test_signals_during_forks_leave_the_index_usable(variant):
+    variant.run(f"""{PRELUDE}
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         parent = os.getpid()
         for delay in np.geomspace(2e-6, 2e-3, 60):

@@ -61,14 +61,18 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("metric", ["l2", "cosine"])
-def test_every_form_acts_as_clean_float32(form, metric):
-    convert, clean = FORMS[form], built(CLEAN, metric)
+@pytest.mark.cpu_only
+def test_every_form_acts_as_clean_float32(variant, form, metric):
+    convert, clean = FORMS[form], variant.built(CLEAN, metric)
     given = convert(CLEAN.copy())
-    index = built(given, metric)
+    index = variant.built(given, metric)
     np.testing.assert_array_equal(index.get(range(600)), CLEAN)
     for queries in (CLEAN[:9], CLEAN[3]):
-        assert_same(index.search(convert(queries.copy()), ef=20), clean.search(queries, ef=20))
-    np.testing.assert_array_equal(built(given).get(range(600)), CLEAN)  # it was not changed
+        assert_same(
+            index.search(convert(queries.copy()), **variant.effort(20)),
+            clean.search(queries, **variant.effort(20)),
+        )
+    np.testing.assert_array_equal(variant.built(given).get(range(600)), CLEAN)  # it was not changed
 
 
 def test_a_float64_memmap_is_converted_in_chunks(tmp_path):
@@ -86,8 +90,8 @@ def test_a_float64_memmap_is_converted_in_chunks(tmp_path):
 
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf, 2e19, 1e300])
-def test_a_bad_value_is_refused_by_row(metric, value):
-    index, bad = built(CLEAN[:5], metric), CLEAN.astype(np.float64)
+def test_a_bad_value_is_refused_by_row(variant, metric, value):
+    index, bad = variant.built(CLEAN[:5], metric), CLEAN.astype(np.float64)
     bad[577, 4] = value
     with pytest.raises(ValueError, match="vectors row 577 "):
         index.add(bad)
@@ -106,8 +110,8 @@ def test_rows_are_counted_across_chunks():
         built(bad[:3]).search(bad)
 
 
-def test_a_zero_vector_has_no_cosine():
-    index = built(CLEAN, "cosine")
+def test_a_zero_vector_has_no_cosine(variant):
+    index = variant.built(CLEAN, "cosine")
     with pytest.raises(ValueError, match="row 1 has zero length"):
         index.add([np.ones(12), np.zeros(12)])
     with pytest.raises(ValueError, match="row 0 has zero length"):
@@ -164,8 +168,9 @@ def test_unusable_vectors_are_refused(vectors, kind, cause):
         ([7, 3], ValueError, "row 1: id 3 is already"),
     ],
 )
-def test_unusable_ids_are_refused(ids, kind, cause):
-    index = built(CLEAN[:5])
+@pytest.mark.cpu_only
+def test_unusable_ids_are_refused(variant, ids, kind, cause):
+    index = variant.built(CLEAN[:5])
     with pytest.raises(kind, match=cause):
         index.add(CLEAN[:2], ids)
     assert index.ids().tolist() == [0, 1, 2, 3, 4]
@@ -219,8 +224,8 @@ def test_settings_are_checked(settings):
         annpar.Index(**settings)
 
 
-def test_a_refused_first_add_sets_no_dimension():
-    index = annpar.Index()
+def test_a_refused_first_add_sets_no_dimension(variant):
+    index = variant.new()
     for refused in ([[1, np.nan]], np.ones((1, 65_537))):
         with pytest.raises(ValueError, match="expected"):
             index.add(refused)
@@ -229,31 +234,31 @@ def test_a_refused_first_add_sets_no_dimension():
 
 
 @pytest.mark.parametrize("dim", [None, 12])
-def test_empty_batches_and_an_empty_index(dim):
-    index = annpar.Index(dim)
+def test_empty_batches_and_an_empty_index(variant, dim):
+    index = variant.new(dim)
     assert index.add([]).shape == index.add(CLEAN[:0], []).shape == (0,)
     assert index.search(CLEAN[0]).ids.shape == (0,)
     assert index.search(CLEAN[:3], exact=True).distances.shape == (3, 0)
     index.add(CLEAN[0])
     assert index.search(CLEAN[:0]).ids.shape == index.search([]).ids.shape == (0, 1)
-    assert index.search(CLEAN[1], ef=5).ids.tolist() == [0]
+    assert index.search(CLEAN[1], **variant.effort(5)).ids.tolist() == [0]
     assert index.get([]).shape == (0, 12)
 
 
 @pytest.mark.parametrize("dim", [1, 3, 100, 1537, 65_536])
 @pytest.mark.parametrize("metric", METRICS)
-def test_any_dimension(dim, metric):
+def test_any_dimension(variant, dim, metric):
     vectors = sample(300 if dim < 2000 else 40, dim)
-    ids, found = built(vectors[1:], metric).search(vectors[0], 5, ef=30)
+    ids, found = variant.built(vectors[1:], metric).search(vectors[0], 5, **variant.effort(30))
     truth = distances(vectors[1:], vectors[0], metric)
     np.testing.assert_allclose(found, truth[ids], rtol=1e-4, atol=1e-6)
     np.testing.assert_allclose(found, np.sort(truth)[:5], rtol=1e-4, atol=1e-6)
 
 
-def test_any_int64_is_an_id():
+def test_any_int64_is_an_id(variant):
     ids = [-(2**63), -1, 0, 2**53 + 1, 2**63 - 1]
-    index = built(CLEAN[:5], ids=ids)
+    index = variant.built(CLEAN[:5], ids=ids)
     assert index.ids().tolist() == index.search(CLEAN[:5], 1).ids[:, 0].tolist() == ids
-    assert index.stats()["bytes"] == built(CLEAN[:5]).stats()["bytes"]
+    assert index.stats()["bytes"] == variant.built(CLEAN[:5]).stats()["bytes"]
     with pytest.raises(ValueError, match="past int64"):
         index.add(CLEAN[5])

@@ -57,14 +57,14 @@ def test_an_idle_process_sleeps_and_keeps_its_affinity():
         """)
 
 
-def test_python_threads_add_and_search_at_once():
-    vectors, index = sample(4000, 128), annpar.Index(ef_construction=40)
+def test_python_threads_add_and_search_at_once(variant):
+    vectors, index = sample(4000, 128), variant.new(ef_construction=40)
 
     def work(ids):
         for part in np.array_split(ids, [1, 2, 50, 700]):
             index.add(vectors[part], part)
             for id in part[:20]:
-                found = index.search(vectors[id], 5, threads=32, ef=1000)
+                found = index.search(vectors[id], 5, threads=32, **variant.effort(1000))
                 assert (found.ids[0], found.distances[0]) == (id, 0)
 
     with ThreadPoolExecutor(4) as pool:
@@ -81,7 +81,7 @@ LONG_CALLS = {
     "remove": "index.remove(range(0, 3000, 2))",
     "compact": "index.compact()",
     "tune": "index.tune(vectors)",
-    "batch": "index.search(np.broadcast_to(vectors[0], (2_000_000, 64)), 1, ef=2000)",
+    "batch": "index.search(np.broadcast_to(vectors[0], (2_000_000, 64)), 1, **variant.effort(2000))",
     "scan": "index.search(np.broadcast_to(vectors[0], (20_000_000, 64)), 1, exact=True)",
     "within": "index.within(np.broadcast_to(vectors[0], (2_000_000, 64)), 0)",
     "save": "index.save('saved')",
@@ -91,11 +91,12 @@ LONG_CALLS = {
 
 
 @pytest.mark.parametrize("call", LONG_CALLS)
-def test_ctrl_c_leaves_a_valid_index(call, tmp_path):
+@pytest.mark.heavy
+def test_ctrl_c_leaves_a_valid_index(variant, call, tmp_path):
     code = f"""
         import os, pickle, signal, time
         vectors = sample(3000, 64)
-        index = built(vectors, ef_construction=100)
+        index = variant.built(vectors, ef_construction=100)
         index.save("saved")
         rows = 1_500_000 if {call!r} == "endless add" else 0
         noise = np.random.default_rng(0).random((rows, 64), "f4")
@@ -111,18 +112,19 @@ def test_ctrl_c_leaves_a_valid_index(call, tmp_path):
             added = index.ids()[index.ids() >= 3000]
             assert added.tolist() == list(range(3000, 3000 + len(added)))
             assert len(index) == len(index.ids()) < 1_000_000
-            assert index.search(vectors[7], 1, ef=100).distances[0] == 0
+            assert index.search(vectors[7], 1, **variant.effort(100)).distances[0] == 0
             assert len(annpar.load("saved")) == 3000 and os.listdir() == ["saved"]
         assert index.remove(index.add(vectors[0])) == 1
         """
-    run(code, cwd=tmp_path)
+    variant.run(code, cwd=tmp_path)
 
 
-def test_running_out_of_memory_is_an_error_and_the_index_lives():
-    run("""
+@pytest.mark.cpu_only
+def test_running_out_of_memory_is_an_error_and_the_index_lives(variant):
+    variant.run("""
         import resource
         vectors = sample(2000, 1024)
-        index = built(vectors, ef_construction=20)
+        index = variant.built(vectors, ef_construction=20)
         used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_DATA, (used, used))
         try:
@@ -131,15 +133,16 @@ def test_running_out_of_memory_is_an_error_and_the_index_lives():
         except MemoryError:
             pass
         assert index.add(vectors[:600] + 1)[0] == 2000
-        assert index.search(vectors[7], 1, ef=100).ids[0] == 7
+        assert index.search(vectors[7], 1, **variant.effort(100)).ids[0] == 7
         """)
 
 
-def test_every_call_survives_a_tight_memory_limit():
-    run("""
+@pytest.mark.cpu_only
+def test_every_call_survives_a_tight_memory_limit(variant):
+    variant.run("""
         import pickle, resource
         vectors = sample(3000, 2048)
-        index, failures = built(vectors, ef_construction=8, degree=8), 0
+        index, failures = variant.built(vectors, ef_construction=8, degree=8), 0
         saved = pickle.dumps(index)
         calls = [
             index.compact,
@@ -160,19 +163,20 @@ def test_every_call_survives_a_tight_memory_limit():
                     failures += 1
                 resource.setrlimit(resource.RLIMIT_DATA, (-1, -1))
                 check(index)
-                assert index.search(vectors[7], 1, ef=500).ids[0] == 7
+                assert index.search(vectors[7], 1, **variant.effort(500)).ids[0] == 7
         assert failures >= 5
         """)
 
 
-def test_dropped_indexes_return_their_memory():
-    run("""
+@pytest.mark.cpu_only
+def test_dropped_indexes_return_their_memory(variant):
+    variant.run("""
         resident = lambda: int(open("/proc/self/statm").read().split()[1]) * 4096
         vectors = sample(600, 4096)
-        built(vectors, ef_construction=4, degree=4)
+        variant.built(vectors, ef_construction=4, degree=4)
         before = resident()
         for _ in range(20):
-            built(vectors, ef_construction=4, degree=4).search(vectors[0])
+            variant.built(vectors, ef_construction=4, degree=4).search(vectors[0])
         assert resident() - before < 4 * vectors.nbytes
         """)
 
@@ -195,17 +199,17 @@ def test_progress_shows_by_itself_only_on_a_terminal():
     assert b" vectors" in os.read(screen, 4096)
 
 
-def test_the_interpreter_exits_while_threads_search_and_write():
+def test_the_interpreter_exits_while_threads_search_and_write(variant):
     for _ in range(3):
-        done = run("""
+        done = variant.run("""
             import threading, time
             vectors = sample(3000, 128)
-            index = built(vectors, ef_construction=20)
+            index = variant.built(vectors, ef_construction=20)
             def forever(call):
                 while True:
                     call()
             for call in (
-                lambda: index.search(vectors[0], threads=32, ef=2000),
+                lambda: index.search(vectors[0], threads=32, **variant.effort(2000)),
                 lambda: index.search(vectors, 100, exact=True),
                 lambda: index.upsert(vectors[:600], range(600)),
                 lambda: index.upsert(np.random.default_rng().random(128), 0),
@@ -249,9 +253,9 @@ def test_saving_at_exit(tmp_path):
     assert len(annpar.load(tmp_path / "index")) == 50
 
 
-def test_close_beside_searches_gives_answers_and_then_a_clean_error():
+def test_close_beside_searches_gives_answers_and_then_a_clean_error(variant):
     vectors = sample(3000, 128)
-    index = built(vectors, ef_construction=20)
+    index = variant.built(vectors, ef_construction=20)
 
     def search(arguments):
         try:
@@ -261,7 +265,7 @@ def test_close_beside_searches_gives_answers_and_then_a_clean_error():
             return str(error)
 
     with ThreadPoolExecutor() as pool:
-        ways = [{"ef": 2000, "threads": 32}, {"exact": True}, {"filter": range(2500)}]
+        ways = [{**variant.effort(2000), "threads": 32}, {"exact": True}, {"filter": range(2500)}]
         errors = pool.map(search, ways)
         time.sleep(0.1)
         index.close()

@@ -10,8 +10,8 @@ from annpar import Neighbors
 VECTORS = sample(700)
 
 
-def test_ids_go_on_from_the_largest_ever_used():
-    index = annpar.Index()
+def test_ids_go_on_from_the_largest_ever_used(variant):
+    index = variant.new()
     assert index.add(VECTORS[:2]).tolist() == [0, 1]
     assert index.add(VECTORS[2:4], [50, -3]).tolist() == [50, -3]
     assert index.add(VECTORS[4], 7).tolist() == [7]
@@ -22,10 +22,10 @@ def test_ids_go_on_from_the_largest_ever_used():
 
 
 @pytest.mark.parametrize("metric", METRICS)
-def test_get_is_bit_for_bit(metric):
+def test_get_is_bit_for_bit(variant, metric):
     vectors = VECTORS.copy()
     vectors[0, :2] = -0.0, 1e-42
-    index = built(vectors, metric, ids=-np.arange(700))
+    index = variant.built(vectors, metric, ids=-np.arange(700))
     assert index.get(-np.arange(700)).tobytes() == vectors.tobytes()
     assert index.get(-5).shape == (24,)
     assert index.get(index.search(vectors[:3], 2).ids).shape == (3, 2, 24)
@@ -41,8 +41,8 @@ def test_stats_and_repr():
     assert repr(index) == "<annpar.Index of 700 vectors, dim=24, metric='cosine'>"
 
 
-def test_a_closed_index_says_so():
-    with built(VECTORS) as index:
+def test_a_closed_index_says_so(variant):
+    with variant.built(VECTORS) as index:
         pass
     index.close()
     for call in (index.add, index.search):

@@ -20,9 +20,9 @@ type collector struct {
 	k        int
 	bound    float32 // no result has a higher score
 	pending  buffer[Key]
-	due      int             // how many may be pending
-	found    buffer[Key]     // with their true scores
-	best     buffer[float32] // the k lowest of those scores; once there are k, a heap with the highest first
+	due      int         // how many may be pending
+	found    buffer[Key] // with their true scores
+	best     buffer[Key] // the k lowest of those; once there are k, a heap with the highest first
 	err      error
 
 	rows   [64]uint32
@@ -94,37 +94,35 @@ func (c *collector) accept(rows []uint32) bool {
 	}
 	for i, row := range rows {
 		if score := c.scores[i]; score <= c.bound {
-			c.found.items = append(c.found.items, NewKey(score, row))
-			c.note(score)
+			key := NewKey(score, row)
+			c.found.items = append(c.found.items, key)
+			c.note(key)
 		}
 	}
 	return true
 }
 
-func (c *collector) note(score float32) {
+func (c *collector) note(key Key) {
 	if heap := c.best.items; len(heap) == c.k {
-		siftDown(heap, 0, min(score, heap[0]))
-	} else if c.best.items = append(heap, score); len(c.best.items) < c.k {
+		siftDown(heap, 0, min(key, heap[0]))
+	} else if c.best.items = append(heap, key); len(c.best.items) < c.k {
 		return
 	} else {
 		for i := c.k/2 - 1; i >= 0; i-- {
 			siftDown(c.best.items, i, c.best.items[i])
 		}
 	}
-	c.bound = min(c.bound, c.best.items[0])
+	c.bound = min(c.bound, c.best.items[0].Score())
 }
 
-func siftDown(heap []float32, place int, score float32) {
+func siftDown(heap []Key, place int, key Key) {
 	for child := 2*place + 1; child < len(heap); place, child = child, 2*child+1 {
-		if child+1 < len(heap) && heap[child+1] > heap[child] {
-			child++
-		}
-		if heap[child] <= score {
+		if child += below(heap[child], heap[min(child+1, len(heap)-1)]); heap[child] <= key {
 			break
 		}
 		heap[place] = heap[child]
 	}
-	heap[place] = score
+	heap[place] = key
 }
 
 // drain scores every candidate that could be a result.

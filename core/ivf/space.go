@@ -22,7 +22,8 @@ func (u Usage) Alarming() bool { return u.Capacity > 0 && 10*u.Used >= 9*u.Capac
 
 // Full is the error for a pool that cannot give some units.
 func (u Usage) Full(units int) error {
-	return fmt.Errorf("%w: %d of its %d bytes are used, and %d more do not fit; remove vectors, or save the index and load it with a larger pool_bytes",
+	return fmt.Errorf("%w: %d of its %d bytes are used, and %d more do not fit beside the 3%% kept for rearranging; "+
+		"remove vectors, or save the index and load it with a larger pool_bytes",
 		ErrPoolFull, u.Used, u.Capacity, units*UnitBytes)
 }
 

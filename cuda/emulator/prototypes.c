@@ -17,4 +17,5 @@ int main(void) {
     assert(strcmp(TEXT(name), #name #suffix) == 0);
     PLAIN_CALLS(X)
     CALLS_IN_CONTEXT(X)
+    FREEING_CALLS(X)
 }

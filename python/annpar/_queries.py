@@ -83,7 +83,17 @@ class _Call:
 
 def search(index: IndexHandle, queries: ArrayLike, checked: Any, filter: Any) -> Neighbors:
     call = _Call(index, queries, filter)
-    checked.k = width = max(min(checked.k, call.size), 1)
+    wanted, room = checked.k, call.size
+    while True:  # another thread may add vectors after they were counted
+        checked.k = room = min(wanted, room + room // 64 + 1)
+        ids, distances = _search(index, call, checked)
+        if ids.shape[-1] < room or room == wanted or call.rows.count == 0:
+            return Neighbors(ids, distances)
+        room = max(2 * room, stats(index).count)
+
+
+def _search(index: IndexHandle, call: _Call, checked: Any) -> Neighbors:
+    width = checked.k
     ids = np.empty((call.rows.count, width), np.int64)
     distances = np.empty((call.rows.count, width), np.float32)
 
