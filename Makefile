@@ -24,7 +24,7 @@ test-go: $(VENV)/group-go
 	go test ./core -run NONE -fuzz FuzzSections -fuzztime 3000x
 
 test-python: $(VENV)/annpar $(VENV)/group-test
-	python -m pytest -q
+	python -m pytest -q -n 2
 
 lint: $(VENV)/annpar $(VENV)/group-go $(VENV)/group-lint
 	test -z "$$(gofmt -l core capi | tee /dev/stderr)"

@@ -3,6 +3,7 @@
 annpar runs with its default settings. faiss runs, at each point, with the fastest of several.
 """
 
+import copy
 import math
 import time
 from collections.abc import Iterator
@@ -16,9 +17,10 @@ from bench.datasets import Dataset
 from bench.entrants import CPUS, Entrant, Search
 
 CODES = ("flat", "pq")
-# The lists of faiss, as multiples of the root of the size, and the candidates it refines for each result.
-LIST_FACTORS = (1, 4)
-REFINEMENTS = (2, 3, 5, 8, 14)
+LIST_FACTORS = (1, 4)  # faiss's lists, as multiples of the root of the size
+REFINEMENTS = (14, 8, 5, 3, 2)  # its candidates for each result
+EXTRA_PROBES = (1, 1.02, 1.05, 1.1, 1.2, 1.35, 1.6)  # what PQ may need, over Flat
+_NONE: Any = 0, Entrant("none", "", lambda k, effort: len), None
 
 
 def annpar_ivf(data: Dataset, codes: str, **settings: Any) -> annpar.IVFIndex:
@@ -34,13 +36,17 @@ def annpar_entrant(index: annpar.IVFIndex, threads: int = 1) -> Entrant:
     return Entrant(f"threads={threads}", annpar.__version__, searcher)
 
 
+def _as_stored(data: Dataset, vectors: np.ndarray) -> np.ndarray:
+    if data.metric == "cosine":
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+    return vectors
+
+
 def faiss_indexes(data: Dataset, lists: int) -> dict[str, Any]:
     """IVF-Flat, and fast-scan PQ with and without residuals, on the same centroids."""
     import faiss
 
-    vectors, dim = data.vectors, data.vectors.shape[1]
-    if data.metric == "cosine":
-        vectors = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+    vectors, dim = _as_stored(data, data.vectors), data.vectors.shape[1]
     metric = faiss.METRIC_L2 if data.metric == "l2" else faiss.METRIC_INNER_PRODUCT
     faiss.omp_set_num_threads(CPUS)
     indexes: dict[str, Any] = {}
@@ -70,20 +76,32 @@ def faiss_entrant(name: str, index: Any, refinement: int | None) -> Entrant:
     return Entrant(f"{name} x{refinement}" if refinement else name, faiss.__version__, searcher)
 
 
+def flat_probes(data: Dataset, index: Any, k: int, target: float) -> int:
+    """The probes that reach the lists of enough true neighbours. A bisection would take minutes."""
+    neighbours = _as_stored(data, data.vectors[data.truth[:, :k].ravel()])
+    lists = index.quantizer.search(neighbours, 1)[1].reshape(-1, k)
+    ranks = np.argsort(index.quantizer.search(data.queries, index.nlist)[1], axis=1)
+    return int(np.quantile(np.take_along_axis(ranks, lists, 1), target, method="inverted_cdf")) + 1
+
+
 def faiss_settings(
     data: Dataset, indexes: dict[str, Any], k: int, target: float
-) -> Iterator[tuple[str, Entrant, measure.Timing]]:
-    """Each setting that reaches a point. PQ needs at least the probes of Flat, and gets twice that."""
-    least, most = 1, measure.MAX_EFFORT
+) -> Iterator[tuple[str, float, Entrant, measure.Timing]]:
+    """The codes, the seconds and the effort of each setting that reaches a point."""
+    least = flat_probes(data, next(iter(indexes.values())), k, target)
     for name, index in indexes.items():
+        efforts = sorted({math.ceil(least * factor) for factor in EXTRA_PROBES})
         for refinement in (None,) if name.endswith(",Flat") else REFINEMENTS:
             entrant = faiss_entrant(name, index, refinement)
-            if timing := measure.least_effort(data, entrant, k, target, least, most):
-                yield "pq" if refinement else "flat", entrant, timing
-                if refinement is None:
-                    least, most = timing.effort, 2 * timing.effort
-                elif timing.effort <= 1.03 * least:  # more refinement can only cost more
+            while efforts:  # less refinement never needs fewer
+                start = time.perf_counter()
+                found = measure.search_all(data, entrant.searcher(k, efforts[0]), k)
+                seconds, recall = time.perf_counter() - start, measure.recall_of(data, found)
+                if recall >= target:
+                    timing = measure.Timing(efforts[0], recall, [])
+                    yield "pq" if refinement else "flat", seconds, entrant, timing
                     break
+                del efforts[: 1 if 1 - recall < 1.5 * (1 - target) else 3]
 
 
 def race(data: Dataset) -> None:
@@ -102,20 +120,14 @@ def race(data: Dataset) -> None:
         found = [each for indexes in peers for each in faiss_settings(data, indexes, k, target)]
         runners: dict[str, tuple[Entrant, measure.Timing | None]] = {}
         for codes in CODES:
-            *_, entrant, timing = min(
-                (each for each in found if each[0] == codes),
-                key=lambda each: min(
-                    measure.microseconds(each[1].searcher(k, each[2].effort), queries)
-                    for _ in range(2)
-                ),
-                default=(codes, Entrant("none", "", lambda k, effort: len), None),
-            )
+            reached = [each[1:] for each in found if each[0] == codes]
+            _, entrant, timing = min(reached, key=lambda each: each[0], default=_NONE)
             chosen[codes].append(entrant.name)
             runners[f"faiss {codes}"] = entrant, timing
+            timing = measure.least_effort(data, annpar_entrant(ours[codes]), k, target, 1)
             for threads in sorted({1, CPUS}):
                 entrant = annpar_entrant(ours[codes], threads)
-                timing = measure.least_effort(data, entrant, k, target, 1)
-                runners[f"annpar {codes}, {entrant.name}"] = entrant, timing
+                runners[f"annpar {codes}, {entrant.name}"] = entrant, copy.deepcopy(timing)
         measure.time_in_turns(runners.values(), k, queries)
         for name, (_, timing) in runners.items():
             rows.setdefault(name, []).append(timing)

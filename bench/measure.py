@@ -48,7 +48,7 @@ def search_all(data: Dataset, search: Search, k: int) -> np.ndarray:
 
 
 def least_effort(
-    data: Dataset, entrant: Entrant, k: int, target: float, least: int, most: int = MAX_EFFORT
+    data: Dataset, entrant: Entrant, k: int, target: float, least: int
 ) -> Timing | None:
     """Bisect to within 2%. None if the target is out of the entrant's reach."""
 
@@ -57,9 +57,9 @@ def least_effort(
 
     short, enough = least - 1, trial(least)
     while enough.recall < target:
-        if enough.effort >= most:
+        if enough.effort >= MAX_EFFORT:
             return None
-        short, enough = enough.effort, trial(min(2 * enough.effort, most))
+        short, enough = enough.effort, trial(min(2 * enough.effort, MAX_EFFORT))
     while enough.effort - short > max(1, enough.effort // 50):
         middle = trial((short + enough.effort) // 2)
         if middle.recall >= target:

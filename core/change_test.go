@@ -109,8 +109,10 @@ func TestACancelledSearchSaysSo(t *testing.T) {
 	}
 }
 
-func TestAPinnedReaderKeepsItsVectors(t *testing.T) {
-	values, ix := sample.Vectors(1, 1500, dim), emptyIndex(t, store.L2)
+func TestAPinnedReaderKeepsItsVectors(t *testing.T) { eachKind(t, store.L2, pinnedReader) }
+
+func pinnedReader(t *testing.T, ix *Index, byHand func(int) SearchOptions) {
+	values := sample.Vectors(1, 1500, dim)
 	add(t, ix, values, 1500, 0)
 	g, _ := ix.pin()
 	defer g.Release()
@@ -121,7 +123,7 @@ func TestAPinnedReaderKeepsItsVectors(t *testing.T) {
 	past := new(Index)
 	past.current.Store(g)
 	for id := range int64(50) {
-		if found := find(t, past, values[id*dim:][:dim], SearchOptions{K: 1, Ef: 100}); found.IDs[0] != id || found.Distances[0] != 0 {
+		if found := find(t, past, values[id*dim:][:dim], byHand(100).with(1, 0)); found.IDs[0] != id || found.Distances[0] != 0 {
 			t.Fatalf("id %d gave %v", id, found)
 		}
 	}
@@ -129,9 +131,11 @@ func TestAPinnedReaderKeepsItsVectors(t *testing.T) {
 
 // Run with -race. Ids below `steady` are only ever replaced, by a vector very near
 // their last, and the others are removed for good and added under new ids.
-func TestSearchesBesideEveryKindOfWrite(t *testing.T) {
-	const steady, passing, rounds = 700, 700, 60
-	home, ix := sample.Vectors(1, steady, dim), emptyIndex(t, store.L2)
+func TestSearchesBesideEveryKindOfWrite(t *testing.T) { eachKind(t, store.L2, searchesBesideWrites) }
+
+func searchesBesideWrites(t *testing.T, ix *Index, byHand func(int) SearchOptions) {
+	const steady, passing, rounds = 700, 700, 40
+	home := sample.Vectors(1, steady, dim)
 	add(t, ix, slices.Concat(home, sample.Vectors(2, passing, dim)), steady+passing, 0)
 	filter, _ := store.NewFilter(span(steady, 1<<16), true)
 	defer filter.Close()
@@ -141,7 +145,7 @@ func TestSearchesBesideEveryKindOfWrite(t *testing.T) {
 	var readers sync.WaitGroup
 	defer readers.Wait()
 	defer done.Store(true)
-	for _, options := range []SearchOptions{{K: 20, Ef: 150}, {K: 20, Ef: 1300, Threads: 32}, {K: 20, Recall: 0.9999}, {K: 20, Exact: true}, {K: 20, Filter: filter}} {
+	for _, options := range []SearchOptions{byHand(150).with(20, 0), byHand(1300).with(20, 32), {K: 20, Recall: 0.9999}, {K: 20, Exact: true}, {K: 20, Filter: filter}} {
 		readers.Go(func() {
 			for id := int64(0); !done.Load(); id = (id + 1) % steady {
 				gone := removedBelow.Load()

@@ -50,6 +50,19 @@ func wornIndex(t testing.TB, rows int) *Index {
 	return ix
 }
 
+// wornLists have free slots, and strays.
+func wornLists(t testing.TB) *Index {
+	ix := emptyLists(t, store.InnerProduct, true)
+	values := sample.Vectors(1, 200, dim)
+	values[len(values)-1] = 1000
+	add(t, ix, values, 190, 0)
+	if err := ix.Tune(sample.Vectors(2, 3, dim), dim, WriteOptions{}); err != nil {
+		t.Fatal(err)
+	}
+	remove(t, ix, span(0, 20))
+	return ix
+}
+
 // rewritten saves an index with changed sections, and checksums that match them.
 func rewritten(ix *Index, change func([]indexfile.Section) []indexfile.Section) []byte {
 	var file bytes.Buffer
@@ -126,17 +139,22 @@ func TestEveryByteIsChecked(t *testing.T) {
 func refusedOrSound(t *testing.T, file []byte) {
 	ix, err := tryLoad(file)
 	if err != nil {
-		if !errors.Is(err, ErrCorrupt) {
+		// A sound file may ask for a GPU, or for too small a pool.
+		if !errors.Is(err, ErrCorrupt) && !errors.Is(err, ErrDevice) && !errors.Is(err, ErrPoolFull) {
 			t.Fatal(err)
 		}
 		return
 	}
 	defer ix.Close()
-	if g := ix.current.Load(); g.Dim != dim || g.efConstruction > 1000 {
+	if g := ix.current.Load(); g.Dim != dim || g.efConstruction > 1000 || g.ivf.PoolBytes > 0 {
 		return
 	}
 	values := sample.Vectors(3, 30, dim)
-	find(t, ix, values[:dim], SearchOptions{K: 5, Ef: 20})
+	if ix.current.Load().isIVF {
+		find(t, ix, values[:dim], SearchOptions{K: 5, Probes: 2})
+	} else {
+		find(t, ix, values[:dim], SearchOptions{K: 5, Ef: 20})
+	}
 	remove(t, ix, span(40, 45))
 	upsert(t, ix, values, span(50, 80))
 	if err := ix.Compact(WriteOptions{}); err != nil {
@@ -148,18 +166,19 @@ func refusedOrSound(t *testing.T, file []byte) {
 func FuzzContainer(f *testing.F) {
 	f.Add(save(f, emptyIndex(f, store.L2)))
 	f.Add(save(f, wornIndex(f, 100)))
+	f.Add(save(f, wornLists(f)))
 	f.Fuzz(refusedOrSound)
 }
 
 // FuzzSections gets past the checksums, as a faulty writer would.
 func FuzzSections(f *testing.F) {
-	ix, random := wornIndex(f, 100), rand.New(rand.NewPCG(1, 1))
-	for range 300 {
+	indexes, random := []*Index{wornIndex(f, 100), wornLists(f)}, rand.New(rand.NewPCG(1, 1))
+	for range 600 {
 		f.Add(uint8(random.Uint32()), random.Uint32()>>random.IntN(32), []byte{byte(random.Uint32() >> (24 + random.IntN(8)))})
 	}
 	f.Fuzz(func(t *testing.T, section uint8, offset uint32, patch []byte) {
-		refusedOrSound(t, rewritten(ix, func(sections []indexfile.Section) []indexfile.Section {
-			data := &sections[int(section)%len(sections)].Data
+		refusedOrSound(t, rewritten(indexes[section%2], func(sections []indexfile.Section) []indexfile.Section {
+			data := &sections[int(section/2)%len(sections)].Data
 			*data = slices.Clone(*data)
 			copy((*data)[int(offset)%len(*data):], patch)
 			return sections

@@ -25,6 +25,33 @@ func emptyIndex(t testing.TB, metric store.Metric) *Index {
 	return ix
 }
 
+// eachKind runs a test on an empty index of each kind, with options that search it by hand.
+func eachKind(t *testing.T, metric store.Metric, test func(t *testing.T, ix *Index, byHand func(ef int) SearchOptions)) {
+	t.Run("graph", func(t *testing.T) {
+		test(t, emptyIndex(t, metric), func(ef int) SearchOptions { return SearchOptions{Ef: ef} })
+	})
+	for name, product := range map[string]bool{"flat": false, "pq": true} {
+		t.Run(name, func(t *testing.T) {
+			test(t, emptyLists(t, metric, product), func(ef int) SearchOptions { return SearchOptions{Probes: ef} })
+		})
+	}
+}
+
+func emptyLists(t testing.TB, metric store.Metric, product bool) *Index {
+	t.Helper()
+	ix, err := New(Config{Metric: metric, IVF: &IVFConfig{Product: product, Streams: 1}}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(ix.Close)
+	return ix
+}
+
+func (o SearchOptions) with(k, threads int) SearchOptions {
+	o.K, o.Threads = k, threads
+	return o
+}
+
 // add adds values in calls of so many rows.
 func add(t testing.TB, ix *Index, values []float32, rows, threads int) {
 	t.Helper()

@@ -51,6 +51,10 @@ func (w *writer) insert(start, end int) (err error) {
 			err = w.insertBatch(uint32(start), min(batch, end-start))
 		}
 	}
+	if w.Count > 0 && end-w.Count > max(w.Count/64, 256) { // many rows went to free slots
+		w.Shorten()
+		w.publish()
+	}
 	return err
 }
 

@@ -1,5 +1,6 @@
 """What is particular to the IVF index, on each back end."""
 
+import gc
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -193,12 +194,12 @@ def test_removing_makes_room_in_a_full_pool(ivf, tmp_path):
     size = len(index)
     for turn in range(5):
         index.remove(index.ids()[: size // 6])
-        index.add(sample(size // 12, seed=3 + turn))
+        index.add(sample(size // 10, seed=3 + turn))
     index.remove(index.ids()[-1:])
     index.compact()
     check(index)
     index.save(tmp_path / "index")
-    assert sample(size // 12, seed=7)[-1].tobytes() not in (tmp_path / "index").read_bytes()
+    assert sample(size // 10, seed=7)[-1].tobytes() not in (tmp_path / "index").read_bytes()
     assert_recall(annpar.load(tmp_path / "index"), QUERIES, at_least=0.98)
 
 
@@ -208,6 +209,7 @@ def test_searches_on_many_streams_see_each_vector_once_beside_writes(ivf, emulat
     index = ivf.built(VECTORS[:steady], lists=3, block_size=32)
     added, stop = [steady], threading.Event()
     if emulator:
+        gc.collect()  # or an earlier index might be freed meanwhile
         emulator["jitter"], emulator["most_streams_at_once"] = 300, 0
         allocations = [emulator[call] for call in ALLOCATING_CALLS]
 

@@ -51,6 +51,9 @@ func (a *Array[T]) Grow(n int) error {
 	return nil
 }
 
+// Shorten cuts the view to n > 0 items, if it has more. Trim can then give back the rest.
+func (a *Array[T]) Shorten(n int) { a.Items = a.Items[:min(n, len(a.Items))] }
+
 // Detach moves the items to memory that no other view shares.
 func (a *Array[T]) Detach() error { return a.move(len(a.Items)) }
 

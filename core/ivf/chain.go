@@ -31,9 +31,10 @@ func (c *chain) room() (rows int) {
 	return rows
 }
 
-// blockUnits is the size of a block for some entries.
+// blockUnits is the size of a block for some entries. It is a multiple of the smallest, so that every gap can be used.
 func (l *layout) blockUnits(rows int) int {
-	return 1 + simd.Padded(rows, simd.GroupRows)/simd.GroupRows*l.backend.GroupUnits()
+	group := l.backend.GroupUnits()
+	return simd.Padded(1+simd.Padded(rows, simd.GroupRows)/simd.GroupRows*group, 1+group)
 }
 
 // takeBlocks takes room for some entries: one block if the pool has such a gap, and else smaller ones.

@@ -65,7 +65,7 @@ func (l *Lists) HasRoomFor(vectors, lists int) bool {
 	if l.OnCPU() {
 		usage.Used = 0
 	}
-	needed := int64(l.blockUnits(vectors+lists*simd.GroupRows*3/4)+lists) * UnitBytes
+	needed := int64(l.blockUnits(vectors+lists*simd.GroupRows*3/2)) * UnitBytes
 	if !l.OnCPU() {
 		needed += 3 * 4 * int64(lists+1) * int64(l.Model.Width) // a device keeps its model there too
 	}

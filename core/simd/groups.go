@@ -1,6 +1,7 @@
 package simd
 
 import (
+	"encoding/binary"
 	"math"
 	"unsafe"
 )
@@ -86,8 +87,10 @@ func laneByLane(sum func(codes []byte, lane int, query *byte) int32) sieve {
 }
 
 func sumBytes(codes []byte, lane int, query *byte) (sum int32) {
-	for i, level := range unsafe.Slice(query, len(codes)/GroupRows) {
-		sum += int32(int8(level)) * int32(codes[i/4*4*GroupRows+4*lane+i%4])
+	rows, levels := unsafe.Slice((*uint32)(unsafe.Pointer(&codes[0])), len(codes)/4), unsafe.Slice(query, len(codes)/GroupRows)
+	for i := 0; i < len(levels); i += 4 {
+		x, q := rows[i/4*GroupRows+lane], binary.NativeEndian.Uint32(levels[i:])
+		sum += int32(int8(q))*int32(byte(x)) + int32(int8(q>>8))*int32(byte(x>>8)) + int32(int8(q>>16))*int32(byte(x>>16)) + int32(int8(q>>24))*int32(x>>24)
 	}
 	return sum
 }

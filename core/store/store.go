@@ -41,6 +41,13 @@ func (s *Store) Grow(count int) error {
 	return cmp.Or(s.Vectors.Grow(count), s.Records.Grow(count), s.touched.Grow(simd.Padded(count, blockSlots)/blockSlots))
 }
 
+// Shorten drops the room past Count, which is not 0.
+func (s *Store) Shorten() {
+	s.Rows.Shorten(s.Count * s.Width())
+	s.Scales.Shorten(s.Count)
+	s.Records.Shorten(s.Count)
+}
+
 // Visible reports whether a slot holds a vector of the index.
 func (s *Store) Visible(slot uint32) bool { return s.Records.Items[slot].VisibleAt(s.Write) }
 

@@ -18,6 +18,14 @@ KERNEL insert_flat(InsertArguments a) {
 __device__ inline void rotate(const Model &m, float *vector) {
 #pragma unroll
     for (u32 pass = 0; pass < 3; pass++) {
+        if (pass == 2 && m.span < m.width) {
+            for (u32 i = lane(); i < m.width / 2; i += LANES) {
+                float low = vector[i], high = vector[i + m.width / 2];
+                vector[i] = (low + high) * 0.70710678f;
+                vector[i + m.width / 2] = (low - high) * 0.70710678f;
+            }
+            __syncwarp();
+        }
         float *values = vector + m.starts[pass];
         const float *factors = m.words + 32 + pass * m.span;
         for (u32 i = lane(); i < m.span; i += LANES) values[i] *= factors[i];
