@@ -3,10 +3,10 @@ PYTHON ?= python3
 VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)
 
-SOURCES := $(shell find core capi python -type f \( -name '*.go' -o -name '*.s' -o -name '*.[ch]' -o -name '*.py' \)) go.mod setup.py
+SOURCES := $(shell find core cuda capi python -type f \( -name '*.go' -o -name '*.s' -o -name '*.[ch]' -o -name '*.ptx' -o -name '*.py' \)) go.mod setup.py
 STATICCHECK := honnef.co/go/tools/cmd/staticcheck@v0.8.2
 
-.PHONY: demo test test-go test-python lint bench
+.PHONY: demo test test-go test-python test-gpu lint bench
 
 demo: $(VENV)/annpar $(VENV)/group-demo
 	python -m bench.demo
@@ -23,12 +23,17 @@ test-go: $(VENV)/group-go
 	go test ./core -run NONE -fuzz FuzzContainer -fuzztime 3000x
 	go test ./core -run NONE -fuzz FuzzSections -fuzztime 3000x
 
-test-python: $(VENV)/annpar $(VENV)/group-test
+test-python: $(VENV)/annpar $(VENV)/group-go $(VENV)/group-test
 	python -m pytest -q -n 2
 
+# The same tests with the real driver in place of the emulated one.
+test-gpu: $(VENV)/annpar $(VENV)/group-go $(VENV)/group-test
+	python -m pytest -q --gpu -k "cuda or gpu"
+
 lint: $(VENV)/annpar $(VENV)/group-go $(VENV)/group-lint
-	test -z "$$(gofmt -l core capi | tee /dev/stderr)"
+	test -z "$$(gofmt -l core cuda capi | tee /dev/stderr)"
 	go vet ./...
+	go vet -tags baseline ./cuda ./capi
 	go vet -race ./core/...
 	GOOS=darwin GOARCH=arm64 go vet ./core/...
 	go run $(STATICCHECK) ./...
@@ -38,7 +43,7 @@ lint: $(VENV)/annpar $(VENV)/group-go $(VENV)/group-lint
 	mypy
 
 bench: $(VENV)/annpar $(VENV)/group-bench
-	for name in race scaling crowding costs defaults filters churn writes files interrupts; do python -m bench.$$name || exit; done
+	for name in race scaling crowding costs defaults filters churn writes files interrupts ivf mixed; do python -m bench.$$name || exit; done
 
 $(VENV)/ready:
 	$(PYTHON) -m venv $(VENV)

@@ -15,6 +15,7 @@ TRUTH_WIDTH = 100
 REAL_SETS = ("sift", "fashion", "text")
 _SOURCES = {
     "sift": (sources.sift, "l2"),
+    "warps": (sources.warps, "l2"),
     "fashion": (sources.fashion, "l2"),
     "text": (sources.text, "cosine"),
     "noise": (sources.noise, "l2"),

@@ -54,6 +54,24 @@ def sift(cache: Path) -> np.ndarray:
     return distinct[np.random.default_rng(0).choice(len(distinct), SIFT_ROWS, replace=False)]
 
 
+def warps(cache: Path) -> np.ndarray:
+    """SIFT descriptors of random warps of scikit-image's photographs, which need no network."""
+    import cv2
+    from skimage import data
+
+    names = ("astronaut", "brick", "camera", "chelsea", "coffee", "grass", "gravel", "rocket")
+    photographs = [np.uint8(np.atleast_3d(getattr(data, name)()).mean(axis=2)) for name in names]
+    random, detector = np.random.default_rng(0), cv2.SIFT.create(contrastThreshold=0.01)
+    found: list[np.ndarray] = []
+    while sum(map(len, found)) < SIFT_ROWS:
+        warp = np.hstack([random.normal(np.eye(2), 0.4), random.uniform(0, 500, (2, 1))])
+        photograph = photographs[random.integers(len(photographs))]
+        warped = cv2.warpAffine(photograph, warp, (512, 512), borderMode=cv2.BORDER_REFLECT)
+        if (descriptors := detector.detectAndCompute(warped, None)[1]) is not None:
+            found.append(np.unique(descriptors.astype(np.uint8), axis=0))
+    return random.permutation(np.concatenate(found))[:SIFT_ROWS]
+
+
 def fashion(cache: Path) -> np.ndarray:
     """Fashion-MNIST (Zalando Research): the training images and 1,000 of the test images."""
     root = debian_package("dataset-fashion-mnist", cache)

@@ -55,10 +55,19 @@ def test_recall_gives_nothing_for_fillers_or_repeats(tiny):
         "writes",
         "files",
         "interrupts",
+        "ivf",
     ],
 )
 def test_the_other_benchmarks_print_their_tables(module, tiny):
     assert "| --- |" in bench(module, tiny)
+
+
+@pytest.mark.parametrize(("device", "servers"), [("cpu", ["faiss"]), ("cuda", ["one-stream"])])
+def test_the_mixed_load_runs_on_either_device(device, servers, tiny):
+    loads = ["--searches", "50", "--inserts", "0", "1000", "--seconds", "0.3", "--rounds", "1"]
+    lines = bench("mixed", tiny, "--device", device, "--servers", "annpar", *servers, *loads)
+    for name in ("annpar", *servers):
+        assert f"| {name} | 50 | 1000 | " in lines
 
 
 def test_the_demo_runs():

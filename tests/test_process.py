@@ -81,9 +81,9 @@ LONG_CALLS = {
     "remove": "index.remove(range(0, 3000, 2))",
     "compact": "index.compact()",
     "tune": "index.tune(vectors)",
-    "batch": "index.search(np.broadcast_to(vectors[0], (2_000_000, 64)), 1, **variant.effort(2000))",
-    "scan": "index.search(np.broadcast_to(vectors[0], (20_000_000, 64)), 1, exact=True)",
-    "within": "index.within(np.broadcast_to(vectors[0], (2_000_000, 64)), 0)",
+    "batch": "index.search(repeated[:2_000_000], 1, **variant.effort(2000))",
+    "scan": "index.search(repeated, 1, exact=True)",
+    "within": "index.within(repeated[:2_000_000], 0)",
     "save": "index.save('saved')",
     "load": "annpar.load('saved')",
     "pickle": "pickle.loads(pickle.dumps(index))",
@@ -98,6 +98,7 @@ def test_ctrl_c_leaves_a_valid_index(variant, call, tmp_path):
         vectors = sample(3000, 64)
         index = variant.built(vectors, ef_construction=100)
         index.save("saved")
+        repeated = np.broadcast_to(vectors[0], (20_000_000, 64))
         rows = 1_500_000 if {call!r} == "endless add" else 0
         noise = np.random.default_rng(0).random((rows, 64), "f4")
         signal.signal(signal.SIGALRM, signal.default_int_handler)

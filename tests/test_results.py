@@ -144,7 +144,8 @@ def test_the_index_depends_on_the_seed_and_not_on_threads(variant):
 def test_results_do_not_depend_on_the_instruction_set(variant):
     code = """
         for metric in METRICS:
-            found = variant.built(sample(1500, 70), metric, degree=8).search(sample(30, 70, 1), **variant.effort(10))
+            index = variant.built(sample(1500, 70), metric, degree=8)
+            found = index.search(sample(30, 70, 1), **variant.effort(10))
             print(found.ids.tolist(), found.distances.tolist())
         """
     outputs = {

@@ -1,0 +1,159 @@
+"""The indexes in the mixed-load benchmark. Each takes batches from an `Ingestor`."""
+
+import shutil
+import subprocess
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import annpar
+from bench import ivf
+from bench.datasets import Dataset
+from bench.entrants import Entrant, Search
+
+ROOT = Path(__file__).parent.parent
+BASELINE = ROOT / "bench" / "results" / "libannpar-baseline.so"
+SPARE_ROWS = 1_000_000
+
+
+class UnavailableError(Exception):
+    """A server cannot run here."""
+
+
+@dataclass
+class Server:
+    index: Any
+    entrant: Entrant
+
+
+class _Peer:
+    """What an `Ingestor` needs of another library, whose searches and inserts must take turns."""
+
+    dim, metric = None, "l2"
+
+    def __init__(self, add: Callable[[np.ndarray, np.ndarray], object]) -> None:
+        self._add, self._lock = add, threading.Lock()
+
+    def upsert(self, vectors: np.ndarray, ids: list[int], **options: object) -> None:
+        with self._lock:
+            self._add(vectors, np.array(ids))
+
+    def remove(self, ids: list[int]) -> None:
+        raise NotImplementedError("the benchmark removes nothing")
+
+    def server(self, search: Callable[[np.ndarray, int, int], Any]) -> Server:
+        def searcher(k: int, effort: int) -> Search:
+            def locked(query: np.ndarray) -> Any:
+                with self._lock:
+                    return search(query[None], k, effort)
+
+            return locked
+
+        return Server(self, Entrant("", "", searcher))
+
+
+def _require(*modules: str) -> None:
+    if missing := [module for module in modules if find_spec(module) is None]:
+        raise UnavailableError(f"{' and '.join(missing)} not installed")
+
+
+def _annpar(data: Dataset, device: str, codes: str) -> Server:
+    index = ivf.annpar_ivf(data, codes, device=device)
+    return Server(index, ivf.annpar_entrant(index))
+
+
+def _one_stream(data: Dataset, device: str, codes: str) -> Server:
+    """A build of the library with the tag `baseline`. A host with no Go uses the last one made."""
+    if shutil.which("go"):
+        flags = ["-buildmode=c-shared", "-buildvcs=false", "-tags=baseline", "-o", str(BASELINE)]
+        subprocess.run(["go", "build", *flags, "./capi"], cwd=ROOT, check=True)
+    if not BASELINE.exists():
+        raise UnavailableError("its library needs Go to build")
+    annpar._native._PATH = BASELINE
+    return _annpar(data, device, codes)
+
+
+def _torch(data: Dataset, device: str, codes: str) -> Server:
+    _require("torch")
+    import torch
+
+    size, dim = data.vectors.shape
+    rows = torch.empty((size + SPARE_ROWS, dim), device=device)
+    offsets, count = torch.zeros(len(rows), device=device), 0
+
+    def add(vectors: np.ndarray, ids: object) -> None:
+        nonlocal count
+        new = torch.tensor(ivf.as_stored(data, vectors), device=device)
+        rows[count : count + len(new)] = new
+        if data.metric == "l2":
+            offsets[count : count + len(new)] = -(new * new).sum(dim=1) / 2
+        count += len(new)
+
+    def search(queries: np.ndarray, k: int, effort: int) -> Any:
+        nearness = torch.addmv(
+            offsets[:count], rows[:count], torch.tensor(queries[0], device=device)
+        )
+        return nearness.topk(k).indices.cpu().numpy()
+
+    add(data.vectors, None)
+    return _Peer(add).server(search)
+
+
+def _lists(data: Dataset) -> int:
+    return max(min(1024, len(data.vectors) // 39), 1)
+
+
+def _faiss(data: Dataset, device: str, codes: str) -> Server:
+    _require("faiss")
+    import faiss
+
+    metric = faiss.METRIC_L2 if data.metric == "l2" else faiss.METRIC_INNER_PRODUCT
+    index = faiss.index_factory(data.vectors.shape[1], f"IVF{_lists(data)},Flat", metric)
+    if device != "cpu":
+        if not faiss.get_num_gpus():
+            raise UnavailableError("faiss-gpu not installed")
+        number = int(device.partition(":")[2] or 0)
+        index = faiss.index_cpu_to_gpu(faiss.StandardGpuResources(), number, index)
+    index.train(ivf.as_stored(data, data.vectors))
+    index.add(ivf.as_stored(data, data.vectors))
+
+    def search(queries: np.ndarray, k: int, effort: int) -> Any:
+        index.nprobe = effort
+        return index.search(queries, k)[1]
+
+    return _Peer(lambda vectors, ids: index.add(ivf.as_stored(data, vectors))).server(search)
+
+
+def _cuvs(data: Dataset, device: str, codes: str) -> Server:
+    _require("cuvs", "cupy")
+    import cupy
+    from cuvs.neighbors import ivf_flat
+
+    metric = "sqeuclidean" if data.metric == "l2" else "inner_product"
+    settings = ivf_flat.IndexParams(n_lists=_lists(data), metric=metric)
+    index = ivf_flat.build(settings, cupy.asarray(ivf.as_stored(data, data.vectors)))
+
+    def add(vectors: np.ndarray, ids: np.ndarray) -> None:
+        ivf_flat.extend(index, cupy.asarray(ivf.as_stored(data, vectors)), cupy.asarray(ids))
+
+    def search(queries: np.ndarray, k: int, effort: int) -> Any:
+        found = ivf_flat.search(
+            ivf_flat.SearchParams(n_probes=effort), index, cupy.asarray(queries), k
+        )
+        return cupy.asarray(found[1]).get()
+
+    return _Peer(add).server(search)
+
+
+SERVERS = {
+    "annpar": _annpar,
+    "one-stream": _one_stream,
+    "torch": _torch,
+    "faiss": _faiss,
+    "cuvs": _cuvs,
+}
