@@ -18,7 +18,7 @@ from bench.entrants import CPUS, Entrant, Search
 
 CODES = ("flat", "pq")
 LIST_FACTORS = (1, 4)  # faiss's lists, as multiples of the root of the size
-REFINEMENTS = (14, 8, 5, 3, 2)  # its candidates for each result
+REFINEMENTS = (32, 20, 12, 8, 5, 3)  # its candidates for each result
 EXTRA_PROBES = (1, 1.02, 1.05, 1.1, 1.2, 1.35, 1.6)  # what PQ may need, over Flat
 _NONE: Any = 0, Entrant("none", "", lambda k, effort: len), None
 

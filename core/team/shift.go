@@ -36,8 +36,9 @@ func (s *Shift) Run(threads int) (seated int, err error) {
 	s.sit(0)
 	accepted, finished := s.job.Withdraw(), Now()
 	for spins := 1; int(s.departed.Load()) < accepted; spins++ {
-		if spins%1024 == 0 {
-			yieldCore()
+		// Reading the clock also lets the garbage collector stop this thread, which the helper may be waiting for.
+		if spins%256 == 0 && Now()-finished > spinTime {
+			time.Sleep(spinTime / 4)
 		}
 	}
 	if waited := Now() - finished; waited > stallTime {

@@ -3,6 +3,7 @@ package team
 import (
 	"errors"
 	"strings"
+	"runtime"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -99,5 +100,25 @@ func TestNoCoreIsSpareInACrowdOrAfterAStall(t *testing.T) {
 	defer pausedUntil.Store(0)
 	if spare := SpareCores(true); spare != 0 && Now() < before+maxPause {
 		t.Errorf("%d cores are spare right after a stall", spare)
+	}
+}
+
+// A caller that spins must let the collector stop it, or a helper that allocates never
+// finishes. Signals cannot be relied on for that, so `make test` runs this without them too.
+func TestAShiftOutlastsACollection(t *testing.T) {
+	var helping atomic.Bool
+	shift := Shift{Work: func(seat int) {
+		for seat == 0 && CPUs > 1 && !helping.Load() {
+			time.Sleep(time.Millisecond)
+		}
+		if seat > 0 {
+			helping.Store(true)
+			time.Sleep(10 * time.Millisecond)
+			runtime.GC()
+			panic("planted")
+		}
+	}}
+	if seated, err := shift.Run(min(CPUs, 2)); seated != min(CPUs, 2) || (err != nil) != (seated > 1) {
+		t.Errorf("%d were seated: %v", seated, err)
 	}
 }
