@@ -68,6 +68,12 @@ def test_training_on_the_gpu_gives_the_cpus_index(codes, emulator_if_any, tmp_pa
         assert emulator_if_any["largest_grid"] == 2 * MULTIPROCESSORS
 
 
+def test_wide_product_codes_take_several_tables():
+    vectors, queries = sample(600, 700), sample(10, 700, seed=1)
+    index = on_gpu(vectors, codes="pq", lists=2)
+    assert annpar.recall(index.search(queries, probes=2), index.search(queries, exact=True)) >= 0.99
+
+
 @pytest.mark.parametrize("codes", ["flat", "pq"])
 def test_ties_and_long_lists_take_more_pages(codes):
     vectors = np.concatenate([np.tile(QUERIES[0], (3000, 1)), VECTORS[:1000]])
