@@ -67,8 +67,9 @@ def load_test(name: str, options: argparse.Namespace) -> tuple[Latencies, str]:
                 lambda i: feed.put(fresh[i], next(ids)), inserts, options.seconds, seed + 1
             )
             list(pool.map(Arrivals.serve, [putting, *[asking] * callers]))
-        latencies = asking.latencies * 1e6
-        if np.isinf(latencies).any() or np.isinf(putting.latencies).any():
+            ended = time.perf_counter()
+        latencies, backlog = asking.latencies * 1e6, time.perf_counter() - ended
+        if np.isinf([*latencies, *putting.latencies]).any() or backlog > OVERLOAD_SECONDS:
             return np.full(3, np.inf)
         return np.array([latencies.mean(), *np.percentile(latencies, [50, 99])])
 
@@ -76,7 +77,13 @@ def load_test(name: str, options: argparse.Namespace) -> tuple[Latencies, str]:
     rounds = [[run(*load, 2 * turn) for load in loads] for turn in range(options.rounds)]
     note = f"recall {timing.recall:.3f} with {timing.effort} probes"
     if isinstance(server.index, annpar.IVFIndex):
-        server.index.remove(data.truth[:, :50].ravel())  # which leaves many lists to rearrange
+        some = np.arange(len(data.vectors) // 20)
+        for part in range(5):  # replacing a quarter leaves most lists to be rearranged
+            server.index.upsert(
+                data.vectors[some + part * len(some)] * 1.01,
+                some + part * len(some),
+                progress=False,
+            )
         stats = server.index.stats()
         note += f"; the slowest of {stats['rearrangements']} rearrangements took "
         note += f"{stats['slowest_rearrangement'] * 1e3:.2f} ms"
@@ -113,10 +120,17 @@ def main() -> None:
 
     print(f"{measure.machine()}; {options.codes} on {options.device}\n")
     results, notes = {}, []
-    for name in options.servers or (["annpar"] if options.device == "cpu" else serving.SERVERS):
+    for name in options.servers or (
+        ["annpar", "harness"] if options.device == "cpu" else serving.SERVERS
+    ):
         # Each has a process of its own, and so all of the GPU's memory.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            results[name], note = process.submit(load_test, name, options).result()
+            try:
+                results[name], note = process.submit(load_test, name, options).result()
+            except Exception as error:  # a peer must not cost the others their figures
+                if name == "annpar":
+                    raise
+                results[name], note = {}, f"failed: {error!r}"
         notes.append(f"{name}: {note}")
     report(results)
     print(*notes, sep="\n")

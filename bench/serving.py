@@ -1,5 +1,6 @@
 """The indexes in the mixed-load benchmark. Each takes batches from an `Ingestor`."""
 
+import functools
 import shutil
 import subprocess
 import threading
@@ -32,7 +33,7 @@ class Server:
 
 
 class _Peer:
-    """What an `Ingestor` needs of another library, whose searches and inserts must take turns."""
+    """What an `Ingestor` needs of another library, whose calls take turns. All are flat."""
 
     dim, metric = None, "l2"
 
@@ -76,6 +77,13 @@ def _one_stream(data: Dataset, device: str, codes: str) -> Server:
         raise UnavailableError("its library needs Go to build")
     annpar._native._PATH = BASELINE
     return _annpar(data, device, codes)
+
+
+def _harness(data: Dataset, device: str, codes: str) -> Server:
+    """It knows the answers and stores nothing, so it shows what the benchmark itself adds."""
+    answers = {query.tobytes(): row for query, row in zip(data.queries, data.truth, strict=True)}
+    peer = _Peer(lambda vectors, ids: None)
+    return peer.server(lambda queries, k, effort: answers[queries.tobytes()][:k])
 
 
 def _torch(data: Dataset, device: str, codes: str) -> Server:
@@ -132,26 +140,35 @@ def _faiss(data: Dataset, device: str, codes: str) -> Server:
 def _cuvs(data: Dataset, device: str, codes: str) -> Server:
     _require("cuvs", "cupy")
     import cupy
+    import rmm
+    from cuvs.common import Resources
     from cuvs.neighbors import ivf_flat
 
-    metric = "sqeuclidean" if data.metric == "l2" else "inner_product"
+    if device not in ("cuda", "cuda:0"):
+        raise UnavailableError("choose its GPU by CUDA_VISIBLE_DEVICES")
+    rmm.reinitialize(pool_allocator=True)
+    metric, shared = "sqeuclidean" if data.metric == "l2" else "inner_product", Resources()
     settings = ivf_flat.IndexParams(n_lists=_lists(data), metric=metric)
     index = ivf_flat.build(settings, cupy.asarray(ivf.as_stored(data, data.vectors)))
+    probing = functools.cache(lambda effort: ivf_flat.SearchParams(n_probes=effort))
 
     def add(vectors: np.ndarray, ids: np.ndarray) -> None:
-        ivf_flat.extend(index, cupy.asarray(ivf.as_stored(data, vectors)), cupy.asarray(ids))
+        rows, numbers = cupy.asarray(ivf.as_stored(data, vectors)), cupy.asarray(ids)
+        ivf_flat.extend(index, rows, numbers, resources=shared)
+        shared.sync()
 
     def search(queries: np.ndarray, k: int, effort: int) -> Any:
-        found = ivf_flat.search(
-            ivf_flat.SearchParams(n_probes=effort), index, cupy.asarray(queries), k
-        )
-        return cupy.asarray(found[1]).get()
+        sent = cupy.asarray(queries)
+        _, found = ivf_flat.search(probing(effort), index, sent, k, resources=shared)
+        shared.sync()
+        return cupy.asarray(found).get()
 
     return _Peer(add).server(search)
 
 
 SERVERS = {
     "annpar": _annpar,
+    "harness": _harness,
     "one-stream": _one_stream,
     "torch": _torch,
     "faiss": _faiss,

@@ -16,13 +16,17 @@ func (w *writer) noteID(id int64) {
 	w.calibration.Changed++
 }
 
+func (w *writer) alike(a, b uint32) bool {
+	return bytes.Equal(arena.AsBytes(w.Row(a)), arena.AsBytes(w.Row(b)))
+}
+
 // changedRows passes over the waiting rows that the index has already, bit for bit.
 // It returns the others, their ids, and the slots that they replace.
 func (w *writer) changedRows(first uint32, rows int) (waiting []uint32, ids []int64, replaced []uint32) {
 	for slot := first; slot < first+uint32(rows); slot++ {
 		id := w.Records.Items[slot].ID
 		old, found := w.Find(id)
-		if found && bytes.Equal(arena.AsBytes(w.Row(old)), arena.AsBytes(w.Row(slot))) {
+		if found && w.alike(old, slot) {
 			continue
 		}
 		if waiting, ids = append(waiting, slot), append(ids, id); found {

@@ -9,6 +9,7 @@ import (
 	"annpar/core/effort"
 	"annpar/core/search"
 	"annpar/core/store"
+	"annpar/core/team"
 )
 
 const (
@@ -57,7 +58,7 @@ func (ix *Index) Tune(queries []float32, dim int, options WriteOptions) error {
 // A probe is a sample query.
 type probe struct {
 	vector []float32
-	own    []uint32 // its slot, if it is a stored vector
+	own    []uint32 // if it is a stored vector, its slot and then its twins'
 }
 
 // A survey is what some probes have shown.
@@ -104,33 +105,46 @@ func (w *writer) sampleVectors(among func(slot uint32) bool, first, end int) (pr
 }
 
 func (w *writer) survey(probes []probe, result *survey) error {
-	alone := w.budget
-	alone.Threads = 1
 	return w.budget.For(len(probes), search.ScanGroup, func(_, start, end int) error {
-		s := takeScratch()
-		defer s.giveBack(0)
-		requests, width := make([]search.Request, end-start), w.Width()
-		if err := s.queries.Scratch(len(requests) * width); err != nil {
+		crowded, err := w.surveyGroup(probes[start:end], fewTwins, result)
+		if len(crowded) > 0 && err == nil {
+			_, err = w.surveyGroup(crowded, mostTwins, result)
+		}
+		return err
+	})
+}
+
+// surveyGroup finds the true neighbours of some probes in one scan, and judges
+// those with up to so many twins. It returns the others, unless that is the most.
+func (w *writer) surveyGroup(probes []probe, twins int, result *survey) (crowded []probe, err error) {
+	s := takeScratch()
+	defer s.giveBack(0)
+	requests, width := make([]search.Request, len(probes)), w.Width()
+	if err := s.queries.Scratch(len(requests) * width); err != nil {
+		return nil, err
+	}
+	for i := range requests {
+		query := s.queries.Items[i*width:][:width]
+		if err := w.Metric.PrepareQuery(query, probes[i].vector); err != nil {
+			return nil, err
+		}
+		requests[i] = search.Request{View: &w.View, Query: query, K: min(effort.Depth+1+twins, w.Live), Bound: store.Unbounded, Progress: w.budget.Progress}
+	}
+	err = s.scan(requests, team.Budget{Threads: 1, Progress: w.budget.Progress}, func(i int, truth []store.Hit) error {
+		if err := w.budget.Err(); err != nil {
 			return err
 		}
-		for i := range requests {
-			query := s.queries.Items[i*width:][:width]
-			if err := w.Metric.PrepareQuery(query, probes[start+i].vector); err != nil {
-				return err
-			}
-			requests[i] = search.Request{View: &w.View, Query: query, K: effort.Depth + 1, Bound: store.Unbounded, Progress: w.budget.Progress}
+		own, others, enough := w.twinsOf(probes[i], requests[i].Query, truth)
+		if !enough && twins < mostTwins {
+			crowded = append(crowded, probes[i])
+			return nil
+		} else if !enough { // so many alike are no accident, and queries will be like them too
+			own, others = probes[i].own, truth[1:]
 		}
-		return s.scan(requests, alone, func(i int, truth []store.Hit) error {
-			if err := w.budget.Err(); err != nil {
-				return err
-			}
-			sample := probes[start+i]
-			truth = slices.DeleteFunc(slices.Clone(truth), func(hit store.Hit) bool {
-				return len(sample.own) > 0 && hit.ID == w.Records.Items[sample.own[0]].ID
-			})
-			return cmp.Or(w.structure().judge(w, s, requests[i], sample, truth, result), w.budget.Err())
-		})
+		others = others[:effort.Depth]
+		return cmp.Or(w.structure().judge(w, s, requests[i], probe{probes[i].vector, own}, others, result), w.budget.Err())
 	})
+	return crowded, err
 }
 
 func scoresOf(hits []store.Hit) (scores []float32) {

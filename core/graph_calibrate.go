@@ -49,7 +49,7 @@ func (s *state) stages() []int {
 	return stages
 }
 
-// judge walks until it has found them all. It keeps off the sample's own slot, whose links would flatter the graph.
+// judge walks until it has found them all. It keeps off the sample's own slots, whose links would flatter the graph.
 func (hnswGraph) judge(w *writer, s *scratch, r search.Request, sample probe, truth []store.Hit, result *survey) error {
 	searcher, stages, scores := &s.searcher, w.stages(), scoresOf(truth)
 	r.K, r.Depth, r.Bound = effort.Depth, effort.Depth, scores[effort.Depth-1]

@@ -55,10 +55,15 @@ func (c IVFConfig) open(openGPU OpenGPU) (ivf.Device, error) {
 	if openGPU == nil {
 		return nil, refusal{ErrDevice, "this program was built without the CUDA back end"}
 	}
-	if err := checkGPU(c.Device, openGPU); err != nil {
+	device, err := openGPU(int(c.Device)-1, c.Streams, c.PoolBytes) // first, so that the context outlives the check
+	if err != nil {
 		return nil, err
 	}
-	return openGPU(int(c.Device)-1, c.Streams, c.PoolBytes)
+	if err := checkGPU(c.Device, openGPU); err != nil {
+		device.Close()
+		return nil, err
+	}
+	return device, nil
 }
 
 // IVFStats describes the lists of an IVF index.

@@ -13,12 +13,36 @@ func (invertedLists) place(w *writer, start, end int, replace bool) error {
 	if !w.lists.Ready() {
 		return rebuild()
 	}
-	if size := w.Live + end - start; end-start > w.Live/4 && w.lists.Outgrown(size, w.ivf.Lists) && w.canRetrain(size) {
+	if size := w.sizeWith(start, end); size-w.Live > w.Live/4 && w.lists.Outgrown(size, w.ivf.Lists) && w.canRetrain(size) {
 		if err := rebuild(); !errors.Is(err, ErrPoolFull) {
 			return err
 		}
 	}
-	return w.insert(start, end)
+	wear := w.lists.Wear
+	err := w.insert(start, end)
+	if err != nil {
+		w.lists.Wear = wear
+	}
+	if err != nil || end-w.Count > max(w.Count/64, 256) { // the rows have left the room where they waited
+		w.Shorten()
+		w.lists.Of.Shorten(w.Count)
+		w.publish()
+	}
+	return err
+}
+
+// sizeWith is how many vectors there will be once the rows that wait in slots start to end are in.
+func (w *writer) sizeWith(start, end int) int {
+	size := w.Live
+	for _, record := range w.Records.Items[start:end] {
+		if w.budget.Err() != nil {
+			break
+		}
+		if _, found := w.Find(record.ID); !found {
+			size++
+		}
+	}
+	return size
 }
 
 // insert appends the rows that wait in slots start to end to the lists that searches
@@ -33,8 +57,10 @@ func (w *writer) insert(start, end int) (err error) {
 		}
 		slots = waiting.Items[:0]
 	}
-	for slot := start; slot < end; slot++ {
-		slots = append(slots, uint32(slot))
+	for slot := uint32(start); slot < uint32(end) && w.budget.Err() == nil; slot++ {
+		if old, found := w.Find(w.Records.Items[slot].ID); !found || !w.alike(old, slot) {
+			slots = append(slots, slot)
+		}
 	}
 	if unforked(func() { err = w.lists.Grow(end) }); err != nil {
 		return err
@@ -51,17 +77,13 @@ func (w *writer) insert(start, end int) (err error) {
 			err = w.insertBatch(uint32(start), min(batch, end-start))
 		}
 	}
-	if w.Count > 0 && end-w.Count > max(w.Count/64, 256) { // many rows went to free slots
-		w.Shorten()
-		w.publish()
-	}
 	return err
 }
 
 func (w *writer) reserve(demand ivf.Demand) (err error) {
 	try := func() { err = w.lists.Reserve(demand, w.Write+1) }
 	if unforked(try); errors.Is(err, ErrPoolFull) {
-		if err := w.squeeze(); err != nil {
+		if err := w.squeeze(readerPatience); err != nil {
 			return err
 		}
 		unforked(try)

@@ -2,6 +2,7 @@ package core
 
 import (
 	"errors"
+	"math"
 	"time"
 
 	"annpar/core/ivf"
@@ -81,11 +82,11 @@ func (w *writer) rearrange(pause func()) error {
 	}
 }
 
-// squeeze frees all of the pool that the lists can spare, within it.
-func (w *writer) squeeze() error {
-	deadline := team.Now() + readerPatience
+// squeeze frees all of the pool that the lists can spare, within it. It waits so long for earlier searches to end.
+func (w *writer) squeeze(patience time.Duration) error {
+	start := team.Now()
 	awaitReaders := func() {
-		for w.oldest() < w.Write && team.Now() < deadline && w.budget.Err() == nil {
+		for w.oldest() < w.Write && team.Now()-start < patience && w.budget.Err() == nil {
 			time.Sleep(100 * time.Microsecond)
 		}
 	}
@@ -105,7 +106,7 @@ func (invertedLists) compact(w *writer) error {
 			return err
 		}
 	}
-	if err := w.squeeze(); err != nil {
+	if err := w.squeeze(math.MaxInt64); err != nil {
 		return err
 	}
 	w.calibration.Expire()

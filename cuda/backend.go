@@ -27,6 +27,9 @@ var (
 	_ = [1]bool{}[C.sizeof_Word-unsafe.Sizeof(ivf.Word{})]
 )
 
+// launchProducts bounds the work of one assignment, so that it is over in milliseconds.
+const launchProducts = 1 << 31
+
 // A backend is one set of lists on a device. Flat lists hold the vectors themselves there.
 type backend struct {
 	*device
@@ -116,7 +119,7 @@ func (b *backend) GroupUnits() int { return int(b.onDevice.rows + b.onDevice.pie
 
 func (b *backend) Assign(v *store.Vectors, slots []uint32, nearest []ivf.Key, budget team.Budget) error {
 	s, width := b.streams[0], b.model.Width
-	for slots := range slices.Chunk(slots, ivf.BatchRows(width)) {
+	for slots := range slices.Chunk(slots, min(ivf.BatchRows(width), max(launchProducts/width/b.model.Lists, 1))) {
 		var p plan
 		vectors, keys := planned[float32](&p, len(slots)*width), planned[ivf.Key](&p, len(slots))
 		if err := budget.Err(); err != nil {

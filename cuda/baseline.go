@@ -12,7 +12,6 @@ import "annpar/core/ivf"
 
 // OpenBaseline is Open for that index.
 func OpenBaseline(number, streams int, poolBytes int64) (ivf.Device, error) {
-	ivf.GrowsByCopying = true
 	d, err := Open(number, streams, poolBytes)
 	if err != nil {
 		return nil, err
@@ -49,6 +48,8 @@ func (d *baselineDevice) Close() {
 }
 
 type baselineBackend struct{ *backend }
+
+func (baselineBackend) GrowsByCopying() {}
 
 func (b baselineBackend) Take(units int, _ bool) (ivf.Extent, error) {
 	var memory C.cu_address

@@ -45,6 +45,7 @@ func (p *pool) give(e ivf.Extent) {
 	p.lock.Lock()
 	defer p.lock.Unlock()
 	p.space.Give(e)
+	p.changed.Broadcast()
 }
 
 func (p *pool) borrow(bytes int) (ivf.Extent, error) {

@@ -160,8 +160,6 @@ func (s searcher) Scan(directory uint32, queries []*ivf.Query) error {
 		}
 		if pages = slices.DeleteFunc(pages, func(p page) bool { return p.done }); r.needed <= r.room {
 			r.keep *= 8
-		} else if r.room == slots {
-			return deviceError("the lists on the device hold more entries than the index has vectors")
 		}
 	}
 	return nil
@@ -202,8 +200,11 @@ func (s searcher) fetch(r *round, pages []page) error {
 	}, results)
 	for i := 0; i < len(pages) && err == nil; i++ {
 		page, found := &pages[i], int(keys[i*(r.keep+1)])
+		if found > first.Store.Count {
+			return deviceError("the lists on the device hold more entries than the index has vectors")
+		}
 		if found > r.room {
-			r.needed = max(r.needed, found+found/8)
+			r.needed = max(r.needed, min(found+found/8, first.Store.Count))
 			continue
 		}
 		offered := keys[i*(r.keep+1)+1:][:min(found, r.keep)]

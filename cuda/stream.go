@@ -108,11 +108,11 @@ func (s *stream) setOnes(to address, words int) {
 	}
 }
 
-// launch queues a kernel for some tasks, of which a block takes perBlock at a time. A multiprocessor holds
-// several blocks, so with at most one or two for each, no launch keeps the other streams waiting.
+// launch queues a kernel for some tasks, of which a block takes perBlock at a time. A multiprocessor
+// holds three or more blocks, so with at most one for each, no launch keeps the other streams waiting.
 func launch[Arguments any](s *stream, k kernel, tasks, perBlock int, arguments Arguments) {
 	if tasks > 0 && s.err() == nil {
-		blocks := min((tasks+perBlock-1)/perBlock, 2*s.multiprocessors)
+		blocks := min((tasks+perBlock-1)/perBlock, s.multiprocessors)
 		s.note("cuLaunchKernel", C.launch_kernel(s.context, s.functions[k], C.unsigned(blocks), C.THREADS, s.queue, unsafe.Pointer(&arguments)))
 	}
 }

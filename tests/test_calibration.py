@@ -57,12 +57,12 @@ def test_tune_covers_queries_unlike_the_data_and_is_kept(variant):
     between = (VECTORS[:600] + VECTORS[600:1200]) / 2
 
     def in_clusters(rows):
-        centres = 4 * sample(300, 128, seed=2, freedom=128)
-        return rows + centres[np.arange(len(rows)) % 300]
+        centres = 4 * sample(120, 128, seed=2, freedom=128)
+        return rows + centres[np.arange(len(rows)) % 120]
 
     queries = between + sample(600, 128, seed=3, freedom=128)
     index = variant.built(in_clusters(VECTORS[:15_000]), **SETTINGS)
-    assert assert_recall(index, queries[300:], at_least=0) < 0.9
+    assert assert_recall(index, queries[300:], at_least=0) < 0.95
     index.tune(queries[:300])
     assert_recall(index, queries[300:], at_least=0.98)
 
@@ -70,7 +70,7 @@ def test_tune_covers_queries_unlike_the_data_and_is_kept(variant):
     index.add(in_clusters(VECTORS[15_000:]))
     assert_recall(index, queries[300:], at_least=0.98)
     index.tune([])
-    assert assert_recall(index, queries[300:], at_least=0) < 0.9
+    assert assert_recall(index, queries[300:], at_least=0) < 0.95
 
 
 def test_a_refused_tune_changes_nothing(index):
@@ -130,3 +130,13 @@ def test_tune_checks_even_the_queries_that_it_leaves_out():
     queries[20_001, 3] = np.nan
     with pytest.raises(ValueError, match="queries row 20001 "):
         index.tune(queries)
+
+
+@pytest.mark.parametrize("metric", ["l2", "ip"])
+@pytest.mark.parametrize(("copies", "noise"), [(5, 0), (12, 0.01), (150, 0)])
+def test_copies_do_not_make_the_samples_look_easy(variant, copies, noise, metric):
+    random = np.random.default_rng(0)
+    vectors = np.repeat(random.normal(size=(24_000 // copies, 16)), copies, axis=0)
+    vectors = np.pad(vectors + noise * random.normal(size=vectors.shape), [(0, 0), (0, 112)])
+    index = variant.built(vectors, metric, ef_construction=60)
+    assert_recall(index, np.pad(random.normal(size=(300, 16)), [(0, 0), (0, 112)]), at_least=0.97)

@@ -65,7 +65,7 @@ def test_training_on_the_gpu_gives_the_cpus_index(codes, emulator_if_any, tmp_pa
     assert annpar.load(tmp_path / "index").stats()["device"] == "cuda:0"
     if emulator_if_any:
         assert all(emulator_if_any[kernel] > n for kernel, n in zip(kernels, before, strict=True))
-        assert emulator_if_any["largest_grid"] == 2 * MULTIPROCESSORS
+        assert emulator_if_any["largest_grid"] == MULTIPROCESSORS
 
 
 def test_wide_product_codes_take_several_tables():
@@ -79,6 +79,7 @@ def test_ties_and_long_lists_take_more_pages(codes):
     vectors = np.concatenate([np.tile(QUERIES[0], (3000, 1)), VECTORS[:1000]])
     index = on_gpu(vectors, codes=codes, lists=20)
     index.remove(range(5))
+    assert on_gpu(vectors[:3200], codes=codes).search(QUERIES[0]).ids.tolist() == list(range(10))
     for k in (1, 300):
         assert index.search(QUERIES[0], k, probes=1).ids.tolist() == list(range(5, 5 + k))
     assert index.within(QUERIES[0], 0).ids.tolist() == list(range(5, 3000))

@@ -112,7 +112,7 @@ def test_a_full_queue_holds_producers_back():
         (VECTORS[:2], 1, ValueError, "2 rows"),
         ("text", 1, TypeError, "str"),
         (VECTORS[0], 1.5, ValueError, "whole number"),
-        (VECTORS[0], None, TypeError, "NoneType"),
+        (VECTORS[0], None, TypeError, "id is None"),
         (VECTORS[0], [1, 2], ValueError, "one id"),
     ],
 )
@@ -145,25 +145,27 @@ def test_a_later_failure_is_raised_and_drops_nothing():
 
 def test_a_dropped_ingestor_flushes_and_ends_its_thread():
     index, threads = annpar.Index(), threading.active_count()
-    annpar.Ingestor(index, delay=NEVER).put(VECTORS[0], 5)
-    gc.collect()
-    assert 5 in index
+    with index._handle.writing:  # where a collection may happen, and must not wait
+        annpar.Ingestor(index, delay=NEVER).put(VECTORS[0], 5)
+        gc.collect()
+    wait_until(lambda: 5 in index)
     wait_until(lambda: threading.active_count() <= threads)
 
 
 def test_exit_flushes_or_says_why_not():
     code = """
-        import atexit
-        index, closed = annpar.IVFIndex(), annpar.Index()
-        atexit.register(lambda: print(len(index)))
-        feeds = [annpar.Ingestor(each, delay=3600) for each in (index, closed)]
+        class Telling(annpar.IVFIndex):
+            def upsert(self, *arguments, **options):
+                print(super().upsert(*arguments, **options))
+        closed = annpar.Index()
+        feeds = [annpar.Ingestor(each, delay=3600) for each in (Telling(), closed)]
         for feed in feeds:
-            feed.put([1, 2], 0)
+            feed.put([1, 2], 7)
         closed.close()
         """
     done = run(code)
-    assert done.stdout == "1\n"
-    assert "the index is closed" in done.stderr
+    assert done.stdout == "[7]\n"
+    assert "lost 1 changes at exit: ValueError('the index is closed')" in done.stderr
 
 
 def test_a_forked_child_needs_its_own():

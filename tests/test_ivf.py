@@ -167,7 +167,7 @@ def test_a_full_pool_warns_first_and_loses_nothing(ivf, tmp_path):
         lambda: index.add(VECTORS),
         lambda: index.upsert(VECTORS[1000:2000], range(1000)),
     ):
-        with pytest.raises(annpar.PoolFullError, match=r"of its \d+ bytes.*pool_bytes"):
+        with pytest.raises(annpar.PoolFullError, match=r"\d+ bytes.*pool_bytes"):
             refused()
     check(index)
     assert index.ids().tolist() == ids.tolist()
@@ -188,7 +188,7 @@ def test_a_first_add_that_does_not_fit_leaves_an_empty_index(ivf):
 
 @pytest.mark.filterwarnings("ignore:annpar's pool")
 def test_removing_makes_room_in_a_full_pool(ivf, tmp_path):
-    index = ivf.built(VECTORS[:1000], lists=60, pool_bytes=500_000)
+    index = ivf.built(VECTORS[:1000], lists=12, pool_bytes=500_000)
     with pytest.raises(annpar.PoolFullError):
         list(map(index.add, sample(30_000, seed=2).reshape(-1, 100, 24)))
     size = len(index)
@@ -201,6 +201,52 @@ def test_removing_makes_room_in_a_full_pool(ivf, tmp_path):
     index.save(tmp_path / "index")
     assert sample(size // 10, seed=7)[-1].tobytes() not in (tmp_path / "index").read_bytes()
     assert_recall(annpar.load(tmp_path / "index"), QUERIES, at_least=0.98)
+
+
+@pytest.mark.filterwarnings("ignore:annpar's pool")
+def test_a_list_too_long_to_copy_still_gives_back_its_space(ivf):
+    index = ivf.built(VECTORS[:2500], lists=1, pool_bytes=10**8)
+    index = ivf.built(VECTORS[:2500], lists=1, pool_bytes=index.stats()["pool_used"] * 3 // 2)
+    for turn in range(60):
+        index.remove(index.ids()[turn % 2 : 200 : 2])
+        index.add(sample(100, seed=turn + 2))
+        assert len(index.search(QUERIES[0], ALL, probes=1).ids) == 2500
+    check(index)
+
+
+def test_a_refused_add_leaves_no_trace(ivf):
+    index = ivf.built(VECTORS[:2000], pool_bytes=600_000)
+    before = index.stats()
+    with pytest.raises(annpar.PoolFullError):
+        index.add(sample(30_000, seed=2) + 100)
+    index.add(VECTORS[2000])
+    assert index.stats()["trainings"] == 1
+    assert index.stats()["bytes"] < 1.05 * before["bytes"]
+
+
+def test_what_is_no_growth_trains_nothing(ivf):
+    index = ivf.new()
+    index.train(VECTORS[:2000])
+    index.remove(index.add(VECTORS[:10])[1:])
+    index.upsert(VECTORS[:2000], range(2000))
+    used = index.stats()["pool_used"]
+    index.upsert(VECTORS[:2000], range(2000))
+    assert index.stats().items() >= {"trainings": 1, "pool_used": used}.items()
+
+
+@pytest.mark.heavy
+def test_endless_drift_trains_only_now_and_then(ivf):
+    index = ivf.new()
+    for part in np.split(VECTORS + np.linspace(0, 500, len(VECTORS))[:, None], 60):
+        index.add(part)
+    assert index.stats()["trainings"] <= 14
+
+
+@pytest.mark.heavy
+def test_strays_do_not_end_a_filtered_search_early(ivf):
+    vectors = np.random.default_rng(0).normal(size=(20_000, 24)) * ([100] + [1] * 23)
+    allowed = np.flatnonzero(vectors[:, 0] > 0)
+    assert_recall(ivf.built(vectors, "ip"), vectors[:200], at_least=0.98, filter=allowed)
 
 
 def test_searches_on_many_streams_see_each_vector_once_beside_writes(ivf, emulator_if_any):

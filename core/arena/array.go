@@ -47,11 +47,11 @@ func (a *Array[T]) Grow(n int) error {
 	if err := a.region.commit(n * itemBytes[T]()); err != nil {
 		return noMemory[T](n, err)
 	}
-	a.Items = unsafe.Slice(&a.Items[0], n)
+	a.Items = unsafe.Slice(unsafe.SliceData(a.Items), n)
 	return nil
 }
 
-// Shorten cuts the view to n > 0 items, if it has more. Trim can then give back the rest.
+// Shorten cuts the view to n items, if it has more. Trim can then give back the rest.
 func (a *Array[T]) Shorten(n int) { a.Items = a.Items[:min(n, len(a.Items))] }
 
 // Detach moves the items to memory that no other view shares.

@@ -1,6 +1,7 @@
 package ivf
 
 import (
+	"cmp"
 	"errors"
 
 	"annpar/core/simd"
@@ -14,6 +15,8 @@ type chain struct {
 	entries, holes int    // holes are the entries that were erased
 	newest         uint32 // the slot where its places start
 	untidy         bool
+	// These are as of when it was first filled, or last rearranged.
+	tidyBlocks, tidyEntries int
 }
 
 type block struct {
@@ -22,6 +25,8 @@ type block struct {
 }
 
 func (c *chain) live() int { return c.entries - c.holes }
+
+func (c *chain) markTidy() { c.tidyBlocks, c.tidyEntries = c.filling+1, c.entries }
 
 // room is how many more entries the chain takes.
 func (c *chain) room() (rows int) {
@@ -37,10 +42,16 @@ func (l *layout) blockUnits(rows int) int {
 	return simd.Padded(1+simd.Padded(rows, simd.GroupRows)/simd.GroupRows*group, 1+group)
 }
 
+// largestBlock is how many entries a block may have, so that the spare part of a pool can always take a copy.
+func (l *layout) largestBlock() int {
+	units := cmp.Or(l.backend.Usage().Capacity/UnitBytes, MaxUnits) / spareDivisor / 4
+	return max(int(units)/(1+l.backend.GroupUnits()), 1) * simd.GroupRows
+}
+
 // takeBlocks takes room for some entries: one block if the pool has such a gap, and else smaller ones.
 func (l *layout) takeBlocks(rows int, returnsAsMuch bool) (blocks []block, err error) {
 	rows = simd.Padded(rows, simd.GroupRows)
-	for size := rows; rows > 0; {
+	for size := l.largestBlock(); rows > 0; {
 		size = min(size, rows)
 		taken, err := l.backend.Take(l.blockUnits(size), returnsAsMuch)
 		switch {

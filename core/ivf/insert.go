@@ -2,6 +2,7 @@ package ivf
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -13,8 +14,8 @@ import (
 // BatchRows is the most entries of a width in one change, which is then over in a few milliseconds.
 func BatchRows(width int) int { return min(1+(1<<20)/width, 8192) }
 
-// GrowsByCopying is for the benchmark's baseline alone: a list that is full then moves, where it would get another block.
-var GrowsByCopying bool
+// A copier is a back end that moves a full list, where others add a block. Only the benchmark's baseline is one.
+type copier interface{ GrowsByCopying() }
 
 // A Demand is how many entries are coming to each list.
 type Demand map[uint32]int
@@ -51,7 +52,7 @@ func (l *Lists) Reserve(demand Demand, write uint64) error {
 		if lacking <= 0 {
 			continue
 		}
-		if GrowsByCopying && c.entries > 0 {
+		if _, copies := l.backend.(copier); copies && c.entries > 0 {
 			if err := l.rearrange(list, max(demand[list], l.BlockRows), write); err != nil {
 				return err
 			}
@@ -82,6 +83,10 @@ func (l *Lists) explain(err error, demand Demand) error {
 				units += l.blockUnits(lacking)
 			}
 		}
+		if l.pairs == 0 {
+			return fmt.Errorf("%w: new lists need about %d bytes, which its %d have no room for; give a larger pool_bytes",
+				ErrPoolFull, usage.Used+int64(units)*UnitBytes, usage.Capacity)
+		}
 		return usage.Full(units)
 	}
 	return err
@@ -98,7 +103,9 @@ func (l *Lists) Insert(v *store.Vectors, entries []Entry, threads int) error {
 			entries[i].Spot = l.advance(c)
 			l.enlist(entries[i])
 		}
-		l.show(list, from, known)
+		if l.show(list, from, known); !known {
+			c.markTidy()
+		}
 		l.review(list)
 	}
 	l.change.Entries = append(l.change.Entries, entries...)
@@ -133,6 +140,11 @@ func (l *Lists) Fill(s *store.Store, slots []uint32, budget team.Budget) error {
 			return err
 		}
 	}
+	for list := range l.chains {
+		l.chains[list].markTidy()
+		l.chains[list].untidy = false
+	}
+	l.untidy = nil
 	return nil
 }
 

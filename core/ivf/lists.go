@@ -147,8 +147,8 @@ func (l *layout) free() {
 	l.Model.Release()
 }
 
-// Trim does nothing: what an add reserves here is small beside its vectors.
-func (l *Lists) Trim() {}
+// Trim gives back the memory past this copy's slots.
+func (l *Lists) Trim() { l.Of.Trim() }
 
 // Bytes is the memory that the lists take outside the pool.
 func (l *Lists) Bytes() (total int) {

@@ -147,17 +147,19 @@ func (q *Query) Hits() ([]store.Hit, error) {
 	return q.hits.Settle(), nil
 }
 
-// LateShare is the share of the Hits that the later half of the probes gave.
+// LateShare is the share of the Hits that the later half of the probes gave. Under inner product,
+// where a list's mean score is its centroid's, a hit counts too if the next lists are likely to beat it.
 func (q *Query) LateShare(listOf []uint32) float64 {
 	probes, found, late := q.probes.items, q.reader.found.items, 0
 	middle, table, samples := probes[len(probes)/2], q.Model.Table(q.Model.Measure()), min(len(found), len(q.ranker.rows))
-	lists := q.ranker.rows[:samples]
+	lists, sample := q.ranker.rows[:samples], func(i int) Key { return found[i*len(found)/samples] }
 	for i := range lists {
-		lists[i] = listOf[found[i*len(found)/samples].Number()]
+		lists[i] = listOf[sample(i).Number()]
 	}
 	table.Score(simd.Address(q.Vector), lists, q.ranker.scores[:])
 	for i, list := range lists {
-		if list != q.Model.Strays() && NewKey(q.ranker.scores[i], list) >= middle {
+		outdone := q.Model.Metric == store.InnerProduct && sample(i) > probes[len(probes)-1]
+		if outdone || list != q.Model.Strays() && NewKey(q.ranker.scores[i], list) >= middle {
 			late++
 		}
 	}
@@ -174,7 +176,7 @@ func TakeQuery() *Query { return idleQueries.Take() }
 
 // GiveBack ends the use of a query.
 func (q *Query) GiveBack() {
-	if max(cap(q.reader.pending.items), cap(q.reader.found.items), cap(q.probes.items)) > maxKeptCandidates || !idleQueries.Keep(q) {
+	if max(cap(q.reader.pending.items), cap(q.reader.found.items), cap(q.ranker.found.items), cap(q.probes.items)) > maxKeptCandidates || !idleQueries.Keep(q) {
 		q.probes.release()
 		q.reader.release()
 		q.ranker.release()

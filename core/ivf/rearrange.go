@@ -9,7 +9,7 @@ import (
 	"annpar/core/team"
 )
 
-// A list is rearranged when this fraction of its entries lie in later blocks, or are holes.
+// A list is rearranged when this fraction of its entries are holes, or have come since, in two or more new blocks.
 // That bounds both the waste and the copies that each change costs.
 const untidyDivisor = 5
 
@@ -18,7 +18,7 @@ func isFull(err error) bool { return errors.Is(err, ErrPoolFull) }
 // review queues a list if it has become untidy.
 func (l *layout) review(list uint32) {
 	c := &l.chains[list]
-	scattered := c.filling > 1 && c.entries-int(c.blocks[0].count) > c.entries/untidyDivisor
+	scattered := c.filling > c.tidyBlocks && c.entries-c.tidyEntries > c.entries/untidyDivisor
 	if scattered || c.holes > c.entries/untidyDivisor && (c.holes >= simd.GroupRows/2 || c.live() == 0) {
 		l.queue(list)
 	}
@@ -33,7 +33,11 @@ func (l *layout) queue(list uint32) {
 // QueueAll queues every list that a rearrangement would make smaller, the shortest to be taken first.
 func (l *Lists) QueueAll() {
 	for list, c := range l.chains {
-		if len(c.blocks) > 1 || len(c.blocks) == 1 && int(c.blocks[0].capacity)-c.live() >= simd.GroupRows {
+		spare := -c.live()
+		for _, b := range c.blocks {
+			spare += int(b.capacity)
+		}
+		if spare >= simd.GroupRows {
 			l.queue(uint32(list))
 		}
 	}
@@ -52,13 +56,13 @@ func (l *Lists) UntidyEntries() (entries int) {
 }
 
 // Rearrange tidies queued lists, as part of the write under way, until it has moved a batch of entries.
-// A list that the pool has no room for stays as it is.
+// A list that the pool has no room to copy is thinned in its place.
 func (l *Lists) Rearrange(write uint64) error {
 	for moved := 0; len(l.untidy) > 0 && moved < BatchRows(l.Model.Width); {
 		list := l.untidy[len(l.untidy)-1]
 		l.untidy, l.chains[list].untidy = l.untidy[:len(l.untidy)-1], false
 		if err := l.rearrange(list, 0, write); isFull(err) {
-			return nil
+			return l.thin(list, write)
 		} else if err != nil {
 			return err
 		}
@@ -79,16 +83,23 @@ func (l *Lists) rearrange(list uint32, more int, write uint64) error {
 	}
 	*c = chain{blocks: blocks, newest: c.newest, untidy: c.untidy}
 	for slot := c.newest; slot != None; slot = l.places.Items[slot].next {
-		if len(l.change.Moves) == BatchRows(l.Model.Width) {
-			err = cmp.Or(err, l.apply(nil, 1))
-		}
-		p := &l.places.Items[slot]
-		move := Move{p.Spot, l.advance(c)}
-		p.Spot, l.change.Moves = move.To, append(l.change.Moves, move)
+		err = cmp.Or(err, l.move(slot, c))
 	}
+	c.markTidy()
 	l.show(list, 0, false)
 	err = cmp.Or(err, l.apply(nil, 1))
 	l.Rearrangements, l.SlowestRearrangement = l.Rearrangements+1, max(l.SlowestRearrangement, team.Now()-started)
+	return err
+}
+
+// move adds to the change the copy of a slot's entry to a chain that no search has yet.
+func (l *Lists) move(slot uint32, to *chain) (err error) {
+	if len(l.change.Moves) == BatchRows(l.Model.Width) {
+		err = l.apply(nil, 1)
+	}
+	p := &l.places.Items[slot]
+	move := Move{p.Spot, l.advance(to)}
+	p.Spot, l.change.Moves = move.To, append(l.change.Moves, move)
 	return err
 }
 

@@ -54,11 +54,11 @@ func (s *Space) Take(units int, returnsAsMuch bool) (Extent, bool) {
 	return taken, true
 }
 
-// Lend takes the highest extent of at least some units, and of up to most.
+// Lend takes the highest extent of at least some units, and of up to most if that leaves as much for others.
 func (s *Space) Lend(least, most int) (Extent, bool) {
 	for i, e := range slices.Backward(s.free) {
 		if int(e.Units) >= least {
-			units := uint32(min(int(e.Units), max(least, most)))
+			units := uint32(max(least, min(most, int(e.Units)/2)))
 			s.shorten(i, units)
 			return Extent{e.end() - units, units}, true
 		}

@@ -49,14 +49,15 @@ func (l *Lists) Outgrown(live, asked int) bool {
 	lists, wanted := l.Model.Lists, ListsFor(live, asked)
 	return wanted >= 2*lists || wanted == asked && lists < asked ||
 		live >= 4*l.Trained && l.Trained < samplesPerList*lists ||
-		live < l.Peak/4 && 2*wanted <= lists
+		live < l.Peak/4 && l.Peak >= l.Trained/2 && 2*wanted <= lists
 }
 
 // Drifted reports whether the new vectors have crowded into few lists, or lie far from the centroids.
+// It waits for enough of them to repay a training, since some data never stops drifting.
 func (l *Lists) Drifted(live int) bool {
 	const fewest = 256
 	crowded := live >= 8*l.Model.Lists && imbalance(l.pairs, live, l.Model.Lists) > 2*l.Imbalance
-	return l.Since >= max(live/16, fewest) && (crowded || l.Far-l.Since/5 > max(live/10, fewest/2))
+	return l.Since >= max(live/4, fewest) && (crowded || l.Far-l.Since/5 > max(live/10, fewest/2))
 }
 
 // HasRoomFor reports whether the pool could hold new lists for so many vectors, beside these if they share it.

@@ -41,7 +41,7 @@ func (s *Store) Grow(count int) error {
 	return cmp.Or(s.Vectors.Grow(count), s.Records.Grow(count), s.touched.Grow(simd.Padded(count, blockSlots)/blockSlots))
 }
 
-// Shorten drops the room past Count, which is not 0.
+// Shorten drops the room past Count.
 func (s *Store) Shorten() {
 	s.Rows.Shorten(s.Count * s.Width())
 	s.Scales.Shorten(s.Count)

@@ -2,8 +2,8 @@ package team
 
 import (
 	"errors"
-	"strings"
 	"runtime"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"

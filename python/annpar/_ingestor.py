@@ -1,5 +1,6 @@
 """Gathers single vectors into batches."""
 
+import atexit
 import os
 import threading
 import time
@@ -20,6 +21,7 @@ from annpar._native import FLOATS, library
 # A batch goes as soon as it has a multiple of this many changes.
 _BATCH_UNIT = 128
 _MAX_BATCH = 1024
+_REMEDY = "put this right on the index itself, and then call flush()"
 
 
 class _Target(Protocol):
@@ -47,7 +49,7 @@ class Ingestor:
         index: An index of any kind.
         delay: The most seconds that a change waits for others to make a batch.
         capacity: The most changes that may be queued. With that many, `put` waits.
-        threads: How many threads a batch may use. One leaves the others to searches.
+        threads: How many threads the upsert of a batch may use. One leaves the others to searches.
     """
 
     def __init__(
@@ -65,7 +67,7 @@ class Ingestor:
         limit = _inputs.optional_count("threads", threads) or None
         self._metric, self._dim = METRICS.index(index.metric), index.dim
         self._queue = _Queue(index, seconds, _inputs.whole_number("capacity", capacity), limit)
-        weakref.finalize(self, self._queue.abandon)  # at exit too, so that nothing is left behind
+        weakref.finalize(self, self._queue.abandon).atexit = False
 
     def put(self, vector: ArrayLike, id: int, *, timeout: float | None = None) -> None:
         """Queue a copy of a vector, which adds or replaces. A bad one is refused here.
@@ -111,6 +113,8 @@ class Ingestor:
 
 
 def _one_id(id: Any) -> int:
+    if id is None:
+        raise TypeError("id is None; expected an integer")
     number = _inputs.id_array(id, "id")
     if number.size != 1:
         raise ValueError(f"id has shape {number.shape}; expected one id")
@@ -129,8 +133,8 @@ class _Queue:
         self._awaited = 0  # a flush waits until so many have been sent
         self._failure: BaseException | None = None
         self._closed = self._reported = False
-        self._sender = threading.Thread(target=self._send_all, name="annpar.Ingestor", daemon=True)
-        self._sender.start()
+        threading.Thread(target=self._send_all, name="annpar.Ingestor", daemon=True).start()
+        _unfinished.add(self)
 
     @property
     def changed(self) -> threading.Condition:
@@ -139,9 +143,7 @@ class _Queue:
         return self._changed
 
     def append(self, id: int, vector: NDArray[np.float32] | None, timeout: float | None) -> None:
-        if timeout is not None:
-            if (seconds := _inputs.real_number("timeout", timeout)) < 0:
-                raise ValueError(f"timeout is {timeout}; expected None, or at least 0 seconds")
+        if (seconds := _inputs.timeout(timeout)) is not None:
             timeout = min(seconds, threading.TIMEOUT_MAX)
         with self.changed:
             self._changed.wait_for(
@@ -172,13 +174,20 @@ class _Queue:
             self.flush()
 
     def abandon(self) -> None:
-        """Flush for an Ingestor that is gone. Python prints what this raises."""
-        if os.getpid() != self._process or self._reported:
-            return
-        if threading.current_thread() is self._sender:  # the garbage collector has run there
-            self._closed = True
-        else:
-            self.close()
+        """Send the rest without waiting: the garbage collector may be running inside a write."""
+        if os.getpid() == self._process:
+            with self._changed:
+                self._closed, self._awaited = True, self._sent + len(self.changes)
+                self._changed.notify_all()
+
+    def close_at_exit(self) -> list[str]:
+        """Close, and return what was lost unless the user has been told."""
+        if os.getpid() == self._process and not self._reported:
+            try:
+                self.close()
+            except Exception as error:
+                return [f"an Ingestor lost {len(self.changes):,} changes at exit: {error!r}"]
+        return []
 
     def _raise_failure(self) -> None:
         if self._failure is not None:
@@ -191,6 +200,8 @@ class _Queue:
                 self._send(batch)
             except BaseException as error:
                 failure = error
+                if isinstance(error, Error):
+                    error.args = (f"{error}. The Ingestor keeps its changes: {_REMEDY}",)
             with self._changed:
                 if failure is None:
                     self._sent += len(batch)
@@ -198,6 +209,7 @@ class _Queue:
                         self.changes.popleft()
                 self._failure = failure
                 self._changed.notify_all()
+        _unfinished.discard(self)
 
     def _next_batch(self) -> list[_Change]:
         """Wait for a batch. It is empty once all is sent and no more can come."""
@@ -222,3 +234,13 @@ class _Queue:
         if put := {id: vector for id, vector in last.items() if vector is not None}:
             vectors = np.stack(list(put.values()))
             self.index.upsert(vectors, list(put), threads=self._threads, progress=False)
+
+
+_unfinished: set[_Queue] = set()
+
+
+@atexit.register
+def _close_all() -> None:
+    """It is registered on import, so it runs after handlers that might still put."""
+    if losses := [loss for queue in list(_unfinished) for loss in queue.close_at_exit()]:
+        raise Error("; ".join(losses))

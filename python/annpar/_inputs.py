@@ -44,6 +44,13 @@ def real_number(name: str, value: Any) -> float:
     return float(value)
 
 
+def timeout(value: Any) -> float | None:
+    seconds = None if value is None else real_number("timeout", value)
+    if seconds is not None and seconds < 0:
+        raise ValueError(f"timeout is {value}; expected None, or at least 0 seconds")
+    return seconds
+
+
 def choice(name: str, value: Any, choices: Sequence[str]) -> int:
     """The place of a string argument among its choices."""
     if not isinstance(value, str) or value not in choices:

@@ -37,9 +37,7 @@ def options(
         checked.recall = _inputs.real_number("recall", recall)
         if not 0 < checked.recall <= 1:
             raise ValueError(f"recall is {recall}; expected more than 0 and at most 1")
-    if timeout is not None:
-        if (seconds := _inputs.real_number("timeout", timeout)) < 0:
-            raise ValueError(f"timeout is {timeout}; expected None, or at least 0 seconds")
+    if (seconds := _inputs.timeout(timeout)) is not None:
         checked.timeout = seconds or -1
     given = [name for name in ("recall", "ef", "probes", "exact") if getattr(checked, name)]
     if len(given) > 1:
@@ -51,7 +49,11 @@ def options(
 def direct_options(*arguments: Any) -> Any:
     """`options`, or None if one query with them may take long enough to need Ctrl-C."""
     checked = options(*arguments)
-    is_long = max(checked.k, checked.ef) > _DIRECT_EFFORT or checked.exact or checked.recall == 1
+    is_long = (
+        max(checked.k, checked.ef, 8 * checked.probes) > _DIRECT_EFFORT
+        or checked.exact
+        or checked.recall == 1
+    )
     return None if is_long else checked
 
 
