@@ -113,8 +113,8 @@ def race(data: Dataset) -> None:
         start, ours[codes] = time.perf_counter(), annpar_ivf(data, codes)
         stats, seconds = ours[codes].stats(), time.perf_counter() - start
         print(f"annpar built {codes} in {seconds:.1f} s: {stats['bytes'] / 1e6:.0f} MB")
-        found = (ours[codes].search(data.queries, k).ids for k in (1, 10, 100))
-        recalls = (f"{measure.recall_of(data, each):.4f}" for each in found)
+        defaults = (ours[codes].search(data.queries, k).ids for k in (1, 10, 100))
+        recalls = (f"{measure.recall_of(data, each):.4f}" for each in defaults)
         print("its default recall at k = 1, 10 and 100:", *recalls)
 
     rows: dict[str, list[measure.Timing | None]] = {}
