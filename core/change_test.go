@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"annpar/core/internal/sample"
 	"annpar/core/store"
@@ -34,6 +35,7 @@ func upsert(t testing.TB, ix *Index, values []float32, ids []int64) {
 
 // Small degrees, copies and runs of removed neighbours strain the anchors most.
 func TestRandomChangesKeepTheStructure(t *testing.T) {
+	t.Parallel()
 	for seed := range uint64(6) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		ix, err := New(Config{Metric: store.Metric(seed % 3), Degree: 4 << (seed % 2), EfConstruction: 8, Codes: seed != 4}, nil)
@@ -67,6 +69,7 @@ func TestRandomChangesKeepTheStructure(t *testing.T) {
 }
 
 func TestSmallWritesReuseSlots(t *testing.T) {
+	t.Parallel()
 	const rows = 1500
 	ix := emptyIndex(t, store.L2)
 	add(t, ix, sample.Vectors(1, rows, dim), rows, 0)
@@ -81,6 +84,7 @@ func TestSmallWritesReuseSlots(t *testing.T) {
 }
 
 func TestVersionsOfOneIDDoNotPileUp(t *testing.T) {
+	t.Parallel()
 	values, ix := sample.Vectors(1, 8000, dim), emptyIndex(t, store.L2)
 	add(t, ix, values, 8000, 0)
 	for range 450 {
@@ -98,6 +102,7 @@ func TestVersionsOfOneIDDoNotPileUp(t *testing.T) {
 }
 
 func TestACancelledSearchSaysSo(t *testing.T) {
+	t.Parallel()
 	ix, progress := emptyIndex(t, store.L2), new(Progress)
 	add(t, ix, sample.Vectors(1, 2000, dim), 2000, 0)
 	progress.Cancel.Store(1)
@@ -148,8 +153,9 @@ func searchesBesideWrites(t *testing.T, ix *Index, byHand func(int) SearchOption
 	for _, options := range []SearchOptions{byHand(150).with(20, 0), byHand(1300).with(20, 32), {K: 20, Recall: 0.9999}, {K: 20, Exact: true}, {K: 20, Filter: filter}} {
 		readers.Go(func() {
 			for id := int64(0); !done.Load(); id = (id + 1) % steady {
-				gone := removedBelow.Load()
+				gone, start := removedBelow.Load(), time.Now()
 				found := find(t, ix, home[id*dim:][:dim], options)
+				time.Sleep(4 * time.Since(start)) // which leaves the writer a core
 				present, _ := ix.Contains(id)
 				forbidden := func(other int64) bool { return other >= steady && (other < gone || options.Filter != nil) }
 				if !present || found.IDs[0] != id || slices.ContainsFunc(found.IDs, forbidden) || len(slices.Compact(slices.Sorted(slices.Values(found.IDs)))) != 20 {
@@ -187,6 +193,7 @@ func searchesBesideWrites(t *testing.T, ix *Index, byHand func(int) SearchOption
 }
 
 func TestBriefWritesLeaveLongUpkeep(t *testing.T) {
+	t.Parallel()
 	ix, progress := emptyIndex(t, store.L2), &Progress{Brief: 1}
 	add(t, ix, sample.Vectors(1, 2000, dim), 2000, 0)
 	if _, err := ix.Remove(span(0, 900), WriteOptions{Progress: progress}); err != nil {
@@ -201,6 +208,7 @@ func TestBriefWritesLeaveLongUpkeep(t *testing.T) {
 }
 
 func TestCheckFindsPlantedFaults(t *testing.T) {
+	t.Parallel()
 	for name, plant := range map[string]func(*generation){
 		"stray link":  func(g *generation) { g.Graph.Links(0, 5)[1] = uint32(g.Count) },
 		"double link": func(g *generation) { links := g.Graph.Links(0, 5); links[len(links)-1] = links[0] },

@@ -72,6 +72,7 @@ func rewritten(ix *Index, change func([]indexfile.Section) []indexfile.Section) 
 }
 
 func TestALoadedIndexGoesOnAsTheSavedOneDoes(t *testing.T) {
+	t.Parallel()
 	ix := wornIndex(t, 1400)
 	twin := load(t, save(t, ix))
 	for _, each := range []*Index{ix, twin} {
@@ -84,6 +85,7 @@ func TestALoadedIndexGoesOnAsTheSavedOneDoes(t *testing.T) {
 }
 
 func TestOptionalSectionsAreRebuiltOrPassedOver(t *testing.T) {
+	t.Parallel()
 	ix, query := wornIndex(t, 1400), sample.Vectors(5, 1, dim)
 	withExtra := func(optional bool) []byte {
 		return rewritten(ix, func(sections []indexfile.Section) []indexfile.Section {
@@ -107,6 +109,7 @@ func TestOptionalSectionsAreRebuiltOrPassedOver(t *testing.T) {
 }
 
 func TestAGridWithNoDimensionIsRefused(t *testing.T) {
+	t.Parallel()
 	fitted := new(state)
 	fitted.Codes.Fitted = 1000
 	_, err := tryLoad(rewritten(emptyIndex(t, store.L2), func(sections []indexfile.Section) []indexfile.Section {
@@ -120,6 +123,7 @@ func TestAGridWithNoDimensionIsRefused(t *testing.T) {
 }
 
 func TestEveryByteIsChecked(t *testing.T) {
+	t.Parallel()
 	ix := emptyIndex(t, store.Cosine)
 	add(t, ix, sample.Vectors(1, 5, dim), 5, 0)
 	file := save(t, ix)

@@ -85,6 +85,7 @@ func addBatch(ix *Index, values []float32, batch Batch, options WriteOptions) er
 func rowsOf(values []float32) Batch { return Batch{Rows: len(values) / dim, Dim: dim} }
 
 func TestSearchAgreesWithFloat64(t *testing.T) {
+	t.Parallel()
 	const k, queries = 10, 30
 	values := sample.Vectors(1, 2000, dim)
 	for metric, name := range store.MetricNames {
@@ -114,6 +115,7 @@ func TestSearchAgreesWithFloat64(t *testing.T) {
 }
 
 func TestTheIndexIsTheSameOnAnyThreads(t *testing.T) {
+	t.Parallel()
 	values := sample.Vectors(1, 3000, dim)
 	var first []byte
 	for _, threads := range []int{1, 2, 5} {
@@ -135,6 +137,7 @@ func TestTheIndexIsTheSameOnAnyThreads(t *testing.T) {
 }
 
 func TestSearchesSeeWhatAddHasReturned(t *testing.T) {
+	t.Parallel()
 	values, ix := sample.Vectors(1, 3000, dim), emptyIndex(t, store.L2)
 	add(t, ix, values[:dim], 1, 0)
 	var added atomic.Int64

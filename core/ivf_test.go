@@ -24,6 +24,7 @@ func TestThreadsOnOneQueryFindWhatOneDoes(t *testing.T) {
 }
 
 func TestOldBlocksOutlastTheSearchesInThem(t *testing.T) {
+	t.Parallel()
 	ix := emptyLists(t, store.L2, false)
 	add(t, ix, sample.Vectors(1, 1000, dim), 1000, 0)
 	reader, _ := ix.pin()
