@@ -88,6 +88,9 @@ func (h *hostBackend) adopted(model *Model) *hostBackend {
 	return child
 }
 
+// Up to so many rows are taken for a trickle of inserts, which searches come before.
+const briefRows = 1024
+
 func (h *hostBackend) Assign(v *store.Vectors, slots []uint32, nearest []Key, budget team.Budget) error {
 	return budget.For(len(slots), 1+(1<<26)/(h.model.Width*(h.model.Lists+256)), func(_, start, end int) error {
 		q := TakeQuery()
@@ -100,7 +103,9 @@ func (h *hostBackend) Assign(v *store.Vectors, slots []uint32, nearest []Key, bu
 			if err != nil {
 				return err
 			}
-			nearest[i] = ranked[0]
+			if nearest[i] = ranked[0]; budget.Threads == 1 && len(slots) <= briefRows && i%8 == 7 {
+				team.GiveWay()
+			}
 		}
 		return nil
 	})

@@ -46,6 +46,14 @@ func Enter() {
 // Leave ends an Enter.
 func Leave() { working.Add(-1) }
 
+// GiveWay lets a thread that waits for this core have it, if there have been other callers of late. The kernel
+// often wakes a search on a writer's core, and leaves it waiting there even though another core is idle.
+func GiveWay() {
+	if until := crowdedUntil.Load(); until > 0 && int64(Now()-time.Second) < until {
+		yieldCore()
+	}
+}
+
 // SpareCores is how many cores a thread that has entered may ask helpers onto:
 // its share of those that no other caller is using. Work too short to repay a
 // wake-up gets them only in a loop, whose next round finds the helpers awake.

@@ -74,17 +74,13 @@ class Ingestor:
 
         If the queue stays full for `timeout` seconds, it raises `BusyError`.
         """
-        rows = _inputs.Rows("vector", vector)
-        if rows.count != 1:
-            raise ValueError(f"vector has {rows.count} rows; expected one vector")
-        [(_, [values])] = rows.chunks()
-        values, number = values.copy(), _one_id(id)
-        checked = self._metric, ffi.from_buffer(FLOATS, values), rows.dim
-        library().call("annpar_check_vector", *checked)
+        values, number = _one_vector(vector), _one_id(id)
+        size = len(values)
+        library().call("annpar_check_vector", self._metric, ffi.from_buffer(FLOATS, values), size)
         with self._queue.changed:
-            dim = self._dim or self._queue.index.dim or rows.dim
-            if rows.dim != dim:
-                raise ValueError(f"vector has {rows.dim} dimensions; expected {dim}")
+            dim = self._dim or self._queue.index.dim or size
+            if size != dim:
+                raise ValueError(f"vector has {size} dimensions; expected {dim}")
             self._dim = dim
             self._queue.append(number, values, timeout)
 
@@ -112,7 +108,20 @@ class Ingestor:
         self.close()
 
 
+# Clean input skips all conversion, since a search may be waiting for the GIL meanwhile.
+def _one_vector(vector: ArrayLike) -> NDArray[np.float32]:
+    if type(vector) is np.ndarray and vector.dtype == np.float32 and vector.ndim == 1:
+        return vector.copy()
+    rows = _inputs.Rows("vector", vector)
+    if rows.count != 1:
+        raise ValueError(f"vector has {rows.count} rows; expected one vector")
+    [(_, chunk)] = rows.chunks()
+    return chunk.flatten()
+
+
 def _one_id(id: Any) -> int:
+    if type(id) is int and _inputs.INT64_MIN <= id <= _inputs.INT64_MAX:
+        return id
     if id is None:
         raise TypeError("id is None; expected an integer")
     number = _inputs.id_array(id, "id")
@@ -232,8 +241,9 @@ class _Queue:
         if removed := [id for id, vector in last.items() if vector is None]:
             self.index.remove(removed)
         if put := {id: vector for id, vector in last.items() if vector is not None}:
-            vectors = np.stack(list(put.values()))
-            self.index.upsert(vectors, list(put), threads=self._threads, progress=False)
+            vectors = np.concatenate(list(put.values())).reshape(len(put), -1)
+            ids = np.fromiter(put, np.int64)
+            self.index.upsert(vectors, ids, threads=self._threads, progress=False)
 
 
 _unfinished: set[_Queue] = set()
