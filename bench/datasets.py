@@ -12,12 +12,13 @@ from bench import sources
 CACHE = Path(os.environ.get("ANNPAR_BENCH_CACHE", Path.home() / ".cache" / "annpar-bench"))
 QUERY_COUNT = 1000
 TRUTH_WIDTH = 100
-REAL_SETS = ("sift", "fashion", "text")
+REAL_SETS = ("sift", "fashion", "text", "mpnet")
 _SOURCES = {
     "sift": (sources.sift, "l2"),
     "warps": (sources.warps, "l2"),
     "fashion": (sources.fashion, "l2"),
     "text": (sources.text, "cosine"),
+    "mpnet": (sources.mpnet, "cosine"),
     "noise": (sources.noise, "l2"),
 }
 HDF5_METRICS = {"euclidean": "l2", "angular": "cosine", "dot": "ip"}
@@ -31,14 +32,9 @@ class Dataset:
     queries: np.ndarray
     truth: np.ndarray
 
-    def distances(self, rows: np.ndarray) -> np.ndarray:
-        """The float64 distance from each query to the vectors in its line of `rows`."""
-        return np.array(
-            [
-                _distances(self.queries[i : i + 1], self.vectors[line], self.metric)[0]
-                for i, line in enumerate(rows)
-            ]
-        )
+    def distances(self, query: int, rows: list[int]) -> np.ndarray:
+        """The float64 distance from a query to some vectors."""
+        return _distances(self.queries[query, None], self.vectors[rows], self.metric)[0]
 
 
 def _distances(queries: np.ndarray, vectors: np.ndarray, metric: str) -> np.ndarray:

@@ -6,7 +6,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,10 @@ from bench.entrants import CPUS, Entrant, Search
 POINTS = ((10, 0.95), (10, 0.99), (100, 0.99), (100, 0.999))
 ROUNDS = 5
 MAX_EFFORT = 8192
+# An entrant that keeps this share of its misses when a large effort is doubled has got as far as it can.
+_STALL = 0.97
+# The seconds in which one library's threads stop spinning, before the next one's start.
+_SPIN_DOWN = 0.03
 
 
 @dataclass
@@ -25,6 +29,7 @@ class Timing:
     effort: int
     recall: float
     rounds: list[float]  # mean microseconds for a query, in each round
+    tails: list[float] = field(default_factory=list)  # the 99th percentile, in each round
 
     @property
     def median(self) -> float:
@@ -33,10 +38,14 @@ class Timing:
 
 def recall_of(data: Dataset, found: np.ndarray) -> float:
     """The share of distinct found rows that are as near as the true k-th, in float64."""
-    found = np.sort(found.astype(np.int64), axis=1)
-    real = (found >= 0) & (np.diff(found, axis=1, prepend=-1) > 0)
-    kth = data.distances(data.truth[:, found.shape[1] - 1, None])
-    return float((real & (data.distances(found) <= kth + 1e-9 * abs(kth))).mean())
+    found, k = np.sort(found.astype(np.int64), axis=1), found.shape[1]
+    real = (found >= 0) & (found < len(data.vectors)) & (np.diff(found, axis=1, prepend=-1) > 0)
+    true = (found[:, :, None] == data.truth[:, None, :k]).any(axis=2)
+    for line in np.flatnonzero((real & ~true).any(axis=1)):  # the others may be ties
+        others = real[line] & ~true[line]
+        *distances, kth = data.distances(line, [*found[line, others], data.truth[line, k - 1]])
+        true[line, others] = np.array(distances) <= kth + 1e-9 * abs(kth)
+    return float((real & true).mean())
 
 
 def search_all(data: Dataset, search: Search, k: int) -> np.ndarray:
@@ -57,9 +66,11 @@ def least_effort(
 
     short, enough = least - 1, trial(least)
     while enough.recall < target:
-        if enough.effort >= MAX_EFFORT:
+        last, short = enough, enough.effort
+        enough = trial(min(2 * short, MAX_EFFORT))
+        stalled = short > 8 * k and 1 - enough.recall > _STALL * (1 - last.recall)
+        if enough.recall < target and (enough.effort == MAX_EFFORT or stalled):
             return None
-        short, enough = enough.effort, trial(min(2 * enough.effort, MAX_EFFORT))
     while enough.effort - short > max(1, enough.effort // 50):
         middle = trial((short + enough.effort) // 2)
         if middle.recall >= target:
@@ -83,13 +94,27 @@ def in_turns(searches: Sequence[Search], queries: np.ndarray) -> list[float]:
     return list(np.median(rounds, axis=0))
 
 
+def each_latency(search: Search, queries: Sequence[np.ndarray], pause: float = 0) -> np.ndarray:
+    """The microseconds of each query, with a pause of some seconds before it."""
+    latencies, clock = [], time.perf_counter
+    for query in queries:
+        if pause:
+            time.sleep(pause)
+        start = clock()
+        search(query)
+        latencies.append(clock() - start)
+    return np.array(latencies) * 1e6
+
+
 def time_in_turns(
-    runners: Collection[tuple[Entrant, Timing | None]], k: int, queries: Sequence[np.ndarray]
+    runners: Collection[tuple[Entrant, Timing | None]], k: int, queries: Sequence[np.ndarray], pause: float = 0
 ) -> None:
     for _ in range(ROUNDS):
         for entrant, timing in runners:
             if timing:
-                timing.rounds.append(microseconds(entrant.searcher(k, timing.effort), queries))
+                latencies = each_latency(entrant.searcher(k, timing.effort), queries, pause)
+                timing.rounds.append(latencies.mean())
+                timing.tails.append(float(np.percentile(latencies, 99)))
 
 
 def at_equal_recall(data: Dataset, entrants: list[Entrant]) -> dict[str, list[Timing | None]]:
@@ -103,7 +128,40 @@ def at_equal_recall(data: Dataset, entrants: list[Entrant]) -> dict[str, list[Ti
     return results
 
 
-def speed_up(timings: list[Timing | None], baseline: list[Timing | None]) -> str:
+def in_batches(
+    data: Dataset, entrants: list[Entrant], singly: dict[str, list[Timing | None]]
+) -> dict[str, list[Timing | None]]:
+    """The microseconds for each query of one batch, at the efforts found for single queries."""
+    results = {
+        entrant.name: [entrant.batcher and one and Timing(one.effort, one.recall, []) for one in singly[entrant.name]]
+        for entrant in entrants
+    }
+    for point, (k, _) in enumerate(POINTS):
+        for _ in range(ROUNDS):
+            for entrant in entrants:
+                if entrant.batcher and (timing := results[entrant.name][point]):
+                    whole = microseconds(entrant.batcher(k, timing.effort), [data.queries])
+                    timing.rounds.append(whole / len(data.queries))
+                    time.sleep(_SPIN_DOWN)
+    return results
+
+
+def curves(data: Dataset, entrant: Entrant, timings: list[Timing | None]) -> dict[int, list[tuple[float, float]]]:
+    """For each k, some pairs of recall and microseconds: those of the points, and one each at less and at more effort."""
+    found: dict[int, list[tuple[float, float]]] = {}
+    for k in dict(POINTS):
+        reached = [timing for (at, _), timing in zip(POINTS, timings, strict=True) if at == k and timing]
+        found[k] = [(timing.recall, timing.median) for timing in reached]
+        efforts = [timing.effort for timing in reached] or [4 * k]
+        for effort in {(k + efforts[0]) // 2, 2 * efforts[-1] if k < 100 else k} - set(efforts):
+            search = entrant.searcher(k, effort)
+            recall = recall_of(data, search_all(data, search, k))
+            found[k].append((recall, microseconds(search, list(data.queries))))
+        found[k].sort()
+    return found
+
+
+def speed_up(timings: list[Timing | None], baseline: list[Timing | None], spread: bool = True) -> str:
     """The geometric mean over the points that both reach, and its range over the rounds."""
     pairs = [(a, b) for a, b in zip(timings, baseline, strict=True) if a and b]
     if not pairs:
@@ -113,9 +171,9 @@ def speed_up(timings: list[Timing | None], baseline: list[Timing | None]) -> str
         return math.prod(pick(b) / pick(a) for a, b in pairs) ** (1 / len(pairs))
 
     rounds = [ratio(lambda timing, i=i: timing.rounds[i]) for i in range(ROUNDS)]  # type: ignore[misc]
-    covered = "" if len(pairs) == len(POINTS) else f", at {len(pairs)} of the points"
-    median = ratio(lambda timing: timing.median)
-    return f"{median:.2f} ({min(rounds):.2f} to {max(rounds):.2f}{covered})"
+    notes = [f"{min(rounds):.2f} to {max(rounds):.2f}"] * spread
+    notes += [f"at {len(pairs)} points"] * (len(pairs) < len(POINTS))
+    return f"{ratio(lambda timing: timing.median):.2f}" + f" ({', '.join(notes)})" * bool(notes)
 
 
 POINT_NAMES = [f"k={k} at {target}" for k, target in POINTS]

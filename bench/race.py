@@ -1,68 +1,89 @@
-"""The race: one query per call from Python, at equal recall, against the peers."""
+"""The race against the peers at equal recall: one query per call from Python, and whole batches."""
 
 import argparse
 import json
 import time
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from bench import datasets, measure, plot
-from bench.entrants import BUILDERS, Entrant
+from bench import builds, datasets, entrants, measure, plot
+from bench.entrants import CPUS, Entrant
+from bench.peers import PEERS
+
+# A peer is in annpar's class if it takes at most this many times its memory.
+MEMORY_CLASS = 1.5
 
 
-def race(data: datasets.Dataset, peers: list[str]) -> dict[str, Any]:
-    """Print one set's table, with speed-ups over the first peer, and return its figures."""
-    entrants: list[Entrant] = []
+def _enter(set_name: str, data: datasets.Dataset, peers: list[str], kept: Path) -> tuple[list[Entrant], dict[str, Any]]:
+    """The entrants, with annpar's last, and what each has cost."""
+    field: list[Entrant] = []
     figures: dict[str, Any] = {}
-    for library in [*peers, "annpar"]:
-        BUILDERS[library](replace(data, vectors=data.vectors[:1000]))  # imports and start-up
-        memory, start = measure.megabytes(), time.perf_counter()
-        built = BUILDERS[library](data)
-        cost = {"seconds": time.perf_counter() - start, "megabytes": measure.megabytes() - memory}
-        figures |= {entrant.name: {"version": entrant.version, **cost} for entrant in built}
-        entrants += built
+    for peer in peers:
+        folder, cost = builds.built(peer, set_name, kept)
+        PEERS[peer].prepare()
+        memory = measure.megabytes()
+        field.append(PEERS[peer](data, folder).load(peer))
+        figures[peer] = {**cost, "megabytes": measure.megabytes() - memory}
+    memory, start = measure.megabytes(), time.process_time()
+    index = entrants.annpar_index(data)
+    cost = {"cpu_seconds": time.process_time() - start, "megabytes": measure.megabytes() - memory}
+    for threads in sorted({1, CPUS}):
+        field.append(entrants.annpar_on(index, threads))
+        figures[field[-1].name] = dict(cost)
+    for entrant in field:
+        figures[entrant.name]["version"] = entrant.version
+    return field, figures
 
-    timings = measure.at_equal_recall(data, entrants)
-    baseline = entrants[0].name
+
+def race(set_name: str, peers: list[str], kept: Path) -> tuple[str, dict[str, Any]]:
+    """Print one set's table, and return its name and figures."""
+    data = datasets.load(set_name)
+    field, figures = _enter(set_name, data, peers, kept)
+    singly = measure.at_equal_recall(data, field)
+    batched = measure.in_batches(data, field, singly)
+    ours = field[len(peers)].name
     rows, dim = data.vectors.shape
     print(f"{data.name}: {rows:,} x {dim}, {data.metric}; microseconds for a query\n")
     measure.print_table(
-        ["", *measure.POINT_NAMES, f"times {baseline}", "build, s", "MB"],
+        ["", *measure.POINT_NAMES, "annpar's lead", "in batches", "build, CPU s", "MB"],
         (
             [
                 name,
-                *measure.latencies(timings[name]),
-                measure.speed_up(timings[name], timings[baseline]),
-                f"{cost['seconds']:.1f}",
-                f"{cost['megabytes']:.0f}",
+                *measure.latencies(singly[name]),
+                measure.speed_up(singly[ours], singly[name]) if name in peers else "",
+                measure.speed_up(batched[ours], batched[name], spread=False) if name in peers else "",
+                f"{cost['cpu_seconds']:.0f}",
+                f"{cost['megabytes']:.0f}" + "*" * (cost["megabytes"] > MEMORY_CLASS * figures[ours]["megabytes"]),
             ]
             for name, cost in figures.items()
         ),
     )
-    for name, points in timings.items():
-        figures[name]["points"] = [timing and asdict(timing) for timing in points]
-    return figures
+    for entrant in field:
+        figures[entrant.name] |= {
+            "points": [timing and asdict(timing) for timing in singly[entrant.name]],
+            "batches": [timing and asdict(timing) for timing in batched[entrant.name]],
+            "curves": measure.curves(data, entrant, singly[entrant.name]),
+        }
+    return data.name, figures
 
 
 def main() -> None:
-    peers = [name for name in BUILDERS if name != "annpar"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", default=datasets.REAL_SETS, help="names or HDF5 files")
-    parser.add_argument("--peers", nargs="+", choices=peers, default=peers)
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--kept", type=Path, default=datasets.CACHE / "peers", help="where the peers' indexes stay between runs")
     parser.add_argument("--out", type=Path, default=Path("bench/results"))
     arguments = parser.parse_args()
 
     arguments.out.mkdir(parents=True, exist_ok=True)
-    results: dict[str, Any] = {"machine": measure.machine(), "sets": {}}
-    print(results["machine"], end="\n\n")
-    for name in arguments.sets:
-        data = datasets.load(name)
-        results["sets"][data.name] = race(data, arguments.peers)
-        (arguments.out / "race.json").write_text(json.dumps(results, indent=1))
-    for name, figures in results["sets"][data.name].items():
-        print(f"{name}: {figures['version']}")
-    plot.race(results, arguments.out / "race.png")
+    print(measure.machine(), end="\n\n")
+    for set_name in arguments.sets:
+        name, figures = race(set_name, arguments.peers, arguments.kept)
+        (arguments.out / f"race-{name}.json").write_text(json.dumps(figures, indent=1))
+        plot.race(f"{name}: {measure.machine()}", figures, arguments.out / f"race-{name}.png")
+        for entrant, own in figures.items():
+            print(f"{entrant}: {own['version']}")
 
 
 if __name__ == "__main__":

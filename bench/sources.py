@@ -2,7 +2,7 @@
 
 import gzip
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +10,8 @@ from tqdm import tqdm
 
 SIFT_ROWS = 1_001_000
 TEXT_MODEL = "Xenova/all-MiniLM-L6-v2"
+WIDE_TEXT_MODEL = "sentence-transformers/all-mpnet-base-v2"
+WIDE_TEXT_ROWS = 61_000
 TEXT_SHARD_ROWS = 4096
 
 
@@ -100,8 +102,25 @@ def _glosses(cache: Path) -> list[str]:
     return sorted(glosses, key=lambda gloss: (len(gloss), gloss))
 
 
+def _embedded(
+    texts: list[str], embed: Callable[[list[str]], np.ndarray], folder: Path
+) -> np.ndarray:
+    """The texts' vectors in random order. A stopped run resumes from the shards in the folder."""
+    folder.mkdir(exist_ok=True)
+    shards = []
+    for start in tqdm(range(0, len(texts), TEXT_SHARD_ROWS), desc=folder.name):
+        shard = folder / f"{start}.npy"
+        if not shard.exists():
+            part = texts[start : start + TEXT_SHARD_ROWS]
+            rows = np.concatenate([embed(part[i : i + 32]) for i in range(0, len(part), 32)])
+            np.save(folder / "partial.npy", rows)
+            (folder / "partial.npy").rename(shard)
+        shards.append(np.load(shard))
+    return np.random.default_rng(0).permutation(np.concatenate(shards))
+
+
 def text(cache: Path) -> np.ndarray:
-    """WordNet's glosses (Princeton University) embedded by MiniLM. A stopped run resumes."""
+    """WordNet's glosses (Princeton University) embedded by MiniLM."""
     import onnxruntime
     from huggingface_hub import hf_hub_download
     from tokenizers import Padding, Tokenizer, Truncation
@@ -119,16 +138,12 @@ def text(cache: Path) -> np.ndarray:
         pooled = (model.run(None, feed)[0] * mask[..., None]).sum(axis=1)
         return (pooled / np.linalg.norm(pooled, axis=1, keepdims=True)).astype(np.float32)
 
-    glosses = _glosses(cache)
-    folder = cache / "text-shards"
-    folder.mkdir(exist_ok=True)
-    shards = []
-    for start in tqdm(range(0, len(glosses), TEXT_SHARD_ROWS), desc="text"):
-        shard = folder / f"{start}.npy"
-        if not shard.exists():
-            texts = glosses[start : start + TEXT_SHARD_ROWS]
-            rows = np.concatenate([embed(texts[i : i + 32]) for i in range(0, len(texts), 32)])
-            np.save(folder / "partial.npy", rows)
-            (folder / "partial.npy").rename(shard)
-        shards.append(np.load(shard))
-    return np.random.default_rng(0).permutation(np.concatenate(shards))
+    return _embedded(_glosses(cache), embed, cache / "text-shards")
+
+
+def mpnet(cache: Path) -> np.ndarray:
+    """The shorter half of WordNet's glosses, embedded by MPNet."""
+    from sentence_transformers import SentenceTransformer
+
+    model = SentenceTransformer(WIDE_TEXT_MODEL, device="cpu")
+    return _embedded(_glosses(cache)[:WIDE_TEXT_ROWS], model.encode, cache / "mpnet-shards")

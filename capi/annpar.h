@@ -32,6 +32,10 @@ enum annpar_status {
 
 enum annpar_metric { ANNPAR_L2 = 0, ANNPAR_COSINE = 1, ANNPAR_IP = 2 };
 
+enum annpar_codes { ANNPAR_NO_CODES = 0, ANNPAR_8BIT = 1, ANNPAR_4BIT = 2, ANNPAR_1BIT = 3, ANNPAR_AUTO_CODES = 4 };
+/* How vectors are stored. They are always passed as floats. */
+enum annpar_dtype { ANNPAR_FLOAT32 = 0, ANNPAR_FLOAT16 = 1, ANNPAR_UINT8 = 2, ANNPAR_INT8 = 3 };
+
 /* Handles are never 0 and never reused, so a stale one gives ANNPAR_INVALID. */
 typedef uint64_t annpar_index;
 typedef uint64_t annpar_add;
@@ -55,7 +59,7 @@ typedef struct {
     int64_t dim; /* 0 takes it from the first add */
     int64_t metric;
     uint64_t seed;
-    int64_t degree, ef_construction, use_codes; /* of a graph index */
+    int64_t degree, ef_construction, is_nsg, codes, dtype; /* of a graph index */
     int64_t is_ivf;
     annpar_ivf_config ivf;
 } annpar_config;
@@ -94,8 +98,9 @@ int64_t annpar_add_commit(annpar_add add, int64_t threads, annpar_progress *prog
 /* In place of the commit: trains an IVF index on the rows, and adds none of them. */
 int64_t annpar_add_train(annpar_add add, int64_t threads, annpar_progress *progress, char *message);
 
-/* Refuses a vector that an index with the metric would refuse. */
-int64_t annpar_check_vector(int64_t metric, const float *vector, int64_t dim, char *message);
+/* Refuses a vector that an index with the metric and dtype would refuse. */
+int64_t annpar_check_vector(int64_t metric, int64_t dtype, const float *vector, int64_t dim,
+                            char *message);
 
 /* Returns how many were removed. */
 int64_t annpar_remove(annpar_index index, const int64_t *ids, int64_t rows, int64_t threads,
@@ -115,6 +120,7 @@ typedef struct {
     int64_t k, threads;
     double recall;
     int64_t ef, probes, exact;
+    int64_t paper_iqan; /* threads that share a query deal and merge their queues */
     double timeout;    /* the seconds to wait for a GPU's stream: 0 is for ever, and less is not at all */
     int64_t first_row; /* the number of the first query in messages */
 } annpar_search_options;
@@ -151,7 +157,8 @@ typedef struct {
     annpar_config config;
     int64_t count, removed, cpus;
     int64_t vector_bytes, id_bytes;
-    int64_t levels, ef, code_bytes, link_bytes; /* of a graph index */
+    int64_t levels, ef, code_bytes, link_bytes; /* of a graph index, */
+    int64_t codes;                              /* with those that its walks read just now */
     struct {
         int64_t lists, block_size, probes, trainings, rearrangements;
         int64_t list_bytes, pool_used, pool_bytes, pool_alarm;

@@ -17,7 +17,8 @@ func annpar_create(config *C.const_config, index *C.annpar_index, message *C.cha
 	return guard(message, func() (int, error) {
 		settings := core.Config{
 			Dim: int(config.dim), Metric: store.Metric(config.metric), Seed: uint64(config.seed),
-			Degree: int(config.degree), EfConstruction: int(config.ef_construction), Codes: config.use_codes != 0,
+			Degree: int(config.degree), EfConstruction: int(config.ef_construction),
+			Flat: config.is_nsg != 0, Codes: core.Coding(config.codes), Element: simd.Element(config.dtype),
 		}
 		if c := config.ivf; config.is_ivf != 0 {
 			settings.IVF = &core.IVFConfig{
@@ -74,11 +75,12 @@ func annpar_get_stats(index C.annpar_index, stats *C.annpar_stats, message *C.ch
 		*stats = C.annpar_stats{
 			config: C.annpar_config{
 				dim: C.int64_t(s.Dim), metric: C.int64_t(s.Metric), degree: C.int64_t(s.Degree),
-				ef_construction: C.int64_t(s.EfConstruction), use_codes: C.int64_t(number(s.Codes)), seed: C.uint64_t(s.Seed),
+				ef_construction: C.int64_t(s.EfConstruction), seed: C.uint64_t(s.Seed),
+				is_nsg: C.int64_t(number(s.Flat)), codes: C.int64_t(s.Codes), dtype: C.int64_t(s.Element),
 			},
 			count: C.int64_t(s.Count), removed: C.int64_t(s.Removed), levels: C.int64_t(s.Levels), ef: C.int64_t(s.Ef),
 			cpus: C.int64_t(team.CPUs), vector_bytes: C.int64_t(s.VectorBytes), code_bytes: C.int64_t(s.CodeBytes),
-			link_bytes: C.int64_t(s.LinkBytes), id_bytes: C.int64_t(s.IDBytes),
+			link_bytes: C.int64_t(s.LinkBytes), id_bytes: C.int64_t(s.IDBytes), codes: C.int64_t(s.Reads),
 		}
 		if s.IVF != nil {
 			describeLists(stats, s.IVF, &s.Lists)

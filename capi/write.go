@@ -5,6 +5,7 @@ import "C"
 
 import (
 	"annpar/core"
+	"annpar/core/simd"
 	"annpar/core/store"
 )
 
@@ -43,8 +44,10 @@ func annpar_add_train(add C.annpar_add, threads C.int64_t, progress *C.annpar_pr
 }
 
 //export annpar_check_vector
-func annpar_check_vector(metric C.int64_t, vector *C.const_float, dim C.int64_t, message *C.char) C.int64_t {
-	return guard(message, func() (int, error) { return 0, core.CheckVector(store.Metric(metric), view[float32](vector, dim)) })
+func annpar_check_vector(metric, dtype C.int64_t, vector *C.const_float, dim C.int64_t, message *C.char) C.int64_t {
+	return guard(message, func() (int, error) {
+		return 0, core.CheckVector(store.Metric(metric), simd.Element(dtype), view[float32](vector, dim))
+	})
 }
 
 //export annpar_remove

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 
+	"annpar/core/simd"
 	"annpar/core/store"
 )
 
@@ -20,6 +21,7 @@ type Addition struct {
 	w                *writer
 	start, next, end int // the rows wait in these slots: the first, the next to fill, one past the last
 	replace, done    bool
+	buffer           store.Buffer
 }
 
 // BeginAdd starts to add a batch. It writes the ids that the rows get to assigned.
@@ -75,7 +77,7 @@ func (a *Addition) Append(values []float32) error {
 		return Invalid("%d values were appended; expected whole rows, at most %d more", len(values), a.end-a.next)
 	}
 	for ; len(values) > 0; values = values[dim:] {
-		if err := a.w.Set(uint32(a.next), values[:dim]); err != nil {
+		if err := a.w.Set(uint32(a.next), values[:dim], &a.buffer); err != nil {
 			return Invalid("vectors row %d %v", a.next-a.start, err)
 		}
 		a.next++
@@ -83,12 +85,12 @@ func (a *Addition) Append(values []float32) error {
 	return nil
 }
 
-// CheckVector refuses a vector that Append would refuse under a metric.
-func CheckVector(metric store.Metric, vector []float32) error {
+// CheckVector refuses a vector that Append would refuse under a metric and an element.
+func CheckVector(metric store.Metric, element simd.Element, vector []float32) error {
 	if err := checkRange("the dimension of vector", len(vector), 1, MaxDim); err != nil {
 		return err
 	}
-	if err := metric.PrepareQuery(make([]float32, store.PaddedWidth(len(vector))), vector); err != nil {
+	if err := store.Check(metric, element, vector); err != nil {
 		return Invalid("vector %v", err)
 	}
 	return nil

@@ -3,7 +3,6 @@ package core
 import (
 	"bytes"
 
-	"annpar/core/arena"
 	"annpar/core/store"
 )
 
@@ -17,7 +16,7 @@ func (w *writer) noteID(id int64) {
 }
 
 func (w *writer) alike(a, b uint32) bool {
-	return bytes.Equal(arena.AsBytes(w.Row(a)), arena.AsBytes(w.Row(b)))
+	return bytes.Equal(w.Bytes(a), w.Bytes(b))
 }
 
 // changedRows passes over the waiting rows that the index has already, bit for bit.

@@ -66,10 +66,8 @@ type survey struct {
 	sync.Mutex
 	tally  effort.Tally
 	probes int
-	// The rest is counted of walks.
-	coarse    int
-	scored    int // rows, by the time that walks had reached profileEf
-	allScored int
+	walked walkCounts
+	trials []*trial // other codes, on which each probe is walked too
 }
 
 // conclude surveys the user's queries too, and makes the draft's calibration.
@@ -95,7 +93,7 @@ func (w *writer) sampleVectors(among func(slot uint32) bool, first, end int) (pr
 		for {
 			place, _ := bits.Mul64(draw, uint64(w.Count))
 			if slot := uint32(place); among(slot) && slot != w.Graph.Entry {
-				probes = append(probes, probe{w.Row(slot)[:w.Dim], []uint32{slot}})
+				probes = append(probes, probe{w.Values(slot, new(store.Buffer))[:w.Dim], []uint32{slot}})
 				break
 			}
 			draw = store.Mix(draw + 1)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"annpar/core/internal/sample"
+	"annpar/core/simd"
 	"annpar/core/store"
 )
 
@@ -36,9 +37,9 @@ func upsert(t testing.TB, ix *Index, values []float32, ids []int64) {
 // Small degrees, copies and runs of removed neighbours strain the anchors most.
 func TestRandomChangesKeepTheStructure(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(6) {
+	for seed := range uint64(10) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		ix, err := New(Config{Metric: store.Metric(seed % 3), Degree: 4 << (seed % 2), EfConstruction: 8, Codes: seed != 4}, nil)
+		ix, err := New(Config{Metric: store.Metric(seed % 3), Degree: 4 << (seed % 2), EfConstruction: 8, Codes: Coding(seed % 5), Flat: seed >= 6, Element: simd.Element(seed / 4 % 2)}, nil)
 		if err != nil {
 			t.Fatal(err)
 		}

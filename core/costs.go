@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math"
 
+	"annpar/core/quant"
+	"annpar/core/search"
 	"annpar/core/store"
 )
 
@@ -17,17 +19,18 @@ const (
 	skipCost         = 8     // more for each row that does not follow the last
 	rescoreRowCost   = 60    // for each result of a scan of codes, with its place in the queue
 
-	walkRowCost  = 12
+	walkRowCost  = 8
 	walkByteCost = 0.06
-	missCost     = 15 // more for each row, once a walk's memory is past cacheBytes
+	missCost     = 8  // more for each row, once a walk's memory is past cacheBytes
 	listCost     = 70 // for each node that a narrow walk looks through
 	maskWordCost = 1
+	rotationCost = 2 // for each value of a query that meets a sketch
 
 	// A walk is shared from sharedCost on, or from wakeUpCost if the helpers sleep.
-	sharedCost = 120_000
-	wakeUpCost = 250_000
+	sharedCost = 70_000
+	wakeUpCost = 200_000
 	// Each of its threads gets at least this much to do, and this much of the queue.
-	workerCost = 25_000
+	workerCost = 20_000
 	workerBeam = 16
 	// threadCost is the least work that repays starting a thread.
 	threadCost = 100_000
@@ -37,6 +40,14 @@ const (
 type walkProfile struct {
 	Rows     int64 // how many are scored at profileEf
 	OnFloats bool  // whether the codes are too coarse for most queries
+}
+
+// precisionOn is what searches of a view start on.
+func (s *state) precisionOn(view *search.View) search.Precision {
+	if s.walks.OnFloats {
+		return search.Values
+	}
+	return view.Coarsest(search.Sketch)
 }
 
 const (
@@ -50,18 +61,24 @@ const (
 type costs struct {
 	*state
 	matching int
-	floats   bool
+	// These are the sizes of the rows that a walk and a scan read.
+	walkBytes, scanBytes float64
+	// A sketch's bytes take more arithmetic, and so count this many times.
+	weight float64
 }
 
-func (s *state) costs(mask *store.Mask) costs {
-	return costs{s, s.Matching(mask), s.walks.OnFloats || !s.Codes.Ready()}
-}
+var kindWeights = [...]float64{quant.Bytes: 1, quant.Nibbles: 1.5, quant.Bits: 2}
 
-func (c costs) rowBytes() float64 {
-	if c.floats {
-		return float64(4 * c.Width())
+func (s *state) costs(mask *store.Mask) costs { return s.costsOn(&s.View, mask) }
+
+// costsOn takes a view that may differ from the state's own in its sketch.
+func (s *state) costsOn(view *search.View, mask *store.Mask) costs {
+	p := s.precisionOn(view)
+	c := costs{s, s.Matching(mask), float64(rowBytes(view, p)), float64(rowBytes(view, view.Coarsest(max(p, search.Codes)))), 1}
+	if p == search.Sketch {
+		c.weight = kindWeights[view.Sketch.Kind]
 	}
-	return float64(c.Codes.Width)
+	return c
 }
 
 func (c costs) scanOf(rowBytes float64) float64 {
@@ -73,17 +90,17 @@ func (c costs) scanOf(rowBytes float64) float64 {
 	return rows*cost + maskWordCost*float64(min(c.Count-c.matching, c.Count/64, 8*c.matching))
 }
 
-func (c costs) floatScan() float64 { return c.scanOf(float64(4 * c.Width())) }
+func (c costs) floatScan() float64 { return c.scanOf(float64(c.RowBytes())) }
 
 // groupScan is one query's part in a scan that a whole group shares.
 func (c costs) groupScan() float64 {
-	return float64(c.matching) * (scanRowCost + scanByteCost*c.rowBytes())
+	return float64(c.matching) * (scanRowCost + scanByteCost*c.scanBytes)
 }
 
 // scan is the cheaper of a scan of floats and one of codes, for k results.
 func (c costs) scan(k int) float64 {
-	rescoring := float64(2*k+20) * (rescoreRowCost + walkByteCost*float64(4*c.Width()))
-	return min(c.floatScan(), c.scanOf(c.rowBytes())+rescoring)
+	rescoring := float64(2*k+20) * (rescoreRowCost + walkByteCost*float64(c.RowBytes()))
+	return min(c.floatScan(), c.scanOf(c.scanBytes)+rescoring)
 }
 
 func (c costs) rowsScored(ef int) float64 {
@@ -92,11 +109,16 @@ func (c costs) rowsScored(ef int) float64 {
 }
 
 func (c costs) rowCost() float64 {
-	cost := walkRowCost + walkByteCost*c.rowBytes()
-	if float64(c.Count)*(c.rowBytes()+float64(4*c.Graph.Degree)) > cacheBytes {
+	cost := walkRowCost + walkByteCost*c.weight*c.walkBytes
+	if float64(c.Count)*(c.scanBytes+float64(4*c.Graph.Degree)) > cacheBytes {
 		cost += missCost
 	}
 	return cost
+}
+
+// rereading is the cost of looking at a candidate again, in a row of a size.
+func (costs) rereading(rowBytes int) float64 {
+	return walkRowCost + missCost + walkByteCost*float64(rowBytes)
 }
 
 func (c costs) walk(ef int) float64 { return c.rowsScored(ef) * c.rowCost() }

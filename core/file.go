@@ -15,6 +15,18 @@ import (
 
 const sectionVersion = 1
 
+const hnswKind, nsgKind, ivfKind = "hnsw", "nsg", "ivf"
+
+func (s *state) fileKind() string {
+	switch {
+	case s.isIVF:
+		return ivfKind
+	case s.Graph.Flat:
+		return nsgKind
+	}
+	return hnswKind
+}
+
 func required(name string, data []byte) indexfile.Section {
 	return indexfile.Section{Name: name, Version: sectionVersion, Data: data}
 }
@@ -29,7 +41,7 @@ func (s *state) storeSections(scalars func(tuningRows *int) []any) []indexfile.S
 	return []indexfile.Section{
 		required("index", indexfile.EncodeWords(scalars(&tuningRows))),
 		required("records", arena.AsBytes(s.Records.Items[:s.Count])),
-		required("vectors", arena.AsBytes(s.Rows.Items[:s.Count*s.Width()])),
+		required("vectors", s.Rows.Items[:s.Count*s.RowBytes()]),
 		required("scales", arena.AsBytes(s.Scales.Items[:s.scaleCount()])),
 		required("tuning", arena.AsBytes(s.tuning.Items)),
 	}
@@ -54,7 +66,7 @@ func (ix *Index) Save(destination io.Writer, room int64, progress *Progress) (si
 	if size = indexfile.Size(sections); size > room {
 		return size, nil
 	}
-	return size, indexfile.Write(destination, w.structure().fileKind(), sections, progress)
+	return size, indexfile.Write(destination, w.fileKind(), sections, progress)
 }
 
 // LoadOptions say how an index is loaded.
@@ -72,11 +84,11 @@ func Load(source indexfile.Source, options LoadOptions) (*Index, error) {
 		return nil, Invalid("%v", err)
 	}
 	budget := team.Budget{Threads: allowedThreads(options.Threads), Progress: options.Progress}
-	file, err := indexfile.Open(source, []string{hnswGraph{}.fileKind(), invertedLists{}.fileKind()}, budget)
+	file, err := indexfile.Open(source, []string{hnswKind, nsgKind, ivfKind}, budget)
 	if err != nil {
 		return nil, err
 	}
-	s := &state{isIVF: file.Kind == invertedLists{}.fileKind()}
+	s := &state{isIVF: file.Kind == ivfKind}
 	defer s.release()
 	if !s.isIVF && (options.Device != nil && *options.Device != CPU || options.PoolBytes != 0) {
 		return nil, Invalid("the file holds a graph index, which runs on the CPU and has no pool")
@@ -94,7 +106,7 @@ func Load(source indexfile.Source, options LoadOptions) (*Index, error) {
 		}
 	}
 	ix := newIndex(s, device)
-	if s.useCodes && s.Live > 0 && !s.Codes.Ready() || s.Live >= minCalibrated && s.calibration.Size == 0 {
+	if s.Live > 0 && s.lacksCodes() || s.Live >= minCalibrated && s.calibration.Size == 0 {
 		if err := ix.KeepUp(options.WriteOptions); err != nil {
 			ix.Close()
 			return nil, err
@@ -118,7 +130,7 @@ func (s *state) readStore(file *indexfile.Reader, scalars func(tuningRows *int) 
 		return err
 	}
 	indexfile.Array(file, "records", sectionVersion, s.Count, &s.Records)
-	indexfile.Array(file, "vectors", sectionVersion, s.Count*s.Width(), &s.Rows)
+	indexfile.Array(file, "vectors", sectionVersion, s.Count*s.RowBytes(), &s.Rows)
 	indexfile.Array(file, "scales", sectionVersion, s.scaleCount(), &s.Scales)
 	indexfile.Array(file, "tuning", sectionVersion, tuningRows*s.Dim, &s.tuning)
 	return file.Err()

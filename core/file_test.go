@@ -11,6 +11,7 @@ import (
 
 	"annpar/core/indexfile"
 	"annpar/core/internal/sample"
+	"annpar/core/simd"
 	"annpar/core/store"
 )
 
@@ -39,7 +40,20 @@ func load(t testing.TB, file []byte) *Index {
 
 // wornIndex has free slots, and is halfway through a sweep.
 func wornIndex(t testing.TB, rows int) *Index {
-	ix := emptyIndex(t, store.InnerProduct)
+	return wear(t, emptyIndex(t, store.InnerProduct), rows)
+}
+
+// wornSketch is such an NSG of float16.
+func wornSketch(t testing.TB, codes Coding) *Index {
+	ix, err := New(Config{Degree: 8, EfConstruction: 16, Flat: true, Codes: codes, Element: simd.Float16}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(ix.Close)
+	return wear(t, ix, 100)
+}
+
+func wear(t testing.TB, ix *Index, rows int) *Index {
 	add(t, ix, sample.Vectors(1, rows, dim), rows, 0)
 	if err := ix.Tune(sample.Vectors(2, 3, dim), dim, WriteOptions{}); err != nil {
 		t.Fatal(err)
@@ -67,7 +81,7 @@ func wornLists(t testing.TB) *Index {
 func rewritten(ix *Index, change func([]indexfile.Section) []indexfile.Section) []byte {
 	var file bytes.Buffer
 	s := &ix.current.Load().state
-	_ = indexfile.Write(&file, s.structure().fileKind(), change(s.structure().sections(s)), nil)
+	_ = indexfile.Write(&file, s.fileKind(), change(s.structure().sections(s)), nil)
 	return file.Bytes()
 }
 
@@ -114,7 +128,7 @@ func TestAGridWithNoDimensionIsRefused(t *testing.T) {
 	fitted.Codes.Fitted = 1000
 	_, err := tryLoad(rewritten(emptyIndex(t, store.L2), func(sections []indexfile.Section) []indexfile.Section {
 		return append(sections,
-			indexfile.Section{Name: "grid", Version: 1, Data: indexfile.EncodeWords(fitted.gridScalars())},
+			indexfile.Section{Name: "grid", Version: 1, Data: indexfile.EncodeWords(fitted.codeLayouts()[0].scalars)},
 			indexfile.Section{Name: "grid origin", Version: 1}, indexfile.Section{Name: "codes", Version: 1})
 	}))
 	if !errors.Is(err, ErrCorrupt) {
@@ -154,6 +168,9 @@ func refusedOrSound(t *testing.T, file []byte) {
 		return
 	}
 	values := sample.Vectors(3, 30, dim)
+	if ix.current.Load().Element.Size() == 1 {
+		return
+	}
 	if ix.current.Load().isIVF {
 		find(t, ix, values[:dim], SearchOptions{K: 5, Probes: 2})
 	} else {
@@ -176,15 +193,15 @@ func FuzzContainer(f *testing.F) {
 
 // FuzzSections gets past the checksums, as a faulty writer would.
 func FuzzSections(f *testing.F) {
-	indexes, random := []*Index{wornIndex(f, 100), wornLists(f)}, rand.New(rand.NewPCG(1, 1))
-	for range 600 {
+	indexes, random := []*Index{wornIndex(f, 100), wornLists(f), wornSketch(f, NibbleCodes), wornSketch(f, BitCodes)}, rand.New(rand.NewPCG(1, 1))
+	for range 1000 {
 		f.Add(uint8(random.Uint32()), random.Uint32()>>random.IntN(32), []byte{byte(random.Uint32() >> (24 + random.IntN(8)))})
 	}
 	f.Fuzz(func(t *testing.T, section uint8, offset uint32, patch []byte) {
-		refusedOrSound(t, rewritten(indexes[section%2], func(sections []indexfile.Section) []indexfile.Section {
-			data := &sections[int(section/2)%len(sections)].Data
+		refusedOrSound(t, rewritten(indexes[section%4], func(sections []indexfile.Section) []indexfile.Section {
+			data := &sections[int(section/4)%len(sections)].Data
 			*data = slices.Clone(*data)
-			copy((*data)[int(offset)%len(*data):], patch)
+			copy((*data)[int(offset)%max(len(*data), 1):], patch)
 			return sections
 		}))
 	})

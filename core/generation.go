@@ -20,7 +20,7 @@ type state struct {
 	tuning      arena.Array[float32] // the user's sample queries
 
 	efConstruction int
-	useCodes       bool
+	coding         Coding
 	walks          walkProfile
 
 	isIVF bool // the view then has no graph and no codes

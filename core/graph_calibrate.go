@@ -1,6 +1,9 @@
 package core
 
 import (
+	"cmp"
+	"slices"
+
 	"annpar/core/effort"
 	"annpar/core/search"
 	"annpar/core/store"
@@ -15,28 +18,83 @@ const (
 	firstStages = 16
 )
 
-func (hnswGraph) calibrate(w *writer) error {
-	var stored survey
+// walkCounts are sums over the walks of some probes.
+type walkCounts struct {
+	coarse    int // for which bytes were too coarse
+	scored    int // rows, by the time that walks had reached profileEf
+	allScored int
+	// For each of judgedKs: the candidates that have to be looked at again, and the walks that have too many of those.
+	doubtful, overflowed [len(judgedKs)]int
+}
+
+var judgedKs = [...]int{effort.UsualK, effort.Depth}
+
+func (proximityGraph) calibrate(w *writer) error {
+	stored := new(survey)
 	w.walks = walkProfile{}
+	if err := w.measureFalloff(); err != nil {
+		return err
+	}
+	trials, err := w.beginTrials()
+	defer endTrials(trials)
+	if stored.trials = trials; err != nil {
+		return err
+	}
 	for limit := w.sampleLimit(); stored.probes < limit; {
-		if err := w.survey(w.sampleVectors(w.Visible, stored.probes, min(stored.probes+roundSamples, limit)), &stored); err != nil {
+		if err := w.survey(w.sampleVectors(w.Visible, stored.probes, min(stored.probes+roundSamples, limit)), stored); err != nil {
 			return err
 		}
-		w.walks = walkProfile{Rows: int64(stored.scored / stored.probes), OnFloats: 2*stored.coarse > stored.probes}
+		walked := stored.walked
+		w.walks = walkProfile{Rows: int64(walked.scored / stored.probes), OnFloats: 2*walked.coarse > stored.probes}
+		stored = w.judgeTrials(stored, stored.probes >= min(trialSamples, limit))
 		costs := w.costs(&store.Mask{})
-		spent := float64(stored.probes)*costs.groupScan() + float64(stored.allScored)*costs.rowCost()
+		spent := float64(stored.probes)*costs.groupScan() + float64(walked.allScored)*costs.rowCost()
 		if next := spent * (1 + roundSamples/float64(stored.probes)); stored.probes >= minSamples && next > buildShare*float64(w.Live)*costs.walk(w.efConstruction) {
 			break
 		}
 	}
-	if err := w.conclude(&stored); err != nil {
+	if w.mustSketch() && 2*stored.walked.overflowed[0] > stored.probes {
+		w.walks.OnFloats = true
+	}
+	if err := w.conclude(stored); err != nil {
 		return err
 	}
 	w.publish()
 	return nil
 }
 
-func (hnswGraph) usualEffort(s *state) int {
+// measureFalloff takes the median over some samples. An inner product has no scale for it.
+func (w *writer) measureFalloff() error {
+	if w.Falloff = 0; w.Metric == store.InnerProduct {
+		return nil
+	}
+	s, query := takeScratch(), make([]float32, w.Width())
+	defer s.giveBack(0)
+	var ratios []float32
+	for _, sample := range w.sampleVectors(w.Visible, 0, roundSamples) {
+		r := search.Request{View: &w.View, Query: query, K: 1, Depth: 1, Ef: profileEf, Bound: store.Unbounded, Precision: search.Values}
+		if err := cmp.Or(w.budget.Err(), w.Metric.PrepareQuery(query, sample.vector)); err != nil {
+			return err
+		}
+		err := s.searcher.Probe(&r, []int{profileEf}, sample.own, func(stage *search.Stage) bool {
+			ratios = append(ratios, stage.Falloff())
+			return false
+		})
+		if err != nil {
+			return err
+		}
+	}
+	slices.Sort(ratios)
+	if median := ratios[len(ratios)/2]; plausibleFalloff(median) {
+		w.Falloff = median
+	}
+	return nil
+}
+
+// Outside this range, the samples lie among copies.
+func plausibleFalloff(ratio float32) bool { return ratio > 1 && ratio < 32 }
+
+func (proximityGraph) usualEffort(s *state) int {
 	return s.calibration.Effort(effort.UsualK, s.Live, effort.DefaultRecall)
 }
 
@@ -50,20 +108,37 @@ func (s *state) stages() []int {
 }
 
 // judge walks until it has found them all. It keeps off the sample's own slots, whose links would flatter the graph.
-func (hnswGraph) judge(w *writer, s *scratch, r search.Request, sample probe, truth []store.Hit, result *survey) error {
-	searcher, stages, scores := &s.searcher, w.stages(), scoresOf(truth)
-	r.K, r.Depth, r.Bound = effort.Depth, effort.Depth, scores[effort.Depth-1]
+func (proximityGraph) judge(w *writer, s *scratch, r search.Request, sample probe, truth []store.Hit, result *survey) error {
+	for _, t := range result.trials {
+		onTrial := r
+		onTrial.View = &t.view
+		if err := w.probe(&s.searcher, onTrial, sample, scoresOf(truth), &t.survey); err != nil {
+			return err
+		}
+	}
+	return w.probe(&s.searcher, r, sample, scoresOf(truth), result)
+}
+
+func (w *writer) probe(searcher *search.Searcher, r search.Request, sample probe, truth []float32, result *survey) error {
+	r.K, r.Depth, r.Bound = effort.Depth, effort.Depth, truth[effort.Depth-1]
+	stages := w.stages()
 	var tally effort.Tally
 	var scored, allScored int
+	var doubtful [len(judgedKs)]int
 	for n, complete := 0, false; n < len(stages) && !complete; {
 		n = min(n+firstStages, len(stages))
 		r.Ef = stages[n-1]
-		err := searcher.Probe(&r, stages[:n], sample.own, func(stage int, hits []store.Hit) bool {
-			if stages[stage] == profileEf {
+		err := searcher.Probe(&r, stages[:n], sample.own, func(stage *search.Stage) bool {
+			if stages[stage.Index] == profileEf {
 				scored = searcher.Scored
 			}
-			complete = tally.Record(stage, hits, scores)
-			return !complete || stages[stage] < profileEf
+			for i, k := range judgedKs {
+				if stages[stage.Index] <= 2*max(k, profileEf/4) {
+					doubtful[i] = stage.InDoubt(truth[k-1])
+				}
+			}
+			complete = tally.RecordEach(stage.Index, stage.Hits, truth)
+			return !complete || stages[stage.Index] < profileEf
 		})
 		if err != nil {
 			return err
@@ -73,9 +148,16 @@ func (hnswGraph) judge(w *writer, s *scratch, r search.Request, sample probe, tr
 	result.Lock()
 	defer result.Unlock()
 	result.tally.Add(&tally)
-	result.probes, result.scored, result.allScored = result.probes+1, result.scored+scored, result.allScored+allScored
-	if r.Floats {
-		result.coarse++
+	result.probes++
+	walked := &result.walked
+	walked.scored, walked.allScored = walked.scored+scored, walked.allScored+allScored
+	if r.Precision == search.Values {
+		walked.coarse++
+	}
+	for i, k := range judgedKs {
+		if walked.doubtful[i] += doubtful[i]; doubtful[i] > search.MostInDoubt(2*k) {
+			walked.overflowed[i]++
+		}
 	}
 	return nil
 }

@@ -9,7 +9,7 @@ import (
 // Once this fraction of the nodes is removed, a new graph is better than a repaired one.
 const rebuildDivisor = 3
 
-func (hnswGraph) compact(w *writer) error { return w.compact(w.Count) }
+func (proximityGraph) compact(w *writer) error { return w.compact(w.Count) }
 
 // compact moves the vectors to new memory, with the rows that wait in the slots from Count to end, and publishes that.
 func (w *writer) compact(end int) error {
@@ -32,8 +32,9 @@ func (w *writer) compact(end int) error {
 			array.Release()
 		}
 	}()
-	w.View = search.View{Graph: graph.Graph{Shape: graph.Shape{Degree: old.Graph.Degree}}}
-	w.Metric, w.Dim, w.Write = old.Metric, old.Dim, old.Write
+	w.View = search.View{Graph: graph.Graph{Shape: graph.Shape{Degree: old.Graph.Degree, Flat: old.Graph.Flat}}}
+	w.Metric, w.Element, w.Dim, w.Write = old.Metric, old.Element, old.Dim, old.Write
+	w.Sketch.Kind, w.Falloff = old.Sketch.Kind, old.Falloff
 	w.NewLayout()
 	w.calibration.Expire()
 	if err := w.Store.Grow(len(order)); err != nil { // the likeliest to fail, so before the slow steps

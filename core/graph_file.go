@@ -3,23 +3,22 @@ package core
 import (
 	"cmp"
 	"errors"
-	"slices"
+	"fmt"
 
 	"annpar/core/arena"
 	"annpar/core/effort"
 	"annpar/core/graph"
 	"annpar/core/indexfile"
+	"annpar/core/quant"
 	"annpar/core/simd"
 	"annpar/core/team"
 )
-
-func (hnswGraph) fileKind() string { return "hnsw" }
 
 // graphScalars lists, in the order of the file, what is saved as one 64-bit word each.
 func (s *state) graphScalars(tuningRows *int) []any {
 	g := &s.Graph
 	scalars := []any{
-		&s.Dim, &s.Metric, &g.Degree, &s.efConstruction, &s.useCodes, &s.seed, &s.hasIDs, &s.largestID, tuningRows,
+		&s.Dim, &s.Metric, &g.Degree, &s.efConstruction, &s.coding, &s.seed, &s.hasIDs, &s.largestID, tuningRows,
 		&s.Count, &s.Live, &s.Write, &s.Condemned, &s.Freed, &s.FreedAt, &s.Cursor, &s.Owed, &s.Free, &s.NextFree,
 		&g.Levels, &g.Entry, &g.Root, &g.SeedCount,
 	}
@@ -29,8 +28,40 @@ func (s *state) graphScalars(tuningRows *int) []any {
 	return scalars
 }
 
-func (s *state) gridScalars() []any {
-	return []any{&s.Codes.Step, &s.Codes.Reach, &s.Codes.Fitted, &s.Codes.Since, &s.Codes.Misfits}
+// A codeLayout says how some codes are saved.
+type codeLayout struct {
+	codes              *quant.Codes
+	grid, origin, rows string
+	scalars            []any
+}
+
+func (s *state) codeLayouts() []codeLayout {
+	common := func(c *quant.Codes) []any { return []any{&c.Step, &c.Reach, &c.Fitted, &c.Since, &c.Misfits} }
+	sketch := append(common(&s.Sketch), &s.Sketch.Kind, &s.Sketch.Spread, &s.Sketch.Loss)
+	for i := range s.Sketch.Levels {
+		sketch = append(sketch, &s.Sketch.Levels[i])
+	}
+	return []codeLayout{
+		{&s.Codes, "grid", "grid origin", "codes", common(&s.Codes)},
+		{&s.Sketch, "sketch grid", "sketch centre", "sketch", sketch},
+	}
+}
+
+func (l codeLayout) read(s *state, file *indexfile.Reader) error {
+	if !file.Has(l.grid, sectionVersion) || !file.Has(l.origin, sectionVersion) || !file.Has(l.rows, sectionVersion) {
+		return nil
+	}
+	c := l.codes
+	if file.Words(l.grid, sectionVersion, l.scalars); file.Err() != nil {
+		return file.Err()
+	}
+	if !s.mayKeep(c) {
+		return unsound(fmt.Errorf("section %q does not go with the index's settings", l.rows))
+	}
+	c.Width = c.Kind.RowBytes(s.Dim)
+	indexfile.Array(file, l.origin, sectionVersion, s.Width(), &c.Origin)
+	indexfile.Array(file, l.rows, sectionVersion, s.Count*c.Width, &c.Rows)
+	return nil
 }
 
 type savedCalibration struct {
@@ -38,7 +69,7 @@ type savedCalibration struct {
 	Walks walkProfile
 }
 
-func (hnswGraph) sections(s *state) []indexfile.Section {
+func (proximityGraph) sections(s *state) []indexfile.Section {
 	g := &s.Graph
 	bottom, width := g.Lists(0)
 	upper, upperWidth := g.Lists(1)
@@ -47,18 +78,29 @@ func (hnswGraph) sections(s *state) []indexfile.Section {
 		required("links", arena.AsBytes(bottom[:s.Count*width])),
 		required("upper links", arena.AsBytes(upper[:g.UpperRows(s.Count)*upperWidth])),
 	)
-	if s.Codes.Ready() {
-		sections = append(sections,
-			optional("grid", indexfile.EncodeWords(s.gridScalars())),
-			optional("grid origin", arena.AsBytes(s.Codes.Origin.Items)),
-			optional("codes", s.Codes.Rows.Items[:s.Count*s.Codes.Width]),
-		)
+	if s.Element != simd.Float32 {
+		sections = append(sections, required("dtype", indexfile.EncodeWords([]any{&s.Element})))
+	}
+	for _, l := range s.codeLayouts() {
+		if c := l.codes; c.Ready() {
+			sections = append(sections,
+				optional(l.grid, indexfile.EncodeWords(l.scalars)),
+				optional(l.origin, arena.AsBytes(c.Origin.Items)),
+				optional(l.rows, c.Rows.Items[:s.Count*c.Width]),
+			)
+		}
+	}
+	if s.Falloff > 0 {
+		sections = append(sections, optional("falloff", indexfile.EncodeWords([]any{&s.Falloff})))
 	}
 	return append(sections, optional("calibration", indexfile.Encode(savedCalibration{s.calibration, s.walks})))
 }
 
-func (hnswGraph) read(s *state, file *indexfile.Reader, budget team.Budget) error {
+func (proximityGraph) read(s *state, file *indexfile.Reader, budget team.Budget) error {
 	g := &s.Graph
+	if g.Flat = file.Kind == nsgKind; file.Has("dtype", sectionVersion) {
+		file.Words("dtype", sectionVersion, []any{&s.Element})
+	}
 	if err := cmp.Or(s.readStore(file, s.graphScalars), checkRange("the number of seeds", g.SeedCount, 0, graph.MaxSeeds)); err != nil {
 		return err
 	}
@@ -72,11 +114,13 @@ func (hnswGraph) read(s *state, file *indexfile.Reader, budget team.Budget) erro
 	_, upperWidth := g.Lists(1)
 	indexfile.Array(file, "links", sectionVersion, s.Count*width, &g.Bottom)
 	indexfile.Array(file, "upper links", sectionVersion, g.UpperRows(s.Count)*upperWidth, &g.Upper)
-	if s.useCodes && file.Has("grid", sectionVersion) && file.Has("grid origin", sectionVersion) && file.Has("codes", sectionVersion) {
-		s.Codes.Width = simd.Padded(s.Dim, simd.LineBytes)
-		file.Words("grid", sectionVersion, s.gridScalars())
-		indexfile.Array(file, "grid origin", sectionVersion, s.Width(), &s.Codes.Origin)
-		indexfile.Array(file, "codes", sectionVersion, s.Count*s.Codes.Width, &s.Codes.Rows)
+	for _, l := range s.codeLayouts() {
+		if err := l.read(s, file); err != nil {
+			return err
+		}
+	}
+	if file.Has("falloff", sectionVersion) {
+		file.Words("falloff", sectionVersion, []any{&s.Falloff})
 	}
 	if file.Has("calibration", sectionVersion) {
 		var saved savedCalibration
@@ -91,16 +135,15 @@ func (hnswGraph) read(s *state, file *indexfile.Reader, budget team.Budget) erro
 
 // checkGraph verifies all that walks take on trust.
 func (s *state) checkGraph(budget team.Budget) error {
-	if codes := &s.Codes; s.walks.Rows < 0 || codes.Ready() != (codes.Width > 0) || codes.Ready() && (!(codes.Step > 0) || !finite(codes.Step) ||
-		!(codes.Reach >= 0) || slices.ContainsFunc(codes.Origin.Items, func(x float32) bool { return !finite(x) })) {
+	if s.walks.Rows < 0 || s.Falloff != 0 && !plausibleFalloff(s.Falloff) || !s.Codes.Sound() || !s.Sketch.Sound() {
 		return unsound(errors.New("the grid of the codes, or the profile of the walks, is impossible"))
 	}
 	return unsound(s.Graph.CheckLinks(&s.Store, budget))
 }
 
-func (hnswGraph) check(s *state) error {
+func (proximityGraph) check(s *state) error {
 	if err := s.checkGraph(team.Budget{Threads: team.CPUs}); err != nil {
 		return err
 	}
-	return errors.Join(s.Graph.CheckNodes(s.Count), s.Graph.CheckRepeats(&s.Store), s.Codes.Check(&s.Store))
+	return errors.Join(s.Graph.CheckNodes(s.Count), s.Graph.CheckRepeats(&s.Store), s.Codes.Check(&s.Store), s.Sketch.Check(&s.Store))
 }

@@ -1,6 +1,9 @@
 package core
 
-import "annpar/core/hnsw"
+import (
+	"annpar/core/link"
+	"annpar/core/quant"
+)
 
 const (
 	// A bulk add sorts its rows by locality and links them into a copy of the graph,
@@ -11,14 +14,14 @@ const (
 	quickRefitValues = 1 << 22
 )
 
-func (w *writer) builder() *hnsw.Builder {
+func (w *writer) builder() *link.Builder {
 	b := &w.index.builder
-	b.Settings = hnsw.Settings{Beam: max(w.efConstruction, w.Graph.Degree), Seed: w.seed}
+	b.Settings = link.Settings{Beam: max(w.efConstruction, w.Graph.Degree), Seed: w.seed}
 	b.Bind(&w.View, w.budget)
 	return b
 }
 
-func (hnswGraph) place(w *writer, start, end int, replace bool) error {
+func (proximityGraph) place(w *writer, start, end int, replace bool) error {
 	if end-start >= max(minBulkRows, start/bulkDivisor) {
 		return w.linkInBulk(start, end, replace)
 	}
@@ -28,20 +31,18 @@ func (hnswGraph) place(w *writer, start, end int, replace bool) error {
 // linkInOrder links the rows that wait in slots start to end into the graph that
 // searches are walking, in small batches, and moves them to free slots if there are any.
 func (w *writer) linkInOrder(start, end int) error {
-	if w.useCodes {
-		if err := w.Codes.Extend(&w.Vectors, start, end, end*w.Width() <= quickRefitValues, w.budget); err != nil {
-			return err
-		}
+	if err := w.extendCodes(start, end, end*w.Width() <= quickRefitValues); err != nil {
+		return err
 	}
-	for builder := w.builder(); start < end; start += hnsw.SmallBatch {
-		if err := w.linkBatch(builder, uint32(start), min(hnsw.SmallBatch, end-start)); err != nil {
+	for builder := w.builder(); start < end; start += link.SmallBatch {
+		if err := w.linkBatch(builder, uint32(start), min(link.SmallBatch, end-start)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (w *writer) linkBatch(builder *hnsw.Builder, first uint32, rows int) error {
+func (w *writer) linkBatch(builder *link.Builder, first uint32, rows int) error {
 	waiting, ids, replaced := w.changedRows(first, rows)
 	w.budget.Advance(rows - len(waiting))
 	if rows = len(waiting); rows == 0 {
@@ -53,6 +54,7 @@ func (w *writer) linkBatch(builder *hnsw.Builder, first uint32, rows int) error 
 		for i, slot := range slots {
 			w.Copy(slot, &w.Vectors, waiting[i])
 			copy(w.Codes.Row(slot), w.Codes.Row(waiting[i]))
+			copy(w.Sketch.Row(slot), w.Sketch.Row(waiting[i]))
 		}
 	})
 	if w.IDs.Room() < rows {
@@ -97,13 +99,10 @@ func (w *writer) linkWaiting(end int) error {
 	if err := w.SortByLocality(start, end, w.budget); err != nil {
 		return err
 	}
-	if w.useCodes && end > 0 {
-		if err := w.Codes.Extend(&w.Vectors, start, end, true, w.budget); err != nil {
+	if end > 0 {
+		if err := w.encodeAndLink(start, end); err != nil {
 			return err
 		}
-	}
-	if err := w.builder().LinkShuffled(end); err != nil {
-		return err
 	}
 	for slot := uint32(start); slot < uint32(end); slot++ {
 		w.Admit(slot, w.Records.Items[slot].ID, w.Write+1)
@@ -114,4 +113,17 @@ func (w *writer) linkWaiting(end int) error {
 	}
 	w.publish()
 	return nil
+}
+
+func (w *writer) encodeAndLink(start, end int) error {
+	if err := w.extendCodes(start, end, true); err != nil {
+		return err
+	}
+	if w.borrowsBytes() && start < end {
+		defer w.Codes.Drop(quant.Bytes)
+		if err := w.Codes.Refit(&w.Vectors, end, w.budget); err != nil {
+			return err
+		}
+	}
+	return w.builder().LinkAll(end)
 }

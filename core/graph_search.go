@@ -88,7 +88,7 @@ func (c *call) nextRoute(last route, answer *search.Answer) (next route, again b
 		return c.plainRoute(max(answer.Depth, expected)), true
 	case short:
 		return c.plainRoute(max(2*last.ef, last.ef*c.width*4/(4*len(answer.Hits)+1))), true
-	case c.matches != nil && answer.Depth >= last.ef*4/5 && last.ef < c.Count: // more may lie just beyond
+	case c.matches != nil && max(answer.Depth, len(answer.Hits)) >= last.ef*4/5 && last.ef < c.Count: // more may lie just beyond
 		return c.plainRoute(4 * last.ef), true
 	case answer.Depth > last.depth:
 		next = c.plainRoute(answer.Depth)
@@ -135,7 +135,7 @@ func (c *call) walkOne(s *scratch, row int, r *search.Request, route route, thre
 		if c.matches != nil {
 			r.K = route.ef
 		}
-		answer, err := s.searcher.Search(r)
+		answer, err := c.search(s, r)
 		if err = cmp.Or(err, c.Err()); err != nil {
 			return err
 		}
@@ -144,7 +144,7 @@ func (c *call) walkOne(s *scratch, row int, r *search.Request, route route, thre
 		case !again && !answer.Coarse:
 			return c.write(row, answer.Hits)
 		case !again:
-			r.Floats, next = true, route
+			r.Precision, next = c.Coarsest(r.Precision)+1, route
 		}
 		if !answer.Sparse {
 			spent += c.cost(route)
@@ -154,6 +154,14 @@ func (c *call) walkOne(s *scratch, row int, r *search.Request, route route, thre
 		}
 		route = next
 	}
+}
+
+func (c *call) search(s *scratch, r *search.Request) (search.Answer, error) {
+	if c.Lockstep != nil {
+		r.Workers = max(c.Threads, 1)
+		return c.Lockstep.Search(r)
+	}
+	return s.searcher.Search(r)
 }
 
 // workers is how many of the allowed threads are worth putting on one walk just now.

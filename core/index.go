@@ -10,8 +10,8 @@ import (
 
 	"annpar/core/arena"
 	"annpar/core/effort"
-	"annpar/core/hnsw"
 	"annpar/core/ivf"
+	"annpar/core/link"
 	"annpar/core/simd"
 	"annpar/core/store"
 	"annpar/core/team"
@@ -37,7 +37,9 @@ type Config struct {
 	// These are for a graph index.
 	Degree         int
 	EfConstruction int
-	Codes          bool // whether walks read 8-bit codes
+	Flat           bool // an NSG, and else HNSW
+	Codes          Coding
+	Element        simd.Element
 	// IVF makes it an IVF index.
 	IVF *IVFConfig
 }
@@ -47,11 +49,14 @@ func (c Config) check() error {
 	if c.IVF != nil {
 		return cmp.Or(err, c.IVF.check())
 	}
-	return cmp.Or(err, checkRange("degree", c.Degree, MinDegree, MaxDegree), checkRange("ef_construction", c.EfConstruction, 1, MaxEfConstruction))
+	return cmp.Or(
+		err, checkRange("degree", c.Degree, MinDegree, MaxDegree), checkRange("ef_construction", c.EfConstruction, 1, MaxEfConstruction),
+		checkRange("codes", int(c.Codes), 0, int(AutoCodes)), checkRange("dtype", int(c.Element), 0, int(simd.ElementCount)-1),
+	)
 }
 
 func (s *state) config() Config {
-	c := Config{Dim: s.Dim, Metric: s.Metric, Seed: s.seed, Degree: s.Graph.Degree, EfConstruction: s.efConstruction, Codes: s.useCodes}
+	c := Config{Dim: s.Dim, Metric: s.Metric, Seed: s.seed, Degree: s.Graph.Degree, EfConstruction: s.efConstruction, Flat: s.Graph.Flat, Codes: s.coding, Element: s.Element}
 	if s.isIVF {
 		c.IVF = new(s.ivf)
 	}
@@ -64,7 +69,7 @@ type Index struct {
 	writing sync.Mutex                 // held by a writer; guards the rest
 	past    []*generation              // those that may still be pinned, the oldest first
 	retryAt [maxChores]uint64          // the write from which a chore that lacked memory is tried again
-	builder hnsw.Builder
+	builder link.Builder
 	device  ivf.Device // of an IVF index
 	alarmed bool
 }
@@ -80,7 +85,8 @@ func New(config Config, openGPU OpenGPU) (*Index, error) {
 	s := state{seed: config.Seed, isIVF: config.IVF != nil}
 	s.Dim, s.Metric = config.Dim, config.Metric
 	if !s.isIVF {
-		s.Graph.Degree, s.efConstruction, s.useCodes = config.Degree, config.EfConstruction, config.Codes
+		s.Graph.Degree, s.efConstruction, s.coding = config.Degree, config.EfConstruction, config.Codes
+		s.Graph.Flat, s.Element = config.Flat, config.Element
 		return newIndex(&s, nil), nil
 	}
 	s.ivf = *config.IVF
@@ -117,6 +123,7 @@ type Stats struct {
 	Removed                                    int // slots that removed vectors still take up
 	Ef                                         int // of a default search for 10 neighbours; 0 if that scans
 	VectorBytes, CodeBytes, LinkBytes, IDBytes int
+	Reads                                      Coding // what a walk reads just now
 	Lists                                      IVFStats
 }
 
@@ -135,7 +142,7 @@ func (ix *Index) Stats() (Stats, error) {
 	}
 	stats := Stats{
 		Config: g.config(), Count: g.Live, Levels: g.Graph.Levels, Removed: g.Count - g.Live,
-		VectorBytes: bytes(g.Vectors.Arrays()), CodeBytes: bytes(g.Codes.Arrays()),
+		VectorBytes: bytes(g.Vectors.Arrays()), CodeBytes: bytes(g.Codes.Arrays()) + bytes(g.Sketch.Arrays()), Reads: g.reads(),
 		LinkBytes: bytes(g.Graph.Arrays()), IDBytes: g.Records.Bytes() + g.IDs.Cells.Bytes(),
 	}
 	usual := call{SearchOptions: SearchOptions{Recall: effort.DefaultRecall}, generation: g, width: effort.UsualK}
@@ -183,6 +190,7 @@ func (ix *Index) Get(ids []int64, dim int, out []float32) error {
 		return err
 	}
 	defer g.Release()
+	var buffer store.Buffer
 	for row, id := range ids {
 		slot, found := g.Find(id)
 		if !found {
@@ -191,7 +199,7 @@ func (ix *Index) Get(ids []int64, dim int, out []float32) error {
 		if err := checkWidth("vectors", dim, g.Dim); err != nil {
 			return err
 		}
-		copy(out[row*dim:][:dim], g.Row(slot))
+		copy(out[row*dim:][:dim], g.Values(slot, &buffer))
 	}
 	return nil
 }

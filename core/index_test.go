@@ -17,7 +17,7 @@ const dim = 24
 
 func emptyIndex(t testing.TB, metric store.Metric) *Index {
 	t.Helper()
-	ix, err := New(Config{Metric: metric, Degree: 16, EfConstruction: 48, Codes: true}, nil)
+	ix, err := New(Config{Metric: metric, Degree: 16, EfConstruction: 48, Codes: AutoCodes}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -12,8 +12,6 @@ import (
 
 // A file holds each vector's list, and no codes. They are made anew on loading, so it suits any device.
 
-func (invertedLists) fileKind() string { return "ivf" }
-
 // A savedModel is the scalar part of a model. Lists is 0 if there is none.
 type savedModel struct {
 	lists, blockRows int

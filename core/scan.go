@@ -6,10 +6,12 @@ import (
 	"annpar/core/team"
 )
 
-// scansFloats reports whether a scan should read the vectors themselves, and so be exact.
-func (c *call) scansFloats() bool {
-	costs := c.costs(&c.mask)
-	return c.Exact || c.matches != nil || costs.floatScan() <= costs.scan(c.width)
+// scanPrecision is what a scan should read. On the values themselves it is exact.
+func (c *call) scanPrecision() search.Precision {
+	if costs := c.costs(&c.mask); c.Exact || c.matches != nil || costs.floatScan() <= costs.scan(c.width) {
+		return search.Values
+	}
+	return search.Codes
 }
 
 // scanBudget is the threads for a scan of some queries.
@@ -23,7 +25,7 @@ func (c *call) scanBudget(rows int) team.Budget {
 
 // scanAll answers every query by a scan.
 func (c *call) scanAll() error {
-	shared, floats := *c, c.scansFloats() // only a scan moves the call to the heap
+	shared, precision := *c, c.scanPrecision() // only a scan moves the call to the heap
 	outer := c.scanBudget(c.rows)
 	inner := outer
 	if c.rows >= search.ScanGroup*outer.Threads {
@@ -38,7 +40,7 @@ func (c *call) scanAll() error {
 			if requests[i], err = shared.request(s, start+i, i); err != nil {
 				return err
 			}
-			requests[i].Floats = floats
+			requests[i].Precision = precision
 		}
 		return s.scan(requests, inner, func(i int, hits []store.Hit) error { return shared.write(start+i, hits) })
 	})
@@ -50,11 +52,11 @@ func (c *call) scanRest(s *scratch, row int, r *search.Request) error {
 	if c.rows > 1 {
 		budget.Threads = 1
 	}
-	r.K, r.Floats = c.width, r.Floats || c.scansFloats()
+	r.K, r.Precision = c.width, max(r.Precision, c.scanPrecision())
 	return s.scan([]search.Request{*r}, budget, func(_ int, hits []store.Hit) error { return shared.write(row, hits) })
 }
 
-// scan answers a group of requests in one pass. Those for which codes prove too coarse get Floats set, and a second.
+// scan answers a group of requests in one pass. Those for which codes prove too coarse get a second, on the Values.
 func (s *scratch) scan(requests []search.Request, budget team.Budget, answer func(i int, hits []store.Hit) error) error {
 	first := &requests[0]
 	scanners := []*search.Scanner{&s.scanner}
@@ -76,7 +78,7 @@ func (s *scratch) scan(requests []search.Request, budget team.Budget, answer fun
 	var places []int
 	for i := 0; i < len(requests) && err == nil; i++ {
 		if found := s.scanner.Finish(i, scanners[1:]); found.Coarse {
-			requests[i].Floats = true
+			requests[i].Precision = search.Values
 			coarse, places = append(coarse, requests[i]), append(places, i)
 		} else {
 			err = answer(i, found.Hits)

@@ -20,11 +20,21 @@ type SearchOptions struct {
 	Exact  bool
 	// Timeout is how long to wait for one of a GPU's streams. 0 is for ever, and less is not at all.
 	Timeout time.Duration
-	Threads int // an upper limit; by default all for a batch or an exact search, else one
+	Threads int  // an upper limit; by default all for a batch or an exact search, else one
+	Merging bool // threads that share a query deal and merge their queues, as in iQAN's paper
 	Filter  *store.Filter
 	// FirstRow is the number of the first query in messages, for a batch passed in parts.
 	FirstRow int
 	*Progress
+	Trial
+}
+
+// A Trial changes a search for the sake of a benchmark.
+type Trial struct {
+	Ablation  search.Ablation
+	Precision search.Precision
+	// Lockstep, if set, drives Threads workers on the calling thread, for one query at a time.
+	Lockstep *search.Lockstep
 }
 
 // Results are where a search writes: a row for each query, K apart.
@@ -115,8 +125,8 @@ func (c *call) request(s *scratch, row, place int) (search.Request, error) {
 		return search.Request{}, badQuery(c.FirstRow+row, err)
 	}
 	return search.Request{
-		View: &c.View, Lease: c.generation, Mask: c.mask, Query: query, K: c.width, Bound: c.bound, Floats: c.walks.OnFloats,
-		Progress: c.Progress,
+		View: &c.View, Lease: c.generation, Mask: c.mask, Query: query, K: c.width, Bound: c.bound, Precision: max(c.precisionOn(&c.View), c.Precision),
+		Progress: c.Progress, Merging: c.Merging, Ablation: c.Ablation,
 	}, nil
 }
 

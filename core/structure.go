@@ -21,8 +21,7 @@ type structure interface {
 	// usualEffort is that of a default search, in the terms of effort.Stages.
 	usualEffort(s *state) int
 
-	// fileKind, sections and read are its part of a file.
-	fileKind() string
+	// sections and read are its part of a file.
 	sections(s *state) []indexfile.Section
 	read(s *state, file *indexfile.Reader, budget team.Budget) error
 	// check verifies what loading does not.
@@ -30,8 +29,8 @@ type structure interface {
 }
 
 type (
-	hnswGraph     struct{}
-	invertedLists struct{}
+	proximityGraph struct{}
+	invertedLists  struct{}
 )
 
 // A state holds no interface, since a forked child could not call through it.
@@ -39,5 +38,5 @@ func (s *state) structure() structure {
 	if s.isIVF {
 		return invertedLists{}
 	}
-	return hnswGraph{}
+	return proximityGraph{}
 }

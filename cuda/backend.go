@@ -10,7 +10,6 @@ import (
 
 	"annpar/core/arena"
 	"annpar/core/ivf"
-	"annpar/core/quant"
 	"annpar/core/simd"
 	"annpar/core/store"
 	"annpar/core/team"
@@ -126,7 +125,7 @@ func (b *backend) Assign(v *store.Vectors, slots []uint32, nearest []ivf.Key, bu
 			return err
 		}
 		for i, slot := range slots {
-			simd.Subtract(v.Row(slot), quant.Origin(), v.Factor(slot), vectors.in(&s.input)[i*width:])
+			simd.Subtract(v.Row(slot), simd.Zeros[:], v.Factor(slot), vectors.in(&s.input)[i*width:])
 		}
 		// A few vectors keep the device busy by splitting the centroids among more warps.
 		bundles := (len(slots) + C.WARPS - 1) / C.WARPS

@@ -34,7 +34,8 @@ def pytest_generate_tests(metafunc):
     marks = {mark.name for mark in metafunc.definition.iter_markers()}
     on_cpu = "cpu_only" in marks or ("heavy" in marks and not metafunc.config.getoption("gpu"))
     chosen = [each for each in VARIANTS.values() if not (on_cpu and each.on_gpu)]
-    for name, variants in (("variant", chosen), ("ivf", chosen[1:])):
+    lists = [each for each in chosen if not each.is_graph]
+    for name, variants in (("variant", chosen), ("ivf", lists)):
         if name in metafunc.fixturenames:
             metafunc.parametrize(name, variants, ids=lambda each: each.name, scope="module")
 

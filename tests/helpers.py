@@ -27,15 +27,19 @@ class Variant:
     """A kind of index. Tests that all kinds share give the settings and the `ef` of a graph."""
 
     name: str
-    settings: dict | None = None
+    settings: dict
+
+    @property
+    def is_graph(self):
+        return self.settings.get("codes") not in ("flat", "pq")
 
     @property
     def on_gpu(self):
         return self.name.startswith("cuda")
 
     def new(self, dim=None, metric="l2", **settings):
-        if self.settings is None:
-            return annpar.Index(dim, metric, **settings)
+        if self.is_graph:
+            return annpar.Index(dim, metric, **self.settings | settings)
         own = {key: value for key, value in settings.items() if key not in GRAPH_SETTINGS}
         return annpar.IVFIndex(dim, metric, **self.settings | own)
 
@@ -45,7 +49,9 @@ class Variant:
         return index
 
     def effort(self, ef):
-        return {"ef": ef} if self.settings is None else {"probes": ef * 2 // 3 + 1}
+        if not self.is_graph:
+            return {"probes": ef * 2 // 3 + 1}
+        return {"ef": 2 * ef if self.settings.get("codes") == "1bit" else ef}
 
     def run(self, code, **options):
         """`run`, with `variant` set."""
@@ -57,7 +63,9 @@ ON_GPU = {"device": "cuda", "streams": 4, "pool_bytes": 400_000_000}
 VARIANTS = {
     variant.name: variant
     for variant in (
-        Variant("graph"),
+        Variant("graph", {}),
+        Variant("nsg-4bit", {"graph": "nsg", "codes": "4bit"}),
+        Variant("graph-1bit", {"codes": "1bit"}),
         Variant("flat", {"codes": "flat"}),
         Variant("pq", {"codes": "pq"}),
         Variant("cuda-flat", {"codes": "flat", **ON_GPU}),

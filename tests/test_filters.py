@@ -40,7 +40,7 @@ def test_recall_holds_and_nothing_forbidden_returns(variant, index, order, share
         {"k": 10},
         {"k": 100},
         {"k": 100, "threads": 32},
-        {"k": 10, **variant.effort(100 if variant.name == "graph" else 900)},
+        {"k": 10, **variant.effort(100 if variant.is_graph else 900)},
     ):
         found = np.array([index.search(q, filter=reusable, **arguments).ids for q in QUERIES])
         assert found.shape[1] == arguments["k"]

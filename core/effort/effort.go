@@ -42,9 +42,14 @@ type Tally struct {
 // Record notes what the latest sample had found by a stage, which also stands for the later
 // stages until they are recorded. truth has Depth scores. It reports whether all were found.
 func (t *Tally) Record(stage int, found []store.Hit, truth []float32) (complete bool) {
+	return t.RecordEach(stage, func(float32) []store.Hit { return found }, truth)
+}
+
+// RecordEach is Record where what is found depends on the score at which the results end.
+func (t *Tally) RecordEach(stage int, foundUpTo func(edge float32) []store.Hit, truth []float32) (complete bool) {
 	t.samples, complete = 1, true
-	hits := 0
 	for i, k := range ks {
+		found, hits := foundUpTo(truth[k-1]), 0
 		for hits < min(k, len(found)) && found[hits].Score <= truth[k-1] { // a tie is as good
 			hits++
 		}

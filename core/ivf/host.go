@@ -97,8 +97,8 @@ func (h *hostBackend) Assign(v *store.Vectors, slots []uint32, nearest []Key, bu
 		defer q.GiveBack()
 		q.Vector = slices.Grow(q.Vector[:0], v.Width())[:v.Width()]
 		for i := start; i < end; i++ {
-			simd.Prefetch(v.Rows.Items, v.Width(), slots[i+1:min(i+2, end)])
-			simd.Subtract(v.Row(slots[i]), quant.Origin(), v.Factor(slots[i]), q.Vector)
+			v.Prefetch(slots[i+1 : min(i+2, end)])
+			simd.Subtract(v.Row(slots[i]), simd.Zeros[:], v.Factor(slots[i]), q.Vector)
 			ranked, err := q.ranker.rank(h.model, simd.L2, q.Vector, 1)
 			if err != nil {
 				return err
@@ -124,7 +124,7 @@ func (h *hostBackend) Apply(change *Change, v *store.Vectors, threads int) error
 		}
 		for i, e := range change.Entries[start:end] {
 			if start+i+2 < end {
-				simd.Prefetch(v.Rows.Items, m.Width, []uint32{change.Entries[start+i+2].Slot})
+				v.Prefetch([]uint32{change.Entries[start+i+2].Slot})
 			}
 			h.encoders[worker].Encode(h.group(e.Spot), int(e.Lane), e.Slot, v.Row(e.Slot), m.Centroid(e.List), v.Factor(e.Slot))
 		}

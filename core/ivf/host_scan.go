@@ -129,7 +129,7 @@ func (c *crew) prefetch(pool unsafe.Pointer, list uint32) {
 
 // aim readies the sight for the query's residual from a list's centroid, or with None for the query itself.
 func (r *reader) aim(q *Query, list uint32) quant.Estimator {
-	m, centre := q.Model, quant.Origin()
+	m, centre := q.Model, simd.Zeros[:]
 	if m.Coding == simd.Bytes {
 		if list != None {
 			centre = m.Centroid(list)

@@ -131,7 +131,7 @@ func (m *Model) Finish() error {
 			group := m.groups.Items[int(list)/simd.GroupRows*coder.GroupBytes():]
 			encoder.Encode(group, int(list)%simd.GroupRows, list, m.Centroid(list), m.Centroid(m.Strays()), 1)
 		}
-		length, _ := simd.Subtract(m.Centroid(list), quant.Origin(), 1, spare)
+		length, _ := simd.Subtract(m.Centroid(list), simd.Zeros[:], 1, spare)
 		if m.lengths.Items[list] = float32(length); m.Coding == simd.Nibbles {
 			m.Rotation.Apply(spare)
 			copy(m.turned(list), spare)

@@ -47,7 +47,7 @@ func (q *Query) Start(r *Request, m *Model, vector []float32) error {
 	if err := m.Metric.PrepareQuery(q.Vector, vector); err != nil {
 		return err
 	}
-	if q.length, _ = simd.Subtract(q.Vector, quant.Origin(), 1, q.Turned); m.Coding == simd.Nibbles {
+	if q.length, _ = simd.Subtract(q.Vector, simd.Zeros[:], 1, q.Turned); m.Coding == simd.Nibbles {
 		m.Rotation.Apply(q.Turned)
 	}
 	q.ready(&q.reader)

@@ -60,7 +60,7 @@ func (r *reader) rank(m *Model, measure simd.Measure, vector []float32, n int) (
 	if measure == simd.L2 {
 		r.weights = coder.Distances(r.sight.AimBytes(vector, m.Centroid(middle)))
 	} else {
-		r.weights = m.products(r.sight.AimBytes(vector, quant.Origin()), m.strayKey(vector))
+		r.weights = m.products(r.sight.AimBytes(vector, simd.Zeros[:]), m.strayKey(vector))
 	}
 	r.read(&coder, unsafe.Pointer(&m.groups.Items[0]), m.Lists)
 	if r.drain(); r.err != nil {

@@ -1,10 +1,12 @@
-// Package quant makes the codes that searches read in place of floats: a byte for each
-// value of each vector for a walk, and coded residuals for the scan of a list.
+// Package quant makes the codes that searches read in place of floats: 8, 4 or 1 bits for
+// each value of each vector for a walk, and coded residuals for the scan of a list.
 package quant
 
 import (
 	"bytes"
 	"fmt"
+	"math"
+	"slices"
 	"sync/atomic"
 
 	"annpar/core/arena"
@@ -13,22 +15,63 @@ import (
 	"annpar/core/team"
 )
 
-// Codes place each value on a grid: Origin[column] + code·Step. All columns
-// share the step, so the distance between codes is a distance between vectors.
+// A Kind of codes says how many bits a value gets. Nibbles and Bits are sketches, made of rotated vectors.
+type Kind int32
+
+const (
+	// Bytes place each value on a grid: Origin[column] + code·Step. All columns
+	// share the step, so the distance between codes is a distance between vectors.
+	Bytes Kind = iota
+	// Nibbles choose among sixteen Levels of such a grid.
+	Nibbles
+	// Bits are signs, with the factors that make an unbiased estimate of them (RaBitQ).
+	Bits
+)
+
+// RowBytes is the size of a padded row.
+func (k Kind) RowBytes(dim int) int {
+	return simd.Padded([...]int{Bytes: dim, Nibbles: (dim + 1) / 2, Bits: (dim+7)/8 + simd.BitFactorBytes}[k], simd.LineBytes)
+}
+
+// Codes stand for the vectors in a store, slot for slot.
 type Codes struct {
 	Grid
-	Origin arena.Array[float32]
+	Origin arena.Array[float32] // of a sketch, the centre that is taken off before the rotation
 	Rows   arena.Array[byte]
 }
 
-// Grid is the scalar part of Codes.
+// Grid is the scalar part of Codes. Its lengths are in steps.
 type Grid struct {
+	Kind    Kind
 	Step    float32
-	Reach   float32 // the largest squared distance, in steps, of a sampled row from the grid's centre
+	Reach   float32 // the largest squared distance of a sampled row from the grid's centre
 	Width   int     // of a padded row
 	Fitted  int     // how many rows there were at the last fit
 	Since   int     // how many have been encoded since,
 	Misfits int     // and how many of those lie well off the grid
+
+	// These are for sketches.
+	Spread float32 // the mean squared distance of a row from the centre
+	Loss   float32 // the mean squared error of a row of nibbles
+	Levels [16]byte
+}
+
+// A Scratch is the memory that one thread encodes in.
+type Scratch struct {
+	row, rotated store.Buffer
+	levels, code []byte
+}
+
+func sized(buffer *[]byte, n int) []byte {
+	*buffer = slices.Grow((*buffer)[:0], n)[:n]
+	return *buffer
+}
+
+// Drop frees the codes, and leaves them to be fitted anew as a kind.
+func (c *Codes) Drop(kind Kind) {
+	c.Origin.Release()
+	c.Rows.Release()
+	c.Grid = Grid{Kind: kind}
 }
 
 // Arrays lists the memory held.
@@ -40,17 +83,33 @@ func (c *Codes) Ready() bool { return c.Fitted > 0 }
 // Row is the padded code of a slot.
 func (c *Codes) Row(slot uint32) []byte { return c.Rows.Items[int(slot)*c.Width:][:c.Width] }
 
-// Table scores the codes.
+// Table scores codes of bytes.
 func (c *Codes) Table(m simd.Measure) simd.Table { return simd.NewTable(m, c.Rows.Items, c.Width, nil) }
 
-// Encode writes the code of a slot's vector, and returns its squared error in steps.
-func (c *Codes) Encode(v *store.Vectors, slot uint32, code []byte) (loss float32) {
-	return c.encode(v.Row(slot), v.Factor(slot), code)
+// Encode writes the code of a slot's vector, and reports whether that lies within the grid.
+func (c *Codes) Encode(v *store.Vectors, slot uint32, code []byte, s *Scratch) (fits bool) {
+	row, factor := v.Values(slot, &s.row), v.Factor(slot)
+	if c.Kind == Bytes {
+		return c.encode(row, factor, code) <= 3*roundingLoss(v.Dim)+1
+	}
+	rotated, square := c.rotate(row, factor, c.Origin.Items, s)
+	if c.Kind == Nibbles {
+		c.encodeNibbles(rotated, code, s)
+	} else {
+		c.encodeBits(rotated, square, code)
+	}
+	return square <= reachHeadroom*float64(c.Reach)
+}
+
+// Recode writes the bytes of a slot's vector to the scratch, and returns them with their squared error.
+func (c *Codes) Recode(v *store.Vectors, slot uint32, s *Scratch) (code []byte, loss float32) {
+	code = sized(&s.code, c.Width)
+	return code, c.encode(v.Values(slot, &s.row), v.Factor(slot), code)
 }
 
 func (c *Codes) encode(vector []float32, factor float32, code []byte) (loss float32) {
 	clear(code[len(vector):])
-	return simd.Encode(vector, c.Origin.Items, factor, 1/c.Step, 0, code)
+	return simd.Encode(vector, c.Origin.Items, factor, 1/c.Step, 0, simd.MaxCode, code)
 }
 
 // roundingLoss is the expected squared error, in steps, of a vector that lies within the grid.
@@ -80,7 +139,11 @@ func (c *Codes) Extend(v *store.Vectors, start, end int, mayRefit bool, budget t
 
 // Refit fits a new grid to the first count rows, and encodes them into new memory.
 func (c *Codes) Refit(v *store.Vectors, count int, budget team.Budget) error {
-	if err := c.fit(v, count, budget); err != nil {
+	fit := c.fitBytes
+	if c.Kind != Bytes {
+		fit = c.fitSketch
+	}
+	if err := fit(v, count, budget); err != nil {
 		return err
 	}
 	c.Rows.Release()
@@ -88,11 +151,21 @@ func (c *Codes) Refit(v *store.Vectors, count int, budget team.Budget) error {
 	return err
 }
 
+// Sound reports whether the grid is one that a fit could have made, or there are no codes.
+func (c *Codes) Sound() bool {
+	if !c.Ready() {
+		return c.Width == 0
+	}
+	infinite := func(x float32) bool { return !(x >= -math.MaxFloat32 && x <= math.MaxFloat32) }
+	return c.Step >= minStep && !infinite(c.Step) && min(c.Reach, c.Spread, c.Loss) >= 0 && !slices.ContainsFunc(c.Origin.Items, infinite) &&
+		slices.IsSorted(c.Levels[:]) && slices.Max(c.Levels[:]) <= simd.MaxCode
+}
+
 // Check verifies that the codes are those of their vectors.
 func (c *Codes) Check(s *store.Store) error {
-	code := make([]byte, c.Width)
+	code, scratch := make([]byte, c.Width), new(Scratch)
 	for slot := uint32(0); c.Ready() && slot < uint32(s.Count); slot++ {
-		if c.Encode(&s.Vectors, slot, code); !s.IsFree(slot) && !bytes.Equal(code, c.Row(slot)) {
+		if c.Encode(&s.Vectors, slot, code, scratch); !s.IsFree(slot) && !bytes.Equal(code, c.Row(slot)) {
 			return fmt.Errorf("slot %d has the code of another vector", slot)
 		}
 	}
@@ -104,10 +177,10 @@ func (c *Codes) encodeRows(v *store.Vectors, start, end int, budget team.Budget)
 		return 0, err
 	}
 	var misfits atomic.Int64
-	worstRounding := 3*roundingLoss(v.Dim) + 1
-	err := budget.For(end-start, 1<<20/c.Width, func(_, from, to int) error {
+	err := budget.For(end-start, v.Grain(), func(_, from, to int) error {
+		var scratch Scratch
 		for slot := uint32(start + from); slot < uint32(start+to); slot++ {
-			if c.Encode(v, slot, c.Row(slot)) > worstRounding {
+			if !c.Encode(v, slot, c.Row(slot), &scratch) {
 				misfits.Add(1)
 			}
 		}

@@ -1,6 +1,7 @@
 package quant
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"testing"
@@ -20,7 +21,7 @@ func extend(t *testing.T, c *Codes, v *store.Vectors, start int, values []float3
 		t.Fatal(err)
 	}
 	for slot := start; slot < end; slot++ {
-		if err := v.Set(uint32(slot), values[(slot-start)*dim:][:dim]); err != nil {
+		if err := v.Set(uint32(slot), values[(slot-start)*dim:][:dim], nil); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -45,10 +46,11 @@ func TestGaugeBoundsTheErrorOfCodeScores(t *testing.T) {
 		"pixels": func(x float64) float64 { return math.Round(min(max(x*30, 0), 255)) },
 	}
 	for name, shape := range shapes {
-		for metric, metricName := range store.MetricNames {
-			v, c := store.Vectors{Metric: store.Metric(metric), Dim: dim}, Codes{}
+		for i := range 3 * len(store.MetricNames) {
+			v, c := store.Vectors{Metric: store.Metric(i / 3), Dim: dim}, Codes{Grid: Grid{Kind: Kind(i % 3)}}
+			metricName := fmt.Sprint(store.MetricNames[v.Metric], ", kind ", c.Kind)
 			extend(t, &c, &v, 0, mapped(sample.Vectors(1, rows, dim), shape))
-			query, code := make([]float32, v.Width()), make([]byte, c.Width)
+			query := make([]float32, v.Width())
 			slots, exact, coded := make([]uint32, rows), make([]float32, rows), make([]float32, rows)
 			for slot := range slots {
 				slots[slot] = uint32(slot)
@@ -59,9 +61,9 @@ func TestGaugeBoundsTheErrorOfCodeScores(t *testing.T) {
 					t.Fatal(err)
 				}
 				floats := v.Table()
-				codes, gauge := c.EncodeQuery(&v, query, code)
+				gauge := c.EncodeQuery(&v, query, new(Scratch))
 				floats.Score(simd.Address(query), slots, exact)
-				codes.Score(simd.Address(code), slots, coded)
+				gauge.Table.Score(gauge.Code, slots, coded)
 				bias := 0.0
 				for slot := range slots {
 					expected := gauge.CodeScore(exact[slot])
@@ -80,14 +82,16 @@ func TestGaugeBoundsTheErrorOfCodeScores(t *testing.T) {
 }
 
 func TestCodesAreRefittedWhenRowsDrift(t *testing.T) {
-	v, c := store.Vectors{Dim: dim}, Codes{}
-	extend(t, &c, &v, 0, sample.Vectors(1, 1000, dim))
-	extend(t, &c, &v, 1000, sample.Vectors(2, 100, dim))
-	if c.Fitted != 1000 {
-		t.Fatal("rows like the first ones caused a refit")
-	}
-	extend(t, &c, &v, 1100, mapped(sample.Vectors(3, 200, dim), func(x float64) float64 { return x + 50 }))
-	if loss := c.Encode(&v, 1200, make([]byte, c.Width)); loss > 2*roundingLoss(dim) {
-		t.Errorf("a drifted row is encoded with a loss of %v", loss)
+	for _, kind := range []Kind{Bytes, Nibbles, Bits} {
+		v, c := store.Vectors{Dim: dim}, Codes{Grid: Grid{Kind: kind}}
+		extend(t, &c, &v, 0, sample.Vectors(1, 1000, dim))
+		extend(t, &c, &v, 1000, sample.Vectors(2, 100, dim))
+		if c.Fitted != 1000 {
+			t.Fatalf("kind %d: rows like the first ones caused a refit", kind)
+		}
+		extend(t, &c, &v, 1100, mapped(sample.Vectors(3, 200, dim), func(x float64) float64 { return x + 50 }))
+		if c.Fitted != 1300 || !c.Encode(&v, 1200, make([]byte, c.Width), new(Scratch)) {
+			t.Errorf("kind %d: a drifted row does not fit", kind)
+		}
 	}
 }

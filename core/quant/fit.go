@@ -18,12 +18,17 @@ const (
 	minStep              = 1e-37 // its inverse is finite
 )
 
-// fit chooses the grid for the first count rows.
-func (c *Codes) fit(v *store.Vectors, count int, budget team.Budget) error {
+func sampleOf(v *store.Vectors, count int) []uint32 {
 	sample := make([]uint32, min(count, sampleRows, sampleValues/v.Dim))
 	for i := range sample {
 		sample[i] = uint32(i * count / len(sample))
 	}
+	return sample
+}
+
+// fitBytes chooses the grid for the first count rows.
+func (c *Codes) fitBytes(v *store.Vectors, count int, budget team.Budget) error {
+	sample := sampleOf(v, count)
 	box, headroom := newBox(v), 1.0
 	if v.Metric == store.InnerProduct {
 		headroom = innerProductHeadroom
@@ -54,28 +59,33 @@ func (c *Codes) fit(v *store.Vectors, count int, budget team.Budget) error {
 	}
 	reach := 0.0
 	for _, slot := range sample {
-		_, squared := offset(v, slot, centre)
+		_, squared := offset(v, slot, centre, &box.row)
 		reach = max(reach, squared/(step*step))
 	}
-	c.Grid = Grid{Step: float32(step), Reach: float32(reach), Width: simd.Padded(v.Dim, simd.LineBytes), Fitted: count}
+	c.Grid = Grid{Step: float32(step), Reach: float32(reach), Width: Bytes.RowBytes(v.Dim), Fitted: count}
 	return nil
 }
 
 // withoutOutliers drops the rows that would stretch the grid for all the others.
 // Their codes are clipped, which only brings them nearer: rescoring puts that right.
 func withoutOutliers(v *store.Vectors, sample []uint32) []uint32 {
-	median, values := make([]float32, v.Dim), make([]float32, min(len(sample), medianRows))
-	for column := range median {
-		for i := range values {
-			slot := sample[i*len(sample)/len(values)]
-			values[i] = v.Row(slot)[column] * v.Factor(slot)
+	var row store.Buffer
+	median, n := make([]float32, v.Dim), min(len(sample), medianRows)
+	columns := make([]float32, n*v.Dim)
+	for i := range n {
+		slot := sample[i*len(sample)/n]
+		for column, x := range v.Values(slot, &row)[:v.Dim] {
+			columns[column*n+i] = x * v.Factor(slot)
 		}
+	}
+	for column := range median {
+		values := columns[column*n:][:n]
 		slices.Sort(values)
-		median[column] = values[len(values)/2]
+		median[column] = values[n/2]
 	}
 	radii := make([]float64, len(sample))
 	for i, slot := range sample {
-		radii[i], _ = offset(v, slot, median)
+		radii[i], _ = offset(v, slot, median, &row)
 	}
 	sorted := slices.Sorted(slices.Values(radii))
 	limit := sorted[len(sorted)*998/1000]
@@ -92,8 +102,8 @@ func withoutOutliers(v *store.Vectors, sample []uint32) []uint32 {
 }
 
 // offset gives a row's largest difference from a point in any column, and its squared distance.
-func offset(v *store.Vectors, slot uint32, point []float32) (largest, squared float64) {
-	row, factor := v.Row(slot), v.Factor(slot)
+func offset(v *store.Vectors, slot uint32, point []float32, buffer *store.Buffer) (largest, squared float64) {
+	row, factor := v.Values(slot, buffer), v.Factor(slot)
 	for column, x := range point {
 		difference := float64(row[column]*factor) - float64(x)
 		largest, squared = max(largest, math.Abs(difference)), squared+difference*difference
@@ -105,22 +115,23 @@ func offset(v *store.Vectors, slot uint32, point []float32) (largest, squared fl
 type box struct {
 	vectors   *store.Vectors
 	low, high []float32
+	row       store.Buffer
 }
 
 func newBox(v *store.Vectors) box {
-	return box{v, slices.Repeat([]float32{math.MaxFloat32}, v.Dim), slices.Repeat([]float32{-math.MaxFloat32}, v.Dim)}
+	return box{vectors: v, low: slices.Repeat([]float32{math.MaxFloat32}, v.Dim), high: slices.Repeat([]float32{-math.MaxFloat32}, v.Dim)}
 }
 
-func (b box) include(slot uint32) {
+func (b *box) include(slot uint32) {
 	factor := b.vectors.Factor(slot)
-	for column, x := range b.vectors.Row(slot)[:len(b.low)] {
+	for column, x := range b.vectors.Values(slot, &b.row)[:len(b.low)] {
 		if x *= factor; x < b.low[column] || x > b.high[column] {
 			b.low[column], b.high[column] = min(b.low[column], x), max(b.high[column], x)
 		}
 	}
 }
 
-func (b box) widest() (width float64) {
+func (b *box) widest() (width float64) {
 	for column, low := range b.low {
 		width = max(width, float64(b.high[column])-float64(low))
 	}

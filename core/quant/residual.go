@@ -91,7 +91,7 @@ func (e *Encoder) Encode(group []byte, lane int, slot uint32, vector, centre []f
 func (e *Encoder) encodeBytes(vector, centre []float32, scale float32) (length, codeScale, codeError float64) {
 	length, largest := simd.Subtract(vector, centre, scale, e.residual)
 	step := math.Float32frombits(upward(max(float64(largest)/(byteZero-1), minStep)) << 16)
-	loss := simd.Encode(e.residual, zeros[:], 1, 1/step, -byteZero, e.code)
+	loss := simd.Encode(e.residual, simd.Zeros[:], 1, 1/step, -byteZero, simd.MaxCode, e.code)
 	return length, float64(step), float64(step) * math.Sqrt(float64(loss))
 }
 
@@ -151,15 +151,12 @@ func (s *Sight) resize(width, levels int) {
 	s.residual, s.Levels = slices.Grow(s.residual[:0], width)[:width], slices.Grow(s.Levels[:0], levels)[:levels]
 }
 
-// Origin is a centre that changes no vector.
-func Origin() []float32 { return zeros[:] }
-
 // AimBytes readies the sight for vector − centre.
 func (s *Sight) AimBytes(vector, centre []float32) Estimator {
 	s.resize(len(vector), len(vector))
 	length, largest := simd.Subtract(vector, centre, 1, s.residual)
 	step := max(largest/simd.MaxCode, minStep)
-	lost := float64(step) * math.Sqrt(float64(simd.Encode(s.residual, zeros[:], 1, 1/step, -simd.MaxCode, s.Levels)))
+	lost := float64(step) * math.Sqrt(float64(simd.Encode(s.residual, simd.Zeros[:], 1, 1/step, -simd.MaxCode, simd.MaxCode, s.Levels)))
 	sum := -128 * len(vector)
 	for i := 0; i < len(s.Levels); i += 8 { // eight at a time, each made unsigned
 		const lowBytes = 0x00FF00FF00FF00FF

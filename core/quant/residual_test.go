@@ -28,10 +28,10 @@ func overshoots(c Coder, aim func(*Sight, []float32) Estimator) (share, slack fl
 		query, rows := spiky(random, c.Width), make([][]float32, simd.GroupRows)
 		for lane := range rows {
 			rows[lane] = spiky(random, c.Width)
-			encoder.Encode(group, (lane+1)%len(rows), 0, rows[lane], Origin(), 1)
+			encoder.Encode(group, (lane+1)%len(rows), 0, rows[lane], simd.Zeros[:], 1)
 			c.Copy(group, lane, group, (lane+1)%len(rows))
 		}
-		encoder.Encode(group, 0, 0, rows[0], Origin(), 1)
+		encoder.Encode(group, 0, 0, rows[0], simd.Zeros[:], 1)
 		weights := c.Distances(aim(&sight, query))
 		simd.Sieve(c.Coding, &group[0], len(rows), c.CodeBytes(), &sight.Levels[0], &weights, &sieved)
 		for lane, row := range rows {
@@ -46,7 +46,7 @@ func overshoots(c Coder, aim func(*Sight, []float32) Estimator) (share, slack fl
 
 func TestByteBoundsAlwaysHold(t *testing.T) {
 	for _, width := range []int{16, 128, 784} {
-		share, slack := overshoots(NewByteCoder(width), func(s *Sight, query []float32) Estimator { return s.AimBytes(query, Origin()) })
+		share, slack := overshoots(NewByteCoder(width), func(s *Sight, query []float32) Estimator { return s.AimBytes(query, simd.Zeros[:]) })
 		if share > 0 || slack > 0.2 {
 			t.Errorf("at width %d, %v of the bounds fail, and their slack is %v", width, share, slack)
 		}
@@ -60,7 +60,7 @@ func TestProductBoundsSeldomFail(t *testing.T) {
 		share, slack := overshoots(c, func(s *Sight, query []float32) Estimator {
 			turned := append([]float32(nil), query...)
 			c.Rotation.Apply(turned)
-			return s.AimNibbles(&c, turned, Origin(), 2)
+			return s.AimNibbles(&c, turned, simd.Zeros[:], 2)
 		})
 		if share > 0.04 || slack > 1.2/math.Sqrt(float64(width))+0.03 {
 			t.Errorf("at width %d, %v of the bounds fail, and their slack is %v", width, share, slack)

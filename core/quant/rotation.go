@@ -30,16 +30,8 @@ func NewRotation(width int) Rotation {
 func (r *Rotation) Apply(vector []float32) {
 	for pass, start := range r.Starts {
 		if pass == 2 && r.Span < len(vector) {
-			fold(vector[:len(vector)/2], vector[len(vector)/2:])
+			simd.Fold(vector) // evens out the two halves, which passes that barely overlap do not
 		}
 		simd.Hadamard(vector[start:][:r.Span], r.Factors[pass*r.Span:])
-	}
-}
-
-// fold evens out the two halves, which passes that barely overlap do not.
-func fold(low, high []float32) {
-	const perRoot2 = 1 / math.Sqrt2
-	for i, x := range low {
-		low[i], high[i] = (x+high[i])*perRoot2, (x-high[i])*perRoot2
 	}
 }

@@ -18,11 +18,11 @@ const patience = 150 * time.Microsecond
 // alone, so the crew owns all that a helper reads.
 type crew struct {
 	table
-	job      team.Job
-	query    []float32
-	code     []byte
-	started  time.Duration
-	progress *team.Progress // for the leader alone: a stalled helper outlives it
+	job       team.Job
+	query     []float32
+	encodings encodings
+	started   time.Duration
+	progress  *team.Progress // for the leader alone: a stalled helper outlives it
 
 	_         [simd.LineBytes]byte
 	arrived   atomic.Int32 // helpers, in the order of their seats
@@ -32,19 +32,15 @@ type crew struct {
 }
 
 // open readies the crew for a walk, on its own copy of the query.
-func (c *crew) open(p *plan, code []byte) {
-	c.plan, c.started = *p, team.Now()
-	c.query, c.code = append(c.query[:0], p.Query...), append(c.code[:0], code...)
-	c.plan.Progress, c.progress = nil, p.Progress
-	c.plan.Query, c.plan.target.Query = c.query, simd.Address(c.query)
-	if p.onCodes {
-		c.plan.target.Query = simd.Address(c.code)
-	}
+func (c *crew) open(r *Request) {
+	own := *r
+	c.started, c.query = team.Now(), append(c.query[:0], r.Query...)
+	own.Query, own.Progress, c.progress = c.query, nil, r.Progress
+	c.plan.make(&own, &c.encodings)
 	c.arrived.Store(0)
 	c.seated.Store(0)
 	c.departed.Store(0)
 	c.abandoned.Store(false)
-	c.job.Open()
 }
 
 // await spins until ready, and reports false if the walk is given up first.
@@ -106,19 +102,23 @@ func (c *crew) help(helper int) {
 var helperWorkers = make([]*worker, team.CPUs)
 
 // runShared is a walk with helpers. If it reports false, the walk has to be made again.
-func (s *Searcher) runShared(p *plan) (answer Answer, done bool, err error) {
+func (s *Searcher) runShared(r *Request) (answer Answer, done bool, err error) {
 	if s.crew == nil {
 		s.crew = new(crew)
 		s.crew.job.Help = s.crew.help
 	}
 	c := s.crew
-	c.open(p, s.code)
-	c.job.Invite(p.Workers - 1)
+	c.open(r)
+	c.job.Open()
+	c.job.Invite(r.Workers - 1)
+	p := &s.plan
+	*p = c.plan
+	p.Progress = r.Progress
 	defer s.dismiss()
 	if sparse, err := s.begin(p); sparse.Sparse || err != nil {
 		return sparse, true, err
 	}
-	n := s.leadAlone(p.Workers)
+	n := s.leadAlone(p)
 	if n > 1 {
 		if err := c.deal(&s.Walker, n); err != nil {
 			return Answer{}, false, err
@@ -139,12 +139,12 @@ func (s *Searcher) runShared(p *plan) (answer Answer, done bool, err error) {
 
 // leadAlone takes the first steps, while the walk is too narrow to share and
 // helpers are on their way. It returns how many workers are to go on.
-func (s *Searcher) leadAlone(workers int) int {
-	c := s.crew
+func (s *Searcher) leadAlone(p *plan) int {
+	c, workers := s.crew, p.Workers
 	for expanded := 0; !c.abandoned.Load() && !s.trailLost; expanded += s.paths {
 		present := 1 + int(c.arrived.Load())
 		enough := present == workers || present > 1 && expanded > s.beam/8
-		if enough && expanded >= min(present, pathsFor(s.beam)) {
+		if enough && expanded >= min(present, s.maxPaths) {
 			return present
 		}
 		if expanded > s.beam*3/4 || c.progress.Err() != nil || !s.step() {

@@ -1,15 +1,16 @@
 package search
 
 import (
+	"cmp"
 	"math"
-	"math/bits"
 	"slices"
 
+	"annpar/core/arena"
+	"annpar/core/simd"
 	"annpar/core/store"
 )
 
-// A Candidate packs a score, a slot and an "expanded" flag, from the highest
-// bits down, so that candidates compare as integers.
+// A Candidate is a simd.Key, whose flag says that it has been expanded.
 type Candidate uint64
 
 const (
@@ -18,11 +19,7 @@ const (
 )
 
 // NewCandidate packs a slot and its score.
-func NewCandidate(slot uint32, score float32) Candidate {
-	raw := math.Float32bits(score)
-	ordered := raw ^ (uint32(int32(raw)>>31) | 1<<31)
-	return Candidate(ordered)<<32 | Candidate(slot)<<1
-}
+func NewCandidate(slot uint32, score float32) Candidate { return Candidate(simd.Key(slot, score)) }
 
 // lastWithScore is above every candidate that has the score.
 func lastWithScore(score float32) Candidate { return NewCandidate(0, score) | math.MaxUint32 }
@@ -34,24 +31,47 @@ func (c Candidate) Score() float32 {
 	return math.Float32frombits(ordered ^ (uint32(int32(^ordered)>>31) | 1<<31))
 }
 
-// below is 1 if a < b and else 0, without a branch.
-func below(a, b Candidate) int {
-	_, borrow := bits.Sub64(uint64(a), uint64(b), 0)
-	return int(borrow)
+// A queue is the best candidates seen, in order.
+type queue struct {
+	entries  []Candidate
+	capacity int
+	cursor   int // everything before it has been expanded
+
+	admitted []Candidate
+	keys     arena.Array[Candidate] // for entries, with room to overflow, and then for admitted
+	gaps     arena.Array[byte]
 }
 
-// A queue is the best candidates seen, in order. Its capacity is that of entries.
-type queue struct {
-	entries []Candidate
-	cursor  int // everything before it has been expanded
+// reset empties the queue. It will be offered up to step candidates at a time.
+func (q *queue) reset(capacity, step int) error {
+	room := capacity + step + simd.KeySlack
+	if err := cmp.Or(q.keys.Scratch(room+step+simd.KeySlack), q.gaps.Scratch(room/4+1)); err != nil {
+		return err
+	}
+	q.entries, q.admitted, q.capacity, q.cursor = q.keys.Items[:0:room], q.keys.Items[room:], capacity, 0
+	return nil
+}
+
+func (q *queue) release() {
+	q.keys.Release()
+	q.gaps.Release()
 }
 
 // threshold is what a candidate must be below to get in.
 func (q *queue) threshold() Candidate {
-	if len(q.entries) < cap(q.entries) {
+	if len(q.entries) < q.capacity {
 		return lastCandidate
 	}
 	return q.entries[len(q.entries)-1]
+}
+
+// cut drops most of the candidates above a ceiling.
+func (q *queue) cut(ceiling Candidate) {
+	n := len(q.entries)
+	for n > 8 && q.entries[n-8] > ceiling {
+		n -= 8
+	}
+	q.entries, q.cursor = q.entries[:n], min(q.cursor, n)
 }
 
 // pick marks up to n unexpanded candidates as expanded and appends their slots
@@ -82,18 +102,8 @@ func (q *queue) peek(out []uint32, beam int) []uint32 {
 }
 
 // offer merges in the slots whose scores are good enough and below ceiling. It returns the update position.
-func (q *queue) offer(slots []uint32, scores []float32, ceiling Candidate, scratch []Candidate) int {
-	scores, scratch = scores[:len(slots)], scratch[:len(slots)]
-	threshold, n := min(q.threshold(), ceiling), 0
-	for i, slot := range slots {
-		candidate := NewCandidate(slot, scores[i])
-		scratch[n] = candidate
-		n += below(candidate, threshold)
-	}
-	if n == 0 {
-		return cap(q.entries)
-	}
-	return q.merge(scratch[:n])
+func (q *queue) offer(slots []uint32, scores []float32, ceiling Candidate) int {
+	return q.merge(simd.Admit(slots, scores, min(q.threshold(), ceiling).Score(), q.admitted))
 }
 
 // scoreAt is the score of the n-th candidate.
@@ -104,59 +114,28 @@ func (q *queue) scoreAt(n int) float32 {
 	return q.entries[n-1].Score()
 }
 
-// mergeGroup is how many new candidates are placed side by side.
-const mergeGroup = 32
-
-// merge takes in new, distinct candidates, moving each old one at most once. It
-// returns the update position: the place of the best new one, or else the capacity.
+// merge takes in up to a step of new, distinct candidates. It returns the update
+// position: the place of the best new one, or else the capacity.
 func (q *queue) merge(fresh []Candidate) int {
-	var sorted [mergeGroup]Candidate
-	if len(fresh) > mergeGroup {
-		slices.Sort(fresh)
-	} else {
-		fresh = sortByCounting(fresh, &sorted)
-	}
-	capacity := cap(q.entries)
-	old, position := len(q.entries), capacity
-	entries := q.entries[:min(old+len(fresh), capacity)]
-	for end := len(fresh); end > 0; end -= mergeGroup {
-		start := max(end-mergeGroup, 0)
-		var places [mergeGroup]int32
-		rankAll(entries[:old], fresh[start:end], places[:])
-		for i := end - 1; i >= start; i-- {
-			place := int(places[i-start])
-			if place+i < capacity {
-				position = place + i
-				copy(entries[position+1:], entries[place:old])
-				entries[position] = fresh[i]
-			}
-			old = place
+	position := q.capacity
+	for len(fresh) > 0 {
+		n := len(fresh)
+		if n > 16*simd.MergeMost { // moving the queue for each part would cost more than a sort
+			position = min(position, simd.MergeAny(q.entries, fresh))
+		} else {
+			n = min(n, simd.MergeMost)
+			position = min(position, simd.Merge(q.entries, fresh[:n], q.gaps.Items))
 		}
+		q.entries, fresh = q.entries[:min(len(q.entries)+n, q.capacity)], fresh[n:]
 	}
-	q.entries, q.cursor = entries, min(q.cursor, position)
+	q.cursor = min(q.cursor, position)
 	return position
 }
 
-// sortByCounting sorts a few distinct candidates with no branch to mispredict.
-func sortByCounting(candidates []Candidate, sorted *[mergeGroup]Candidate) []Candidate {
-	for _, candidate := range candidates {
-		place := 0
-		for _, other := range candidates {
-			place += below(other, candidate)
-		}
-		sorted[place%mergeGroup] = candidate
-	}
-	return sorted[:len(candidates)]
-}
-
-// rankAll adds to each of ranks how many of sorted are below its candidate. The
-// binary searches advance together, so none waits for its last load.
-func rankAll(sorted, candidates []Candidate, ranks []int32) {
-	ranks = ranks[:len(candidates)]
-	for n := int32(len(sorted)); n > 0; n /= 2 {
-		for i, candidate := range candidates {
-			ranks[i] += (n - n/2) & -int32(below(sorted[ranks[i]+n/2], candidate))
-		}
+// absorb merges in any number of new, distinct candidates.
+func (q *queue) absorb(candidates []Candidate) {
+	for part := range slices.Chunk(candidates, cap(q.entries)-q.capacity-simd.KeySlack) {
+		q.merge(append(q.admitted[:0], part...))
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+
+	"annpar/core/simd"
 )
 
 func TestCandidatesOrderByScore(t *testing.T) {
@@ -25,10 +27,14 @@ func TestQueueAgreesWithASort(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	for range 300 {
 		capacity := 1 + random.IntN(200)
-		q, slot := queue{entries: make([]Candidate, 0, capacity)}, uint32(0)
+		q, slot := new(queue), uint32(0)
+		if err := q.reset(capacity, 700); err != nil {
+			t.Fatal(err)
+		}
+		defer q.release()
 		var model []Candidate
 		for range 20 {
-			fresh := make([]Candidate, random.IntN(1+random.IntN(3*mergeGroup)))
+			fresh := make([]Candidate, random.IntN(1+700>>random.IntN(7)), 700+simd.KeySlack)
 			for i := range fresh {
 				fresh[i], slot = NewCandidate(slot, float32(random.IntN(100)-30)), slot+1
 			}

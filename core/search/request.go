@@ -14,13 +14,16 @@ import (
 // A View is what a search reads: an index as of one write.
 type View struct {
 	store.Store
-	Codes quant.Codes
-	Graph graph.Graph
+	Codes  quant.Codes // of bytes
+	Sketch quant.Codes // coarser, and read by the walks of searches alone
+	Graph  graph.Graph
+	// Falloff is the typical ratio of the scores at some rank and at a quarter of it. Without one, walks have a fixed beam.
+	Falloff float32
 }
 
 // Arrays lists the memory held.
 func (v *View) Arrays() []arena.Shared {
-	return slices.Concat(v.Store.Arrays(), v.Codes.Arrays(), v.Graph.Arrays())
+	return slices.Concat(v.Store.Arrays(), v.Codes.Arrays(), v.Sketch.Arrays(), v.Graph.Arrays())
 }
 
 // A Lease keeps a view as it is. A helper that has stalled needs one after its search has returned.
@@ -29,6 +32,29 @@ type Lease interface {
 	Release()
 }
 
+// A Precision is one of the forms in which a view has its vectors.
+type Precision int
+
+const (
+	Sketch Precision = iota
+	Codes
+	Values
+)
+
+// Coarsest is the first form from the given one on that the view has.
+func (v *View) Coarsest(p Precision) Precision {
+	if p == Sketch && !v.Sketch.Ready() {
+		p++
+	}
+	if p == Codes && !v.Codes.Ready() {
+		p++
+	}
+	return p
+}
+
+// Refines reports whether what the sketch leaves in doubt is scored on the codes first. Nibbles leave too little to repay that.
+func (v *View) Refines() bool { return v.Sketch.Kind == quant.Bits && v.Codes.Ready() }
+
 // A Request is one search for the K nearest that the mask permits, up to a score of Bound.
 type Request struct {
 	View           *View
@@ -36,15 +62,17 @@ type Request struct {
 	Query          []float32 // as made by Metric.PrepareQuery
 	K              int
 	Bound          float32
-	*team.Progress      // once that is cancelled, the answer is of no use
-	Floats         bool // read the vectors even if there are codes
+	*team.Progress           // once that is cancelled, the answer is of no use
+	Precision      Precision // the coarsest that may be read
 
 	// The rest is for walks, which need a mask that is no list.
-	Ef      int
-	Depth   int  // how many candidates it is expected to take to hold the results; 1 to Ef
-	Narrow  bool // score only what the mask permits
-	Workers int  // how many threads may share the walk, the caller included
-	Lease   Lease
+	Ef       int
+	Depth    int  // how many candidates it is expected to take to hold the results; 1 to Ef
+	Narrow   bool // score only what the mask permits
+	Workers  int  // how many threads may share the walk, the caller included
+	Merging  bool // they deal and merge their queues, as in iQAN's paper
+	Lease    Lease
+	Ablation Ablation
 }
 
 // An Answer lasts until its searcher's next search.
@@ -62,24 +90,34 @@ type Answer struct {
 // A plan is a request with the choice of what to read.
 type plan struct {
 	Request
-	pool    int  // how many candidates are kept
-	sieves  bool // whether some may not be returned
-	target  Target
-	onCodes bool
-	gauge   quant.Gauge
+	beam   int  // how many candidates may be expanded
+	pool   int  // how many candidates are kept
+	sieves bool // whether some may not be returned
+	target Target
+	gauge  quant.Gauge
+	fine   quant.Query // if it has a Code, these bytes thin out what a sketch leaves in doubt
 }
 
-// newPlan encodes the query, if it does, into code.
-func newPlan(r *Request, code *[]byte) plan {
-	p := plan{Request: *r, pool: r.Ef, onCodes: !r.Floats && r.View.Codes.Ready()}
-	p.sieves = !r.Narrow && (r.Mask.Active || r.View.Live < r.View.Count)
-	if !p.onCodes {
-		p.target = Target{Table: r.View.Table(), Query: simd.Address(r.Query)}
-		return p
+// encodings are the memory of a plan.
+type encodings struct{ walk, fine quant.Scratch }
+
+func (p *plan) onCodes() bool { return p.Precision < Values }
+
+func (p *plan) make(r *Request, memory *encodings) {
+	view := r.View
+	*p = plan{Request: *r, sieves: !r.Narrow && (r.Mask.Active || view.Live < view.Count)}
+	p.beam = p.beamFor(r.Ef)
+	p.pool = p.beam
+	if p.Precision = view.Coarsest(r.Precision); !p.onCodes() {
+		p.target = Target{Table: view.Table(), Query: simd.Address(r.Query)}
+		return
 	}
-	codes := &r.View.Codes
-	*code = slices.Grow((*code)[:0], codes.Width)[:codes.Width]
-	p.pool, p.target.Query = max(r.Ef, poolFor(r.Depth)), simd.Address(*code)
-	p.target.Table, p.gauge = codes.EncodeQuery(&r.View.Vectors, r.Query, *code)
-	return p
+	codes := &view.Sketch
+	if p.Precision == Codes {
+		codes, p.pool = &view.Codes, max(p.beam, poolFor(r.Depth))
+	} else if view.Refines() {
+		p.fine = view.Codes.EncodeQuery(&view.Vectors, r.Query, &memory.fine)
+	}
+	query := codes.EncodeQuery(&view.Vectors, r.Query, &memory.walk)
+	p.target, p.gauge = Target{Table: query.Table, Query: query.Code}, query.Gauge
 }

@@ -1,7 +1,6 @@
 package search
 
 import (
-	"math"
 	"slices"
 
 	"annpar/core/simd"
@@ -21,32 +20,68 @@ func poolFor(k int) int { return k + k/4 + 10 }
 
 // A rescorer turns candidates into exact hits.
 type rescorer struct {
-	best   store.Best
-	slots  [256]uint32
-	scores [256]float32
+	best      store.Best
+	slots     [256]uint32
+	scores    [256]float32
+	keys      [2][256 + simd.KeySlack]Candidate
+	held      [2*256 + simd.KeySlack]Candidate
+	gaps      [256/4 + 1]byte
+	refined   queue // what a sketch has left in doubt, by finer codes
+	finerPlan plan
+}
+
+func (r *rescorer) release() {
+	r.best.Release()
+	r.refined.release()
 }
 
 // rescore offers the permitted candidates, with their exact scores, to best.
 func (r *rescorer) rescore(p *plan, candidates []Candidate) {
-	table := p.View.Table()
 	for group := range slices.Chunk(candidates, len(r.slots)) {
 		if p.Err() != nil {
 			return
 		}
-		slots := r.slots[:len(group)]
-		for i, candidate := range group {
-			slots[i], r.scores[i] = candidate.Slot(), candidate.Score()
-		}
-		if p.sieves {
-			slots = r.sieve(p, slots)
-		}
-		p.View.PrefetchRecords(slots)
-		if p.onCodes {
-			table.Score(simd.Address(p.Query), slots, r.scores[:])
-		}
-		r.best.Offer(slots, r.scores[:], p.View.Records.Items)
+		r.offer(p, r.permitted(p, group))
 	}
 	r.best.Settle()
+}
+
+// permitted unpacks those of a group of candidates that may be returned.
+func (r *rescorer) permitted(p *plan, group []Candidate) []uint32 {
+	slots := r.slots[:len(group)]
+	for i, candidate := range group {
+		slots[i], r.scores[i] = candidate.Slot(), candidate.Score()
+	}
+	if p.sieves {
+		return r.sieve(p, slots)
+	}
+	return slots
+}
+
+func (r *rescorer) offer(p *plan, slots []uint32) {
+	p.View.PrefetchRecords(slots)
+	if p.onCodes() {
+		table := p.View.Table()
+		table.Score(simd.Address(p.Query), slots, r.scores[:])
+	}
+	if p.Precision == Sketch {
+		slots = r.sort(slots)
+	}
+	r.best.Offer(slots, r.scores[:], p.View.Records.Items)
+}
+
+// sort orders the slots whose scores are good enough, which best then finds little to do about.
+func (r *rescorer) sort(slots []uint32) []uint32 {
+	sorted, fresh := r.keys[0][:0], simd.Admit(slots, r.scores[:], r.best.Bound(), r.keys[1][:])
+	for len(sorted) < len(fresh) {
+		part := fresh[len(sorted):min(len(sorted)+simd.MergeMost, len(fresh))]
+		simd.Merge(sorted, part, r.gaps[:])
+		sorted = sorted[:len(sorted)+len(part)]
+	}
+	for i, candidate := range sorted {
+		slots[i], r.scores[i] = candidate.Slot(), candidate.Score()
+	}
+	return slots[:len(sorted)]
 }
 
 func (r *rescorer) sieve(p *plan, slots []uint32) []uint32 {
@@ -69,7 +104,7 @@ func upTo(candidates []Candidate, score float32) int {
 // rescoreWithin rescores those of the sorted candidates that could lie within a
 // code score, and returns the rest.
 func (r *rescorer) rescoreWithin(p *plan, candidates []Candidate, score float64) []Candidate {
-	n := upTo(candidates, p.beyond(score, rescoreSigmas))
+	n := upTo(candidates, p.gauge.Beyond(score, rescoreSigmas))
 	r.rescore(p, candidates[:n])
 	return candidates[n:]
 }
@@ -100,13 +135,13 @@ func (p *plan) depthOf(candidates []Candidate, k int) int {
 	return len(candidates)
 }
 
-// finish rescores as much of a queue as can hold results.
-func (r *rescorer) finish(p *plan, q *queue) Answer {
+// finish rescores as much of a queue as can hold results. All above ceiling may have been turned away.
+func (r *rescorer) finish(p *plan, q *queue, ceiling Candidate) Answer {
 	depth := p.depthOf(q.entries, p.K)
 	reached := q.scoreAt(max(depth, 1))
 	r.rescore(p, q.entries[:depth])
 	r.rescoreWithin(p, q.entries[depth:], r.edge(p, reached))
-	return r.answer(p, depth, reached, q.scoreAt(p.pool))
+	return r.answer(p, depth, reached, min(lastWithScore(q.scoreAt(p.pool)), ceiling).Score())
 }
 
 // edge is the score, in the walk's own terms, at which the results end: that of the k-th
@@ -117,25 +152,14 @@ func (r *rescorer) edge(p *plan, reached float32) float64 {
 }
 
 func (p *plan) walkScore(exact float32) float64 {
-	if p.onCodes {
+	if p.onCodes() {
 		return p.gauge.CodeScore(exact)
 	}
 	return float64(exact)
 }
 
-// beyond is a walk's score plus some standard deviations of its noise.
-func (p *plan) beyond(score, sigmas float64) float32 {
-	if !p.onCodes {
-		return float32(score)
-	}
-	if score += sigmas * p.gauge.Noise(score); math.IsNaN(score) {
-		return store.Unbounded
-	}
-	return float32(score)
-}
-
 // answer ends a walk that turned away all above horizon.
 func (r *rescorer) answer(p *plan, depth int, reached, horizon float32) Answer {
-	coarse := p.onCodes && !(horizon >= p.beyond(r.edge(p, reached), trustSigmas))
+	coarse := p.onCodes() && !(horizon >= p.gauge.Beyond(r.edge(p, reached), trustSigmas))
 	return Answer{Hits: r.best.Settle(), Depth: depth, Coarse: coarse}
 }

@@ -1,9 +1,6 @@
 package search
 
-import (
-	"annpar/core/arena"
-	"annpar/core/simd"
-)
+import "annpar/core/simd"
 
 const (
 	// ScanGroup queries can share one pass over the rows.
@@ -14,27 +11,25 @@ const (
 
 // A Scanner is one thread's part in scoring every permitted row against a group of queries.
 type Scanner struct {
-	lanes    []lane
-	places   [ScanGroup]lane
-	slots    [256]uint32
-	scores   [256]float32
-	admitted [256]Candidate
+	lanes  []lane
+	places [ScanGroup]lane
+	slots  [256]uint32
+	scores [256]float32
 }
 
 // A lane is one query. On floats its hits go straight to best, and on codes through the queue.
 type lane struct {
 	plan plan
 	rescorer
-	queue   queue
-	entries arena.Array[Candidate]
-	code    []byte
+	queue     queue
+	encodings encodings
 }
 
 // Release frees the scanner's memory.
 func (s *Scanner) Release() {
 	for i := range s.places {
 		s.places[i].best.Release()
-		s.places[i].entries.Release()
+		s.places[i].queue.release()
 	}
 }
 
@@ -43,17 +38,16 @@ func (s *Scanner) Start(requests []Request) error {
 	s.lanes = s.places[:len(requests)]
 	for i, r := range requests {
 		l := &s.lanes[i]
-		r.Ef, r.Depth = 2*poolFor(r.K), r.K
-		l.plan = newPlan(&r, &l.code)
-		l.plan.sieves = false
+		r.Ef, r.Depth, r.Precision = 2*poolFor(r.K), r.K, max(r.Precision, Codes)
+		l.plan.make(&r, &l.encodings)
+		l.plan.sieves, l.plan.pool = false, r.Ef
 		if err := l.best.Reset(r.K, r.Bound, r.Progress); err != nil {
 			return err
 		}
-		if l.plan.onCodes {
-			if err := l.entries.Scratch(l.plan.pool); err != nil {
+		if l.plan.onCodes() {
+			if err := l.queue.reset(l.plan.pool, max(len(s.slots), l.plan.pool/8)); err != nil {
 				return err
 			}
-			l.queue = queue{entries: l.entries.Items[:0:l.plan.pool]}
 		}
 	}
 	return nil
@@ -75,35 +69,26 @@ func (s *Scanner) Scan(start, end int) {
 			} else {
 				l.plan.target.ScoreCached(slots, s.scores[:])
 			}
-			if !l.plan.onCodes {
+			if !l.plan.onCodes() {
 				l.best.Offer(slots, s.scores[:], first.View.Records.Items)
-			} else if worst := l.queue.threshold(); worst == lastCandidate || anyUpTo(s.scores[:len(slots)], worst.Score()) {
-				l.queue.offer(slots, s.scores[:], lastCandidate, s.admitted[:])
+			} else {
+				l.queue.offer(slots, s.scores[:], lastCandidate)
 			}
 		}
 	}
 }
 
-func anyUpTo(scores []float32, limit float32) bool {
-	for _, score := range scores {
-		if score <= limit {
-			return true
-		}
-	}
-	return false
-}
-
 // Finish returns the answer to the i-th request, from what this scanner and the others have taken in.
 func (s *Scanner) Finish(i int, others []*Scanner) Answer {
 	l := &s.lanes[i]
-	if !l.plan.onCodes {
+	if !l.plan.onCodes() {
 		for _, other := range others {
 			l.best.Merge(&other.lanes[i].best)
 		}
 		return Answer{Hits: l.best.Settle()}
 	}
 	for _, other := range others {
-		l.queue.merge(other.lanes[i].queue.entries)
+		l.queue.absorb(other.lanes[i].queue.entries)
 	}
-	return l.finish(&l.plan, &l.queue)
+	return l.finish(&l.plan, &l.queue, lastCandidate)
 }

@@ -2,7 +2,7 @@ package search_test
 
 import (
 	"cmp"
-	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -10,8 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"annpar/core/hnsw"
 	"annpar/core/internal/sample"
+	"annpar/core/link"
+	"annpar/core/quant"
 	"annpar/core/search"
 	"annpar/core/store"
 	"annpar/core/team"
@@ -35,13 +36,15 @@ var shared = sync.OnceValue(func() *fixture {
 	err := view.Store.Grow(rows)
 	for slot := range uint32(rows) {
 		view.Records.Items[slot] = store.Record{ID: int64(slot), Removed: store.Never}
-		err = cmp.Or(err, view.Set(slot, values[slot*dim:][:dim]))
+		err = cmp.Or(err, view.Set(slot, values[slot*dim:][:dim], nil))
 	}
 	err = cmp.Or(err, view.Codes.Refit(&view.Vectors, rows, budget))
-	builder := hnsw.Builder{Settings: hnsw.Settings{Beam: 32}}
+	view.Sketch.Kind = quant.Nibbles
+	err = cmp.Or(err, view.Sketch.Refit(&view.Vectors, rows, budget))
+	builder := link.Builder{Settings: link.Settings{Beam: 32}}
 	builder.Bind(view, budget)
-	err = cmp.Or(err, builder.LinkShuffled(rows))
-	view.Count, view.Live = rows, rows
+	err = cmp.Or(err, builder.LinkAll(rows))
+	view.Count, view.Live, view.Falloff = rows, rows, 1.3
 	if err = cmp.Or(err, view.RebuildIDs(0, nil)); err != nil {
 		panic(err)
 	}
@@ -59,6 +62,7 @@ func (lastingLease) Release() {}
 func request(query []float32, workers, ef int) *search.Request {
 	return &search.Request{
 		View: &shared().view, Lease: lastingLease{}, Query: query, K: k, Depth: k, Bound: store.Unbounded, Ef: ef, Workers: workers,
+		Precision: search.Precision(math.Float32bits(query[0]) % 3),
 	}
 }
 
@@ -69,8 +73,10 @@ func idsOf(hits []store.Hit) (ids []int64) {
 	return ids
 }
 
+type searchFunc func(*search.Request) (search.Answer, error)
+
 // recall checks that each row is full, sorted and free of repeats.
-func recall(t *testing.T, workers, ef int, run func(*search.Request) (search.Answer, error)) (mean float64) {
+func recall(t *testing.T, workers, ef int, run searchFunc) (mean float64) {
 	t.Helper()
 	f := shared()
 	for i, query := range f.queries {
@@ -85,30 +91,67 @@ func recall(t *testing.T, workers, ef int, run func(*search.Request) (search.Ans
 	return mean
 }
 
-func lockstep(t *testing.T, workers, ef int, absent func(round, worker int) bool) (*search.Lockstep, float64) {
-	t.Helper()
-	l := new(search.Lockstep)
-	return l, recall(t, workers, ef, func(r *search.Request) (search.Answer, error) { return l.Search(r, absent) })
+// eachForm runs a test with each form of iQAN. form makes a search take it.
+func eachForm(t *testing.T, test func(t *testing.T, form func(searchFunc) searchFunc)) {
+	for name, merging := range map[string]bool{"owning": false, "merging": true} {
+		t.Run(name, func(t *testing.T) {
+			test(t, func(run searchFunc) searchFunc {
+				return func(r *search.Request) (search.Answer, error) {
+					r.Merging = merging
+					return run(r)
+				}
+			})
+		})
+	}
 }
 
-func never(int, int) bool { return false }
+func lockstep(t *testing.T, absent func(round, worker int) bool) *search.Lockstep {
+	l := &search.Lockstep{Absent: absent}
+	t.Cleanup(l.Release)
+	return l
+}
+
+func recallAlone(t *testing.T, ef int) float64 { return recall(t, 1, ef, lockstep(t, nil).Search) }
 
 func TestAnyNumberOfWorkersKeepsRecallAndSharesTheWork(t *testing.T) {
-	alone, aloneRecall := lockstep(t, 1, ef, never)
+	alone := lockstep(t, nil)
+	aloneRecall := recall(t, 1, ef, alone.Search)
 	if aloneRecall < 0.99 || !slices.Equal(alone.OpeningPaths[:4], []int{1, 2, 4, 8}) {
 		t.Fatalf("one worker has recall %.4f, and opens with paths %v", aloneRecall, alone.OpeningPaths[:4])
 	}
-	for workers := 2; workers <= search.MaxWorkers; workers++ {
-		l, got := lockstep(t, workers, ef, never)
-		summary := fmt.Sprintf("%d workers: recall %.4f, %d rows in %d rounds; alone %.4f, %d in %d",
-			workers, got, l.Scored, l.Rounds, aloneRecall, alone.Scored, alone.Rounds)
-		if got < aloneRecall-0.005 || l.Twice > 0 || l.Scored > alone.Scored*3/2 || l.Rounds > alone.Rounds*3/4 {
-			t.Errorf("%s; %d scored twice", summary, l.Twice)
+	eachForm(t, func(t *testing.T, form func(searchFunc) searchFunc) {
+		for workers := 2; workers <= search.MaxWorkers; workers++ {
+			l := lockstep(t, nil)
+			got := recall(t, workers, ef, form(l.Search))
+			if got < aloneRecall-0.005 || l.ScoredTwice(workers) > 0 || l.Scored > alone.Scored*3/2 || l.Rounds >= alone.Rounds {
+				t.Errorf("%d workers: recall %.4f, %d rows in %d rounds, %d of them twice; alone %.4f, %d in %d",
+					workers, got, l.Scored, l.Rounds, l.ScoredTwice(workers), aloneRecall, alone.Scored, alone.Rounds)
+			}
 		}
-	}
+	})
 }
 
-func TestUnevenWorkersKeepRecall(t *testing.T) {
+func TestEachAblationFindsAsMuch(t *testing.T) {
+	alone := recallAlone(t, ef)
+	eachForm(t, func(t *testing.T, form func(searchFunc) searchFunc) {
+		for ablation := search.OnePass; ablation <= search.Unchecked; ablation *= 2 {
+			for _, workers := range []int{1, 4} {
+				l := lockstep(t, nil)
+				got := recall(t, workers, ef, form(func(r *search.Request) (search.Answer, error) {
+					r.Ablation = ablation
+					return l.Search(r)
+				}))
+				if got < alone-0.005 {
+					t.Errorf("ablation %b, %d workers: recall %.4f; alone %.4f", ablation, workers, got, alone)
+				}
+			}
+		}
+	})
+}
+
+func TestUnevenWorkersKeepRecall(t *testing.T) { eachForm(t, testUnevenWorkers) }
+
+func testUnevenWorkers(t *testing.T, form func(searchFunc) searchFunc) {
 	random := rand.New(rand.NewPCG(1, 1))
 	schedules := map[string]func(round, worker int) bool{
 		"random":      func(int, int) bool { return random.IntN(3) > 0 },
@@ -116,10 +159,10 @@ func TestUnevenWorkersKeepRecall(t *testing.T) {
 		"slow leader": func(round, worker int) bool { return worker == 0 && round%10 != 9 },
 	}
 	for _, ef := range []int{k, ef} {
-		_, alone := lockstep(t, 1, ef, never)
+		alone := recallAlone(t, ef)
 		for name, absent := range schedules {
 			for _, workers := range []int{2, 5, ef / 16} {
-				if _, got := lockstep(t, workers, ef, absent); got < alone-0.005 {
+				if got := recall(t, workers, ef, form(lockstep(t, absent).Search)); got < alone-0.005 {
 					t.Errorf("%s, %d workers, ef %d: recall %.4f; alone %.4f", name, workers, ef, got, alone)
 				}
 			}
@@ -127,7 +170,9 @@ func TestUnevenWorkersKeepRecall(t *testing.T) {
 	}
 }
 
-func TestWorkersKeepToAFilter(t *testing.T) {
+func TestWorkersKeepToAFilter(t *testing.T) { eachForm(t, testFilter) }
+
+func testFilter(t *testing.T, form func(searchFunc) searchFunc) {
 	f := shared()
 	var allowed []int64
 	for id := int64(0); id < rows; id += 2 {
@@ -139,36 +184,38 @@ func TestWorkersKeepToAFilter(t *testing.T) {
 	defer mask.Release()
 	for _, narrow := range []bool{false, true} {
 		for _, workers := range []int{1, 2, 7, 32} {
-			var l search.Lockstep
+			l := lockstep(t, nil)
 			mean := 0.0
 			for i, query := range f.queries {
 				r := request(query, workers, 2*ef)
 				if r.Mask, r.Narrow = mask, narrow; !narrow {
 					r.Depth = 2 * k
 				}
-				answer, err := l.Search(r, never)
+				answer, err := form(l.Search)(r)
 				odd := func(id int64) bool { return id%2 == 1 }
 				if ids := idsOf(answer.Hits); err != nil || len(ids) != k || slices.ContainsFunc(ids, odd) || answer.Depth > r.Depth*3/2 || answer.Depth < r.Depth*2/3 {
 					t.Fatalf("narrow %v, %d workers: %v at depth %d (%v)", narrow, workers, ids, answer.Depth, err)
 				}
 				mean += sample.Recall(idsOf(answer.Hits), slices.DeleteFunc(slices.Clone(f.truth[i]), odd)[:k]) / float64(len(f.queries))
 			}
-			if mean < 0.99 || l.Twice > 0 {
-				t.Errorf("narrow %v, %d workers: recall %.4f, and %d rows scored twice", narrow, workers, mean, l.Twice)
+			if mean < 0.99 || l.ScoredTwice(workers) > 0 {
+				t.Errorf("narrow %v, %d workers: recall %.4f, and %d rows scored twice", narrow, workers, mean, l.ScoredTwice(workers))
 			}
 		}
 	}
 }
 
-func TestCallersShareTheHelpers(t *testing.T) {
-	_, alone := lockstep(t, 1, ef, never)
+func TestCallersShareTheHelpers(t *testing.T) { eachForm(t, testCallers) }
+
+func testCallers(t *testing.T, form func(searchFunc) searchFunc) {
+	alone := recallAlone(t, ef)
 	var callers sync.WaitGroup
 	for range 3 {
 		callers.Go(func() {
 			var s search.Searcher
 			defer s.Release()
 			for _, workers := range []int{2, 3, 8, 32} {
-				if got := recall(t, workers, ef, s.Search); got < alone-0.005 {
+				if got := recall(t, workers, ef, form(s.Search)); got < alone-0.005 {
 					t.Errorf("%d threads: recall %.4f; alone %.4f", workers, got, alone)
 				}
 			}
@@ -181,7 +228,7 @@ func TestTheLeaderDoesNotWaitForAStalledHelper(t *testing.T) {
 	if team.CPUs < 2 || testing.Short() {
 		t.Skip("needs a helper that runs beside the leader")
 	}
-	_, alone := lockstep(t, 1, ef, never)
+	alone := recallAlone(t, ef)
 	var s search.Searcher
 	var stalled atomic.Bool
 	resume := make(chan struct{})

@@ -9,12 +9,20 @@ import (
 	"annpar/core/arena"
 	"annpar/core/graph"
 	"annpar/core/simd"
+	"annpar/core/store"
 )
 
 // pathsFor is how many candidates a step expands at most. Several keep more
 // cache misses in flight; too many dig where a narrower walk would not. Huge
 // beams take more, so that the steps, each of which may move the whole queue, stay few.
-func pathsFor(beam int) int { return max(min(beam/8, 8), beam/128, min(beam, 2)) }
+func (w *Walker) pathsFor(beam int) int {
+	if w.ablation&OnePath != 0 {
+		return 1
+	}
+	return mostPaths(beam)
+}
+
+func mostPaths(beam int) int { return max(min(beam/8, 12), beam/128, min(beam, 2)) }
 
 // A Walker is one thread's best-first search. It is reused from walk to walk.
 type Walker struct {
@@ -22,11 +30,11 @@ type Walker struct {
 	target  Target
 	queue   queue
 	visited simd.Visited
-	// trail lists the visited slots, so that only their bits need clearing. When
+	// trail lists the visited slots, so that only their bits need clearing, and trailScores has their scores. When
 	// it fills up, it starts again and the whole set is cleared instead.
-	trail     []uint32
-	trailLost bool
-	Scored    int // rows scored in this walk
+	trail         []uint32
+	trailLost     bool
+	Scored, Steps int // the rows scored and the steps taken in this walk
 	// A narrowed walk scores only the slots that a mask permits, and looks through
 	// the others at their links (ACORN-1). passed is the set of those it need not look through.
 	narrowed bool
@@ -35,11 +43,14 @@ type Walker struct {
 	level, beam     int
 	paths, maxPaths int       // how many candidates a step expands, now and at most
 	ceiling         Candidate // nothing above it is admitted
+	stop            stop
+	ablation        Ablation
+	// common says that other walkers mark the same visited set, which is not this one's to clear.
+	common bool
 
 	words, passedWords    arena.Array[uint64]
-	entries, admitted     arena.Array[Candidate]
 	slots, picks, through arena.Array[uint32]
-	scores                arena.Array[float32]
+	trailScores           arena.Array[float32]
 }
 
 // Release frees the walker's memory.
@@ -47,11 +58,12 @@ func (w *Walker) Release() {
 	for _, array := range w.arrays() {
 		array.Release()
 	}
+	w.queue.release()
 	*w = Walker{}
 }
 
 func (w *Walker) arrays() []arena.Shared {
-	return []arena.Shared{&w.words, &w.passedWords, &w.through, &w.entries, &w.admitted, &w.slots, &w.picks, &w.scores}
+	return []arena.Shared{&w.words, &w.passedWords, &w.through, &w.slots, &w.picks, &w.trailScores}
 }
 
 const (
@@ -66,16 +78,16 @@ func (w *Walker) prepare(g *graph.Graph, count int, target Target, capacity, max
 	w.forget()
 	_, width := g.Lists(0)
 	step := max(maxLists, gatherLists) * width
+	trail := max(count/64, minTrail, min(capacity*width, count)) + step + simd.LinkAlignment
 	err := cmp.Or(
-		w.words.Scratch(count/64+1), w.entries.Scratch(capacity), w.picks.Scratch(2*maxLists),
-		w.slots.Scratch(max(count/64, minTrail)+step), w.scores.Scratch(step), w.admitted.Scratch(step),
+		w.words.Scratch(count/64+1), w.queue.reset(capacity, step), w.picks.Scratch(2*maxLists),
+		w.slots.Scratch(trail), w.trailScores.Scratch(trail),
 	)
 	if err != nil {
 		return err
 	}
-	w.graph, w.target, w.ceiling, w.Scored = g, target, lastCandidate, 0
-	w.queue = queue{entries: w.entries.Items[:0:capacity]}
-	w.trail = w.slots.Items[:0]
+	w.graph, w.target, w.ceiling, w.Scored, w.Steps, w.ablation = g, target, lastCandidate, 0, 0, 0
+	w.trail = w.slots.Items[:0:trail]
 	w.visited = simd.Visited{Words: w.words.Items[:count/64+1], Limit: uint32(count)}
 	w.visited.Mark(uint32(count))
 	return nil
@@ -84,6 +96,9 @@ func (w *Walker) prepare(g *graph.Graph, count int, target Target, capacity, max
 // forget empties the visited set.
 func (w *Walker) forget() {
 	words := w.visited.Words
+	if w.common {
+		words, w.common = nil, false
+	}
 	if w.trailLost || w.narrowed || len(words) < 8*len(w.trail) {
 		clear(words)
 	} else if words != nil {
@@ -98,7 +113,7 @@ func (w *Walker) forget() {
 // Start begins a walk at the graph's entry point. It keeps the best capacity
 // candidates and sees only the slots below count.
 func (w *Walker) Start(g *graph.Graph, count int, target Target, capacity int) error {
-	if err := w.prepare(g, count, target, capacity, pathsFor(capacity)); err != nil {
+	if err := w.prepare(g, count, target, capacity, mostPaths(capacity)); err != nil {
 		return err
 	}
 	w.visit(g.Entry)
@@ -110,7 +125,7 @@ func (w *Walker) skip(slots ...uint32) []uint32 {
 	start := len(w.trail)
 	for _, slot := range slots {
 		if w.visited.Mark(slot) {
-			w.trail = append(w.trail, slot)
+			w.trailScores.Items[len(w.trail)], w.trail = store.Unbounded, append(w.trail, slot)
 		}
 	}
 	return w.trail[start:]
@@ -119,10 +134,22 @@ func (w *Walker) skip(slots ...uint32) []uint32 {
 // visit scores those of a few slots that the walk has not yet.
 func (w *Walker) visit(slots ...uint32) { w.admit(w.skip(slots...)) }
 
+// Scatter starts a walk on an NSG from some nodes all over the slots, too. Its medoid may have no way into a cluster that came later.
+func (w *Walker) Scatter(s *store.Store) {
+	var buffer [64]uint32
+	starts := buffer[:0]
+	for i := 0; i < len(buffer) && w.graph.Flat; i++ {
+		if slot := uint32((2*i + 1) * s.Count / (2 * len(buffer))); s.Live == s.Count || s.Visible(slot) {
+			starts = append(starts, slot)
+		}
+	}
+	w.visit(starts...)
+}
+
 // narrow makes the walk forget what it has visited, and keep to the slots that have a bit in permitted.
 func (w *Walker) narrow(permitted []uint64) error {
 	_, width := w.graph.Lists(0)
-	if err := cmp.Or(w.passedWords.Scratch(len(permitted)), w.through.Scratch(len(w.picks.Items)*(width+1))); err != nil {
+	if err := cmp.Or(w.passedWords.Scratch(len(permitted)), w.through.Scratch(len(w.picks.Items)*(width+1)+simd.LinkAlignment)); err != nil {
 		return err
 	}
 	w.narrowed, w.trail = true, w.trail[:0]
@@ -149,20 +176,40 @@ func (w *Walker) Descend() {
 	}
 }
 
+// Approach walks greedily on the bottom level, and appends the slots that it passes to route, as far as that has room.
+func (w *Walker) Approach(route []uint32) []uint32 {
+	w.enter(0, 1)
+	for more := true; more; more = w.step() {
+		if len(route) < cap(route) && w.queue.entries[0]&expanded == 0 {
+			route = append(route, w.queue.entries[0].Slot())
+		}
+	}
+	return route
+}
+
 // Candidates are the best seen so far, in order.
 func (w *Walker) Candidates() []Candidate { return w.queue.entries }
 
 // enter moves to a level. What was scored above stays, since it exists here too.
 func (w *Walker) enter(level, beam int) {
 	w.queue.reopen()
-	w.level, w.beam, w.paths, w.maxPaths = level, beam, 1, pathsFor(beam)
+	w.level, w.beam, w.paths, w.maxPaths, w.stop = level, beam, 1, w.pathsFor(beam), stop{}
 }
 
 // step expands the best unexpanded candidates, and reports whether there were any.
 func (w *Walker) step() bool {
-	picks := w.pick(w.picks.Items[:0], lastCandidate)
+	bound := w.stop.boundIn(&w.queue)
+	if w.stop.keep > 0 {
+		w.ceiling = max(bound, lastWithScore(w.queue.scoreAt(w.stop.keep)))
+		w.queue.cut(w.ceiling)
+	}
+	picks := w.pick(w.picks.Items[:0], bound)
+	if len(picks) == 0 {
+		return false
+	}
+	w.Steps++
 	w.expand(picks)
-	return len(picks) > 0
+	return true
 }
 
 // pick appends the next candidates to expand. Early paths mostly lead astray,
@@ -187,7 +234,7 @@ func (w *Walker) expand(picks []uint32) int {
 	}
 	through := w.through.Items[:w.passed.Gather(links, width, picks, w.through.Items)]
 	simd.Prefetch(links, width, through)
-	position := cap(w.queue.entries)
+	position := w.queue.capacity
 	for lists := range slices.Chunk(append(through, picks...), gatherLists) {
 		position = min(position, w.scoreLists(links, width, lists))
 	}
@@ -196,20 +243,35 @@ func (w *Walker) expand(picks []uint32) int {
 
 // scoreLists is the two passes: gather the unvisited links in some lists, then score that compact list.
 func (w *Walker) scoreLists(links []uint32, width int, lists []uint32) int {
-	if cap(w.trail)-len(w.trail) < len(lists)*width {
+	if cap(w.trail)-len(w.trail) < len(lists)*width+simd.LinkAlignment {
 		w.trail, w.trailLost = w.trail[:0], true
 	}
 	fresh := w.trail[len(w.trail):cap(w.trail)]
-	fresh = fresh[:w.visited.Gather(links, width, lists, fresh)]
+	switch {
+	case w.common:
+		fresh = fresh[:w.visited.GatherInCommon(links, width, lists, fresh)]
+	case w.ablation&OnePass != 0:
+		return w.scoreInOnePass(links, width, lists)
+	default:
+		fresh = fresh[:w.visited.Gather(links, width, lists, fresh)]
+	}
 	w.trail = w.trail[:len(w.trail)+len(fresh)]
 	if w.level == 0 {
 		simd.Prefetch(links, width, w.queue.peek(w.picks.Items[len(w.picks.Items)-w.paths:], w.beam))
+	} else {
+		simd.Prefetch(w.graph.Nodes.Items, 1, fresh)
 	}
 	return w.admit(fresh)
 }
 
+// admit scores the end of the trail.
 func (w *Walker) admit(slots []uint32) int {
-	w.target.Score(slots, w.scores.Items)
+	scores := w.trailScores.Items[len(w.trail)-len(slots):]
+	if w.ablation&Unbatched != 0 {
+		w.scoreRowByRow(slots, scores)
+	} else {
+		w.target.Score(slots, scores)
+	}
 	w.Scored += len(slots)
-	return w.queue.offer(slots, w.scores.Items, w.ceiling, w.admitted.Items)
+	return w.queue.offer(slots, scores, w.ceiling)
 }

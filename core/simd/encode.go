@@ -6,10 +6,10 @@ import (
 )
 
 // Encode writes round((scale·vector − origin)·perStep), held within lowest and
-// MaxCode, to code. It returns the squared error in steps. The vector is padded.
-func Encode(vector, origin []float32, scale, perStep, lowest float32, code []byte) float32 {
+// highest, to code. It returns the squared error in steps. The vector is padded.
+func Encode(vector, origin []float32, scale, perStep, lowest, highest float32, code []byte) float32 {
 	n := len(vector)
-	return active.encode(&vector[0], &origin[:n][0], n, scale, perStep, lowest, MaxCode, &code[:n][0])
+	return active.encode(&vector[0], &origin[:n][0], n, scale, perStep, lowest, highest, &code[:n][0])
 }
 
 func encodePortable(vector, origin *float32, count int, scale, perStep, lowest, highest float32, code *byte) float32 {

@@ -5,46 +5,124 @@
 package simd
 
 //go:noescape
-func l2AVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+func l2Float32AVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
 
 //go:noescape
-func scaledL2AVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+func scaledL2Float32AVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
 
 //go:noescape
-func negDotAVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+func negDotFloat32AVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
 
 //go:noescape
-func codeL2AVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+func l2Float16AVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
 
 //go:noescape
-func codeNegDotAVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+func scaledL2Float16AVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
 
 //go:noescape
-func l2AVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+func negDotFloat16AVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
 
 //go:noescape
-func scaledL2AVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+func l2Uint8AVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
 
 //go:noescape
-func negDotAVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+func scaledL2Uint8AVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
 
 //go:noescape
-func codeL2AVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+func negDotUint8AVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
 
 //go:noescape
-func codeNegDotAVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+func l2Int8AVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+
+//go:noescape
+func scaledL2Int8AVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+
+//go:noescape
+func negDotInt8AVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+
+//go:noescape
+func l2BytesAVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+
+//go:noescape
+func negDotBytesAVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+
+//go:noescape
+func l2NibblesAVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+
+//go:noescape
+func negDotNibblesAVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+
+//go:noescape
+func estimateBitsAVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+
+//go:noescape
+func l2Float32AVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+
+//go:noescape
+func scaledL2Float32AVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+
+//go:noescape
+func negDotFloat32AVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+
+//go:noescape
+func l2Float16AVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+
+//go:noescape
+func scaledL2Float16AVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+
+//go:noescape
+func negDotFloat16AVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+
+//go:noescape
+func l2Uint8AVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+
+//go:noescape
+func scaledL2Uint8AVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+
+//go:noescape
+func negDotUint8AVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+
+//go:noescape
+func l2Int8AVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+
+//go:noescape
+func scaledL2Int8AVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+
+//go:noescape
+func negDotInt8AVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+
+//go:noescape
+func l2BytesAVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+
+//go:noescape
+func negDotBytesAVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+
+//go:noescape
+func l2NibblesAVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+
+//go:noescape
+func negDotNibblesAVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+
+//go:noescape
+func estimateBitsAVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
 
 //go:noescape
 func encodeAVX2(vector *float32, origin *float32, count int, scale float32, perStep float32, lowest float32, highest float32, code *byte) float32
 
 //go:noescape
-func gatherBMI2(links *uint32, width int, lists *uint32, count int, visited *uint64, limit uint64, foreign uint64, fresh *uint32) int
+func gatherAVX2(links *uint32, width int, lists *uint32, count int, visited *uint64, limit uint32, first uint32, span uint32, fresh *uint32) int
 
 //go:noescape
-func gatherOwnBMI2(links *uint32, width int, lists *uint32, count int, visited *uint64, limit uint64, foreign uint64, fresh *uint32) int
+func gatherOwnAVX2(links *uint32, width int, lists *uint32, count int, visited *uint64, limit uint32, first uint32, span uint32, fresh *uint32) int
 
 //go:noescape
 func prefetchRows(rows *byte, stride int, slots *uint32, count int)
+
+//go:noescape
+func admitAVX2(slots *uint32, scores *float32, count int, limit float32, keys *uint64) int
+
+//go:noescape
+func mergeAVX2(sorted *uint64, length int, fresh *uint64, count int, gaps *byte) int
 
 //go:noescape
 func sieveBytesAVX2(groups *byte, rows int, codeBytes int, query *byte, weights *float32, out *float32) uint32
@@ -57,6 +135,12 @@ func subtractAVX2(vector *float32, centre *float32, count int, scale float32, ou
 
 //go:noescape
 func hadamardAVX2(first *float32, factors *float32, count int)
+
+//go:noescape
+func foldAVX2(first *float32, half int)
+
+//go:noescape
+func packBitsAVX2(levels *byte, count int, query *byte) int
 
 //go:noescape
 func nearestWordsAVX2(values *float32, count int, scale float32, words *float32, out *byte)

@@ -4,9 +4,9 @@
 
 #include "textflag.h"
 
-// func l2AVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+// func l2Float32AVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
 // Requires: AVX, CMOV, FMA3, MMX+
-TEXT ·l2AVX2(SB), NOSPLIT, $0-64
+TEXT ·l2Float32AVX2(SB), NOSPLIT, $0-64
 	MOVQ query+0(FP), AX
 	XORL CX, CX
 	CMPQ count+40(FP), $0x04
@@ -132,9 +132,9 @@ line_of_1:
 	VZEROUPPER
 	RET
 
-// func scaledL2AVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+// func scaledL2Float32AVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
 // Requires: AVX, CMOV, FMA3, MMX+
-TEXT ·scaledL2AVX2(SB), NOSPLIT, $0-64
+TEXT ·scaledL2Float32AVX2(SB), NOSPLIT, $0-64
 	MOVQ query+0(FP), AX
 	XORL CX, CX
 	CMPQ count+40(FP), $0x04
@@ -282,9 +282,9 @@ line_of_1:
 	VZEROUPPER
 	RET
 
-// func negDotAVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+// func negDotFloat32AVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
 // Requires: AVX, CMOV, FMA3, MMX+
-TEXT ·negDotAVX2(SB), NOSPLIT, $0-64
+TEXT ·negDotFloat32AVX2(SB), NOSPLIT, $0-64
 	MOVQ query+0(FP), AX
 	XORL CX, CX
 	CMPQ count+40(FP), $0x04
@@ -404,15 +404,2160 @@ line_of_1:
 	VZEROUPPER
 	RET
 
-// func codeL2AVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+// func l2Float16AVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+// Requires: AVX, CMOV, F16C, FMA3, MMX+
+TEXT ·l2Float16AVX2(SB), NOSPLIT, $0-64
+	MOVQ query+0(FP), AX
+	XORL CX, CX
+	CMPQ count+40(FP), $0x04
+	JLT  single
+
+group:
+	MOVQ    count+40(FP), DX
+	MOVQ    ahead+48(FP), BX
+	SUBQ    $0x04, DX
+	ADDQ    CX, BX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	CMPQ    BX, DX
+	CMOVQGT DX, BX
+	MOVQ    slots+32(FP), DX
+	MOVL    (DX)(BX*4), SI
+	MOVL    4(DX)(BX*4), DI
+	MOVL    8(DX)(BX*4), R8
+	MOVL    12(DX)(BX*4), DX
+	IMULQ   stride+24(FP), SI
+	ADDQ    rows+8(FP), SI
+	IMULQ   stride+24(FP), DI
+	ADDQ    rows+8(FP), DI
+	IMULQ   stride+24(FP), R8
+	ADDQ    rows+8(FP), R8
+	IMULQ   stride+24(FP), DX
+	ADDQ    rows+8(FP), DX
+	MOVQ    slots+32(FP), BX
+	MOVL    (BX)(CX*4), R9
+	MOVL    4(BX)(CX*4), R10
+	MOVL    8(BX)(CX*4), R11
+	MOVL    12(BX)(CX*4), BX
+	IMULQ   stride+24(FP), R9
+	ADDQ    rows+8(FP), R9
+	IMULQ   stride+24(FP), R10
+	ADDQ    rows+8(FP), R10
+	IMULQ   stride+24(FP), R11
+	ADDQ    rows+8(FP), R11
+	IMULQ   stride+24(FP), BX
+	ADDQ    rows+8(FP), BX
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	XORL    R12, R12
+
+line_of_4:
+	PREFETCHT0   (SI)(R12*1)
+	PREFETCHT0   (DI)(R12*1)
+	PREFETCHT0   (R8)(R12*1)
+	PREFETCHT0   (DX)(R12*1)
+	VMOVUPS      (AX)(R12*2), Y8
+	VCVTPH2PS    (R9)(R12*1), Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y0
+	VCVTPH2PS    (R10)(R12*1), Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y2
+	VCVTPH2PS    (R11)(R12*1), Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y4
+	VCVTPH2PS    (BX)(R12*1), Y9
+	VSUBPS       Y9, Y8, Y8
+	VFMADD231PS  Y8, Y8, Y6
+	VMOVUPS      32(AX)(R12*2), Y8
+	VCVTPH2PS    16(R9)(R12*1), Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y1
+	VCVTPH2PS    16(R10)(R12*1), Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y3
+	VCVTPH2PS    16(R11)(R12*1), Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y5
+	VCVTPH2PS    16(BX)(R12*1), Y9
+	VSUBPS       Y9, Y8, Y8
+	VFMADD231PS  Y8, Y8, Y7
+	VMOVUPS      64(AX)(R12*2), Y8
+	VCVTPH2PS    32(R9)(R12*1), Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y0
+	VCVTPH2PS    32(R10)(R12*1), Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y2
+	VCVTPH2PS    32(R11)(R12*1), Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y4
+	VCVTPH2PS    32(BX)(R12*1), Y9
+	VSUBPS       Y9, Y8, Y8
+	VFMADD231PS  Y8, Y8, Y6
+	VMOVUPS      96(AX)(R12*2), Y8
+	VCVTPH2PS    48(R9)(R12*1), Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y1
+	VCVTPH2PS    48(R10)(R12*1), Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y3
+	VCVTPH2PS    48(R11)(R12*1), Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y5
+	VCVTPH2PS    48(BX)(R12*1), Y9
+	VSUBPS       Y9, Y8, Y8
+	VFMADD231PS  Y8, Y8, Y7
+	ADDQ         $0x40, R12
+	CMPQ         R12, stride+24(FP)
+	JLT          line_of_4
+	VADDPS       Y1, Y0, Y0
+	VADDPS       Y3, Y2, Y2
+	VADDPS       Y5, Y4, Y4
+	VADDPS       Y7, Y6, Y6
+	VHADDPS      Y2, Y0, Y0
+	VHADDPS      Y6, Y4, Y4
+	VHADDPS      Y4, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X0, X1, X1
+	MOVQ         scores+56(FP), DX
+	VMOVUPS      X1, (DX)(CX*4)
+	ADDQ         $0x04, CX
+	CMPQ         CX, count+40(FP)
+	JLT          group
+	VZEROUPPER
+	RET
+
+single:
+	MOVQ   slots+32(FP), DX
+	MOVL   (DX)(CX*4), DX
+	IMULQ  stride+24(FP), DX
+	ADDQ   rows+8(FP), DX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	XORL   BX, BX
+
+line_of_1:
+	VMOVUPS      (AX)(BX*2), Y2
+	VCVTPH2PS    (DX)(BX*1), Y3
+	VSUBPS       Y3, Y2, Y2
+	VFMADD231PS  Y2, Y2, Y0
+	VMOVUPS      32(AX)(BX*2), Y2
+	VCVTPH2PS    16(DX)(BX*1), Y3
+	VSUBPS       Y3, Y2, Y2
+	VFMADD231PS  Y2, Y2, Y1
+	VMOVUPS      64(AX)(BX*2), Y2
+	VCVTPH2PS    32(DX)(BX*1), Y3
+	VSUBPS       Y3, Y2, Y2
+	VFMADD231PS  Y2, Y2, Y0
+	VMOVUPS      96(AX)(BX*2), Y2
+	VCVTPH2PS    48(DX)(BX*1), Y3
+	VSUBPS       Y3, Y2, Y2
+	VFMADD231PS  Y2, Y2, Y1
+	ADDQ         $0x40, BX
+	CMPQ         BX, stride+24(FP)
+	JLT          line_of_1
+	VADDPS       Y1, Y0, Y0
+	VHADDPS      Y0, Y0, Y0
+	VHADDPS      Y0, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X0, X1, X1
+	MOVQ         scores+56(FP), DX
+	VMOVSS       X1, (DX)(CX*4)
+	ADDQ         $0x01, CX
+	CMPQ         CX, count+40(FP)
+	JLT          single
+	VZEROUPPER
+	RET
+
+// func scaledL2Float16AVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+// Requires: AVX, CMOV, F16C, FMA3, MMX+
+TEXT ·scaledL2Float16AVX2(SB), NOSPLIT, $0-64
+	MOVQ query+0(FP), AX
+	XORL CX, CX
+	CMPQ count+40(FP), $0x04
+	JLT  single
+
+group:
+	MOVQ         count+40(FP), DX
+	MOVQ         ahead+48(FP), BX
+	SUBQ         $0x04, DX
+	ADDQ         CX, BX
+	CMPQ         CX, DX
+	CMOVQGT      DX, CX
+	CMPQ         BX, DX
+	CMOVQGT      DX, BX
+	MOVQ         slots+32(FP), DX
+	MOVL         (DX)(BX*4), SI
+	MOVL         4(DX)(BX*4), DI
+	MOVL         8(DX)(BX*4), R8
+	MOVL         12(DX)(BX*4), DX
+	MOVQ         scales+16(FP), BX
+	PREFETCHT0   (BX)(SI*4)
+	PREFETCHT0   (BX)(DI*4)
+	PREFETCHT0   (BX)(R8*4)
+	PREFETCHT0   (BX)(DX*4)
+	IMULQ        stride+24(FP), SI
+	ADDQ         rows+8(FP), SI
+	IMULQ        stride+24(FP), DI
+	ADDQ         rows+8(FP), DI
+	IMULQ        stride+24(FP), R8
+	ADDQ         rows+8(FP), R8
+	IMULQ        stride+24(FP), DX
+	ADDQ         rows+8(FP), DX
+	MOVQ         slots+32(FP), BX
+	MOVL         (BX)(CX*4), R9
+	MOVL         4(BX)(CX*4), R10
+	MOVL         8(BX)(CX*4), R11
+	MOVL         12(BX)(CX*4), BX
+	MOVQ         scales+16(FP), R12
+	VBROADCASTSS (R12)(R9*4), Y0
+	VBROADCASTSS (R12)(R10*4), Y1
+	VBROADCASTSS (R12)(R11*4), Y2
+	VBROADCASTSS (R12)(BX*4), Y3
+	IMULQ        stride+24(FP), R9
+	ADDQ         rows+8(FP), R9
+	IMULQ        stride+24(FP), R10
+	ADDQ         rows+8(FP), R10
+	IMULQ        stride+24(FP), R11
+	ADDQ         rows+8(FP), R11
+	IMULQ        stride+24(FP), BX
+	ADDQ         rows+8(FP), BX
+	VXORPS       Y4, Y4, Y4
+	VXORPS       Y5, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VXORPS       Y7, Y7, Y7
+	VXORPS       Y8, Y8, Y8
+	VXORPS       Y9, Y9, Y9
+	VXORPS       Y10, Y10, Y10
+	VXORPS       Y11, Y11, Y11
+	XORL         R12, R12
+
+line_of_4:
+	PREFETCHT0   (SI)(R12*1)
+	PREFETCHT0   (DI)(R12*1)
+	PREFETCHT0   (R8)(R12*1)
+	PREFETCHT0   (DX)(R12*1)
+	VMOVUPS      (AX)(R12*2), Y12
+	VCVTPH2PS    (R9)(R12*1), Y13
+	VFNMADD213PS Y12, Y0, Y13
+	VFMADD231PS  Y13, Y13, Y4
+	VCVTPH2PS    (R10)(R12*1), Y13
+	VFNMADD213PS Y12, Y1, Y13
+	VFMADD231PS  Y13, Y13, Y6
+	VCVTPH2PS    (R11)(R12*1), Y13
+	VFNMADD213PS Y12, Y2, Y13
+	VFMADD231PS  Y13, Y13, Y8
+	VCVTPH2PS    (BX)(R12*1), Y13
+	VFNMADD213PS Y12, Y3, Y13
+	VFMADD231PS  Y13, Y13, Y10
+	VMOVUPS      32(AX)(R12*2), Y12
+	VCVTPH2PS    16(R9)(R12*1), Y13
+	VFNMADD213PS Y12, Y0, Y13
+	VFMADD231PS  Y13, Y13, Y5
+	VCVTPH2PS    16(R10)(R12*1), Y13
+	VFNMADD213PS Y12, Y1, Y13
+	VFMADD231PS  Y13, Y13, Y7
+	VCVTPH2PS    16(R11)(R12*1), Y13
+	VFNMADD213PS Y12, Y2, Y13
+	VFMADD231PS  Y13, Y13, Y9
+	VCVTPH2PS    16(BX)(R12*1), Y13
+	VFNMADD213PS Y12, Y3, Y13
+	VFMADD231PS  Y13, Y13, Y11
+	VMOVUPS      64(AX)(R12*2), Y12
+	VCVTPH2PS    32(R9)(R12*1), Y13
+	VFNMADD213PS Y12, Y0, Y13
+	VFMADD231PS  Y13, Y13, Y4
+	VCVTPH2PS    32(R10)(R12*1), Y13
+	VFNMADD213PS Y12, Y1, Y13
+	VFMADD231PS  Y13, Y13, Y6
+	VCVTPH2PS    32(R11)(R12*1), Y13
+	VFNMADD213PS Y12, Y2, Y13
+	VFMADD231PS  Y13, Y13, Y8
+	VCVTPH2PS    32(BX)(R12*1), Y13
+	VFNMADD213PS Y12, Y3, Y13
+	VFMADD231PS  Y13, Y13, Y10
+	VMOVUPS      96(AX)(R12*2), Y12
+	VCVTPH2PS    48(R9)(R12*1), Y13
+	VFNMADD213PS Y12, Y0, Y13
+	VFMADD231PS  Y13, Y13, Y5
+	VCVTPH2PS    48(R10)(R12*1), Y13
+	VFNMADD213PS Y12, Y1, Y13
+	VFMADD231PS  Y13, Y13, Y7
+	VCVTPH2PS    48(R11)(R12*1), Y13
+	VFNMADD213PS Y12, Y2, Y13
+	VFMADD231PS  Y13, Y13, Y9
+	VCVTPH2PS    48(BX)(R12*1), Y13
+	VFNMADD213PS Y12, Y3, Y13
+	VFMADD231PS  Y13, Y13, Y11
+	ADDQ         $0x40, R12
+	CMPQ         R12, stride+24(FP)
+	JLT          line_of_4
+	VADDPS       Y5, Y4, Y4
+	VADDPS       Y7, Y6, Y6
+	VADDPS       Y9, Y8, Y8
+	VADDPS       Y11, Y10, Y10
+	VHADDPS      Y6, Y4, Y0
+	VHADDPS      Y10, Y8, Y8
+	VHADDPS      Y8, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X0, X1, X1
+	MOVQ         scores+56(FP), DX
+	VMOVUPS      X1, (DX)(CX*4)
+	ADDQ         $0x04, CX
+	CMPQ         CX, count+40(FP)
+	JLT          group
+	VZEROUPPER
+	RET
+
+single:
+	MOVQ         slots+32(FP), DX
+	MOVL         (DX)(CX*4), DX
+	MOVQ         scales+16(FP), BX
+	VBROADCASTSS (BX)(DX*4), Y0
+	IMULQ        stride+24(FP), DX
+	ADDQ         rows+8(FP), DX
+	VXORPS       Y1, Y1, Y1
+	VXORPS       Y2, Y2, Y2
+	XORL         BX, BX
+
+line_of_1:
+	VMOVUPS      (AX)(BX*2), Y3
+	VCVTPH2PS    (DX)(BX*1), Y4
+	VFNMADD213PS Y3, Y0, Y4
+	VFMADD231PS  Y4, Y4, Y1
+	VMOVUPS      32(AX)(BX*2), Y3
+	VCVTPH2PS    16(DX)(BX*1), Y4
+	VFNMADD213PS Y3, Y0, Y4
+	VFMADD231PS  Y4, Y4, Y2
+	VMOVUPS      64(AX)(BX*2), Y3
+	VCVTPH2PS    32(DX)(BX*1), Y4
+	VFNMADD213PS Y3, Y0, Y4
+	VFMADD231PS  Y4, Y4, Y1
+	VMOVUPS      96(AX)(BX*2), Y3
+	VCVTPH2PS    48(DX)(BX*1), Y4
+	VFNMADD213PS Y3, Y0, Y4
+	VFMADD231PS  Y4, Y4, Y2
+	ADDQ         $0x40, BX
+	CMPQ         BX, stride+24(FP)
+	JLT          line_of_1
+	VADDPS       Y2, Y1, Y1
+	VHADDPS      Y1, Y1, Y0
+	VHADDPS      Y0, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X0, X1, X1
+	MOVQ         scores+56(FP), DX
+	VMOVSS       X1, (DX)(CX*4)
+	ADDQ         $0x01, CX
+	CMPQ         CX, count+40(FP)
+	JLT          single
+	VZEROUPPER
+	RET
+
+// func negDotFloat16AVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+// Requires: AVX, CMOV, F16C, FMA3, MMX+
+TEXT ·negDotFloat16AVX2(SB), NOSPLIT, $0-64
+	MOVQ query+0(FP), AX
+	XORL CX, CX
+	CMPQ count+40(FP), $0x04
+	JLT  single
+
+group:
+	MOVQ    count+40(FP), DX
+	MOVQ    ahead+48(FP), BX
+	SUBQ    $0x04, DX
+	ADDQ    CX, BX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	CMPQ    BX, DX
+	CMOVQGT DX, BX
+	MOVQ    slots+32(FP), DX
+	MOVL    (DX)(BX*4), SI
+	MOVL    4(DX)(BX*4), DI
+	MOVL    8(DX)(BX*4), R8
+	MOVL    12(DX)(BX*4), DX
+	IMULQ   stride+24(FP), SI
+	ADDQ    rows+8(FP), SI
+	IMULQ   stride+24(FP), DI
+	ADDQ    rows+8(FP), DI
+	IMULQ   stride+24(FP), R8
+	ADDQ    rows+8(FP), R8
+	IMULQ   stride+24(FP), DX
+	ADDQ    rows+8(FP), DX
+	MOVQ    slots+32(FP), BX
+	MOVL    (BX)(CX*4), R9
+	MOVL    4(BX)(CX*4), R10
+	MOVL    8(BX)(CX*4), R11
+	MOVL    12(BX)(CX*4), BX
+	IMULQ   stride+24(FP), R9
+	ADDQ    rows+8(FP), R9
+	IMULQ   stride+24(FP), R10
+	ADDQ    rows+8(FP), R10
+	IMULQ   stride+24(FP), R11
+	ADDQ    rows+8(FP), R11
+	IMULQ   stride+24(FP), BX
+	ADDQ    rows+8(FP), BX
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	XORL    R12, R12
+
+line_of_4:
+	PREFETCHT0   (SI)(R12*1)
+	PREFETCHT0   (DI)(R12*1)
+	PREFETCHT0   (R8)(R12*1)
+	PREFETCHT0   (DX)(R12*1)
+	VMOVUPS      (AX)(R12*2), Y8
+	VCVTPH2PS    (R9)(R12*1), Y9
+	VFMADD231PS  Y9, Y8, Y0
+	VCVTPH2PS    (R10)(R12*1), Y9
+	VFMADD231PS  Y9, Y8, Y2
+	VCVTPH2PS    (R11)(R12*1), Y9
+	VFMADD231PS  Y9, Y8, Y4
+	VCVTPH2PS    (BX)(R12*1), Y9
+	VFMADD231PS  Y9, Y8, Y6
+	VMOVUPS      32(AX)(R12*2), Y8
+	VCVTPH2PS    16(R9)(R12*1), Y9
+	VFMADD231PS  Y9, Y8, Y1
+	VCVTPH2PS    16(R10)(R12*1), Y9
+	VFMADD231PS  Y9, Y8, Y3
+	VCVTPH2PS    16(R11)(R12*1), Y9
+	VFMADD231PS  Y9, Y8, Y5
+	VCVTPH2PS    16(BX)(R12*1), Y9
+	VFMADD231PS  Y9, Y8, Y7
+	VMOVUPS      64(AX)(R12*2), Y8
+	VCVTPH2PS    32(R9)(R12*1), Y9
+	VFMADD231PS  Y9, Y8, Y0
+	VCVTPH2PS    32(R10)(R12*1), Y9
+	VFMADD231PS  Y9, Y8, Y2
+	VCVTPH2PS    32(R11)(R12*1), Y9
+	VFMADD231PS  Y9, Y8, Y4
+	VCVTPH2PS    32(BX)(R12*1), Y9
+	VFMADD231PS  Y9, Y8, Y6
+	VMOVUPS      96(AX)(R12*2), Y8
+	VCVTPH2PS    48(R9)(R12*1), Y9
+	VFMADD231PS  Y9, Y8, Y1
+	VCVTPH2PS    48(R10)(R12*1), Y9
+	VFMADD231PS  Y9, Y8, Y3
+	VCVTPH2PS    48(R11)(R12*1), Y9
+	VFMADD231PS  Y9, Y8, Y5
+	VCVTPH2PS    48(BX)(R12*1), Y9
+	VFMADD231PS  Y9, Y8, Y7
+	ADDQ         $0x40, R12
+	CMPQ         R12, stride+24(FP)
+	JLT          line_of_4
+	VADDPS       Y1, Y0, Y0
+	VADDPS       Y3, Y2, Y2
+	VADDPS       Y5, Y4, Y4
+	VADDPS       Y7, Y6, Y6
+	VHADDPS      Y2, Y0, Y0
+	VHADDPS      Y6, Y4, Y4
+	VHADDPS      Y4, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X0, X1, X1
+	VXORPS       X0, X0, X0
+	VSUBPS       X1, X0, X1
+	MOVQ         scores+56(FP), DX
+	VMOVUPS      X1, (DX)(CX*4)
+	ADDQ         $0x04, CX
+	CMPQ         CX, count+40(FP)
+	JLT          group
+	VZEROUPPER
+	RET
+
+single:
+	MOVQ   slots+32(FP), DX
+	MOVL   (DX)(CX*4), DX
+	IMULQ  stride+24(FP), DX
+	ADDQ   rows+8(FP), DX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	XORL   BX, BX
+
+line_of_1:
+	VMOVUPS      (AX)(BX*2), Y2
+	VCVTPH2PS    (DX)(BX*1), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VMOVUPS      32(AX)(BX*2), Y2
+	VCVTPH2PS    16(DX)(BX*1), Y3
+	VFMADD231PS  Y3, Y2, Y1
+	VMOVUPS      64(AX)(BX*2), Y2
+	VCVTPH2PS    32(DX)(BX*1), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VMOVUPS      96(AX)(BX*2), Y2
+	VCVTPH2PS    48(DX)(BX*1), Y3
+	VFMADD231PS  Y3, Y2, Y1
+	ADDQ         $0x40, BX
+	CMPQ         BX, stride+24(FP)
+	JLT          line_of_1
+	VADDPS       Y1, Y0, Y0
+	VHADDPS      Y0, Y0, Y0
+	VHADDPS      Y0, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X0, X1, X1
+	VXORPS       X0, X0, X0
+	VSUBPS       X1, X0, X1
+	MOVQ         scores+56(FP), DX
+	VMOVSS       X1, (DX)(CX*4)
+	ADDQ         $0x01, CX
+	CMPQ         CX, count+40(FP)
+	JLT          single
+	VZEROUPPER
+	RET
+
+// func l2Uint8AVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+// Requires: AVX, AVX2, CMOV, FMA3, MMX+
+TEXT ·l2Uint8AVX2(SB), NOSPLIT, $0-64
+	MOVQ query+0(FP), AX
+	XORL CX, CX
+	CMPQ count+40(FP), $0x04
+	JLT  single
+
+group:
+	MOVQ    count+40(FP), DX
+	MOVQ    ahead+48(FP), BX
+	SUBQ    $0x04, DX
+	ADDQ    CX, BX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	CMPQ    BX, DX
+	CMOVQGT DX, BX
+	MOVQ    slots+32(FP), DX
+	MOVL    (DX)(BX*4), SI
+	MOVL    4(DX)(BX*4), DI
+	MOVL    8(DX)(BX*4), R8
+	MOVL    12(DX)(BX*4), DX
+	IMULQ   stride+24(FP), SI
+	ADDQ    rows+8(FP), SI
+	IMULQ   stride+24(FP), DI
+	ADDQ    rows+8(FP), DI
+	IMULQ   stride+24(FP), R8
+	ADDQ    rows+8(FP), R8
+	IMULQ   stride+24(FP), DX
+	ADDQ    rows+8(FP), DX
+	MOVQ    slots+32(FP), BX
+	MOVL    (BX)(CX*4), R9
+	MOVL    4(BX)(CX*4), R10
+	MOVL    8(BX)(CX*4), R11
+	MOVL    12(BX)(CX*4), BX
+	IMULQ   stride+24(FP), R9
+	ADDQ    rows+8(FP), R9
+	IMULQ   stride+24(FP), R10
+	ADDQ    rows+8(FP), R10
+	IMULQ   stride+24(FP), R11
+	ADDQ    rows+8(FP), R11
+	IMULQ   stride+24(FP), BX
+	ADDQ    rows+8(FP), BX
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	XORL    R12, R12
+
+line_of_4:
+	PREFETCHT0   (SI)(R12*1)
+	PREFETCHT0   (DI)(R12*1)
+	PREFETCHT0   (R8)(R12*1)
+	PREFETCHT0   (DX)(R12*1)
+	VMOVUPS      (AX)(R12*4), Y8
+	VPMOVZXBD    (R9)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y0
+	VPMOVZXBD    (R10)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y2
+	VPMOVZXBD    (R11)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y4
+	VPMOVZXBD    (BX)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y8
+	VFMADD231PS  Y8, Y8, Y6
+	VMOVUPS      32(AX)(R12*4), Y8
+	VPMOVZXBD    8(R9)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y1
+	VPMOVZXBD    8(R10)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y3
+	VPMOVZXBD    8(R11)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y5
+	VPMOVZXBD    8(BX)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y8
+	VFMADD231PS  Y8, Y8, Y7
+	VMOVUPS      64(AX)(R12*4), Y8
+	VPMOVZXBD    16(R9)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y0
+	VPMOVZXBD    16(R10)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y2
+	VPMOVZXBD    16(R11)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y4
+	VPMOVZXBD    16(BX)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y8
+	VFMADD231PS  Y8, Y8, Y6
+	VMOVUPS      96(AX)(R12*4), Y8
+	VPMOVZXBD    24(R9)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y1
+	VPMOVZXBD    24(R10)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y3
+	VPMOVZXBD    24(R11)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y5
+	VPMOVZXBD    24(BX)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y8
+	VFMADD231PS  Y8, Y8, Y7
+	VMOVUPS      128(AX)(R12*4), Y8
+	VPMOVZXBD    32(R9)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y0
+	VPMOVZXBD    32(R10)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y2
+	VPMOVZXBD    32(R11)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y4
+	VPMOVZXBD    32(BX)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y8
+	VFMADD231PS  Y8, Y8, Y6
+	VMOVUPS      160(AX)(R12*4), Y8
+	VPMOVZXBD    40(R9)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y1
+	VPMOVZXBD    40(R10)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y3
+	VPMOVZXBD    40(R11)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y5
+	VPMOVZXBD    40(BX)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y8
+	VFMADD231PS  Y8, Y8, Y7
+	VMOVUPS      192(AX)(R12*4), Y8
+	VPMOVZXBD    48(R9)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y0
+	VPMOVZXBD    48(R10)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y2
+	VPMOVZXBD    48(R11)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y4
+	VPMOVZXBD    48(BX)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y8
+	VFMADD231PS  Y8, Y8, Y6
+	VMOVUPS      224(AX)(R12*4), Y8
+	VPMOVZXBD    56(R9)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y1
+	VPMOVZXBD    56(R10)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y3
+	VPMOVZXBD    56(R11)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y5
+	VPMOVZXBD    56(BX)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y8
+	VFMADD231PS  Y8, Y8, Y7
+	ADDQ         $0x40, R12
+	CMPQ         R12, stride+24(FP)
+	JLT          line_of_4
+	VADDPS       Y1, Y0, Y0
+	VADDPS       Y3, Y2, Y2
+	VADDPS       Y5, Y4, Y4
+	VADDPS       Y7, Y6, Y6
+	VHADDPS      Y2, Y0, Y0
+	VHADDPS      Y6, Y4, Y4
+	VHADDPS      Y4, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X0, X1, X1
+	MOVQ         scores+56(FP), DX
+	VMOVUPS      X1, (DX)(CX*4)
+	ADDQ         $0x04, CX
+	CMPQ         CX, count+40(FP)
+	JLT          group
+	VZEROUPPER
+	RET
+
+single:
+	MOVQ   slots+32(FP), DX
+	MOVL   (DX)(CX*4), DX
+	IMULQ  stride+24(FP), DX
+	ADDQ   rows+8(FP), DX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	XORL   BX, BX
+
+line_of_1:
+	VMOVUPS      (AX)(BX*4), Y2
+	VPMOVZXBD    (DX)(BX*1), Y3
+	VCVTDQ2PS    Y3, Y3
+	VSUBPS       Y3, Y2, Y2
+	VFMADD231PS  Y2, Y2, Y0
+	VMOVUPS      32(AX)(BX*4), Y2
+	VPMOVZXBD    8(DX)(BX*1), Y3
+	VCVTDQ2PS    Y3, Y3
+	VSUBPS       Y3, Y2, Y2
+	VFMADD231PS  Y2, Y2, Y1
+	VMOVUPS      64(AX)(BX*4), Y2
+	VPMOVZXBD    16(DX)(BX*1), Y3
+	VCVTDQ2PS    Y3, Y3
+	VSUBPS       Y3, Y2, Y2
+	VFMADD231PS  Y2, Y2, Y0
+	VMOVUPS      96(AX)(BX*4), Y2
+	VPMOVZXBD    24(DX)(BX*1), Y3
+	VCVTDQ2PS    Y3, Y3
+	VSUBPS       Y3, Y2, Y2
+	VFMADD231PS  Y2, Y2, Y1
+	VMOVUPS      128(AX)(BX*4), Y2
+	VPMOVZXBD    32(DX)(BX*1), Y3
+	VCVTDQ2PS    Y3, Y3
+	VSUBPS       Y3, Y2, Y2
+	VFMADD231PS  Y2, Y2, Y0
+	VMOVUPS      160(AX)(BX*4), Y2
+	VPMOVZXBD    40(DX)(BX*1), Y3
+	VCVTDQ2PS    Y3, Y3
+	VSUBPS       Y3, Y2, Y2
+	VFMADD231PS  Y2, Y2, Y1
+	VMOVUPS      192(AX)(BX*4), Y2
+	VPMOVZXBD    48(DX)(BX*1), Y3
+	VCVTDQ2PS    Y3, Y3
+	VSUBPS       Y3, Y2, Y2
+	VFMADD231PS  Y2, Y2, Y0
+	VMOVUPS      224(AX)(BX*4), Y2
+	VPMOVZXBD    56(DX)(BX*1), Y3
+	VCVTDQ2PS    Y3, Y3
+	VSUBPS       Y3, Y2, Y2
+	VFMADD231PS  Y2, Y2, Y1
+	ADDQ         $0x40, BX
+	CMPQ         BX, stride+24(FP)
+	JLT          line_of_1
+	VADDPS       Y1, Y0, Y0
+	VHADDPS      Y0, Y0, Y0
+	VHADDPS      Y0, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X0, X1, X1
+	MOVQ         scores+56(FP), DX
+	VMOVSS       X1, (DX)(CX*4)
+	ADDQ         $0x01, CX
+	CMPQ         CX, count+40(FP)
+	JLT          single
+	VZEROUPPER
+	RET
+
+// func scaledL2Uint8AVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+// Requires: AVX, AVX2, CMOV, FMA3, MMX+
+TEXT ·scaledL2Uint8AVX2(SB), NOSPLIT, $0-64
+	MOVQ query+0(FP), AX
+	XORL CX, CX
+	CMPQ count+40(FP), $0x04
+	JLT  single
+
+group:
+	MOVQ         count+40(FP), DX
+	MOVQ         ahead+48(FP), BX
+	SUBQ         $0x04, DX
+	ADDQ         CX, BX
+	CMPQ         CX, DX
+	CMOVQGT      DX, CX
+	CMPQ         BX, DX
+	CMOVQGT      DX, BX
+	MOVQ         slots+32(FP), DX
+	MOVL         (DX)(BX*4), SI
+	MOVL         4(DX)(BX*4), DI
+	MOVL         8(DX)(BX*4), R8
+	MOVL         12(DX)(BX*4), DX
+	MOVQ         scales+16(FP), BX
+	PREFETCHT0   (BX)(SI*4)
+	PREFETCHT0   (BX)(DI*4)
+	PREFETCHT0   (BX)(R8*4)
+	PREFETCHT0   (BX)(DX*4)
+	IMULQ        stride+24(FP), SI
+	ADDQ         rows+8(FP), SI
+	IMULQ        stride+24(FP), DI
+	ADDQ         rows+8(FP), DI
+	IMULQ        stride+24(FP), R8
+	ADDQ         rows+8(FP), R8
+	IMULQ        stride+24(FP), DX
+	ADDQ         rows+8(FP), DX
+	MOVQ         slots+32(FP), BX
+	MOVL         (BX)(CX*4), R9
+	MOVL         4(BX)(CX*4), R10
+	MOVL         8(BX)(CX*4), R11
+	MOVL         12(BX)(CX*4), BX
+	MOVQ         scales+16(FP), R12
+	VBROADCASTSS (R12)(R9*4), Y0
+	VBROADCASTSS (R12)(R10*4), Y1
+	VBROADCASTSS (R12)(R11*4), Y2
+	VBROADCASTSS (R12)(BX*4), Y3
+	IMULQ        stride+24(FP), R9
+	ADDQ         rows+8(FP), R9
+	IMULQ        stride+24(FP), R10
+	ADDQ         rows+8(FP), R10
+	IMULQ        stride+24(FP), R11
+	ADDQ         rows+8(FP), R11
+	IMULQ        stride+24(FP), BX
+	ADDQ         rows+8(FP), BX
+	VXORPS       Y4, Y4, Y4
+	VXORPS       Y5, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VXORPS       Y7, Y7, Y7
+	VXORPS       Y8, Y8, Y8
+	VXORPS       Y9, Y9, Y9
+	VXORPS       Y10, Y10, Y10
+	VXORPS       Y11, Y11, Y11
+	XORL         R12, R12
+
+line_of_4:
+	PREFETCHT0   (SI)(R12*1)
+	PREFETCHT0   (DI)(R12*1)
+	PREFETCHT0   (R8)(R12*1)
+	PREFETCHT0   (DX)(R12*1)
+	VMOVUPS      (AX)(R12*4), Y12
+	VPMOVZXBD    (R9)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y0, Y13
+	VFMADD231PS  Y13, Y13, Y4
+	VPMOVZXBD    (R10)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y1, Y13
+	VFMADD231PS  Y13, Y13, Y6
+	VPMOVZXBD    (R11)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y2, Y13
+	VFMADD231PS  Y13, Y13, Y8
+	VPMOVZXBD    (BX)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y3, Y13
+	VFMADD231PS  Y13, Y13, Y10
+	VMOVUPS      32(AX)(R12*4), Y12
+	VPMOVZXBD    8(R9)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y0, Y13
+	VFMADD231PS  Y13, Y13, Y5
+	VPMOVZXBD    8(R10)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y1, Y13
+	VFMADD231PS  Y13, Y13, Y7
+	VPMOVZXBD    8(R11)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y2, Y13
+	VFMADD231PS  Y13, Y13, Y9
+	VPMOVZXBD    8(BX)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y3, Y13
+	VFMADD231PS  Y13, Y13, Y11
+	VMOVUPS      64(AX)(R12*4), Y12
+	VPMOVZXBD    16(R9)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y0, Y13
+	VFMADD231PS  Y13, Y13, Y4
+	VPMOVZXBD    16(R10)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y1, Y13
+	VFMADD231PS  Y13, Y13, Y6
+	VPMOVZXBD    16(R11)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y2, Y13
+	VFMADD231PS  Y13, Y13, Y8
+	VPMOVZXBD    16(BX)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y3, Y13
+	VFMADD231PS  Y13, Y13, Y10
+	VMOVUPS      96(AX)(R12*4), Y12
+	VPMOVZXBD    24(R9)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y0, Y13
+	VFMADD231PS  Y13, Y13, Y5
+	VPMOVZXBD    24(R10)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y1, Y13
+	VFMADD231PS  Y13, Y13, Y7
+	VPMOVZXBD    24(R11)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y2, Y13
+	VFMADD231PS  Y13, Y13, Y9
+	VPMOVZXBD    24(BX)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y3, Y13
+	VFMADD231PS  Y13, Y13, Y11
+	VMOVUPS      128(AX)(R12*4), Y12
+	VPMOVZXBD    32(R9)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y0, Y13
+	VFMADD231PS  Y13, Y13, Y4
+	VPMOVZXBD    32(R10)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y1, Y13
+	VFMADD231PS  Y13, Y13, Y6
+	VPMOVZXBD    32(R11)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y2, Y13
+	VFMADD231PS  Y13, Y13, Y8
+	VPMOVZXBD    32(BX)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y3, Y13
+	VFMADD231PS  Y13, Y13, Y10
+	VMOVUPS      160(AX)(R12*4), Y12
+	VPMOVZXBD    40(R9)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y0, Y13
+	VFMADD231PS  Y13, Y13, Y5
+	VPMOVZXBD    40(R10)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y1, Y13
+	VFMADD231PS  Y13, Y13, Y7
+	VPMOVZXBD    40(R11)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y2, Y13
+	VFMADD231PS  Y13, Y13, Y9
+	VPMOVZXBD    40(BX)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y3, Y13
+	VFMADD231PS  Y13, Y13, Y11
+	VMOVUPS      192(AX)(R12*4), Y12
+	VPMOVZXBD    48(R9)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y0, Y13
+	VFMADD231PS  Y13, Y13, Y4
+	VPMOVZXBD    48(R10)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y1, Y13
+	VFMADD231PS  Y13, Y13, Y6
+	VPMOVZXBD    48(R11)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y2, Y13
+	VFMADD231PS  Y13, Y13, Y8
+	VPMOVZXBD    48(BX)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y3, Y13
+	VFMADD231PS  Y13, Y13, Y10
+	VMOVUPS      224(AX)(R12*4), Y12
+	VPMOVZXBD    56(R9)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y0, Y13
+	VFMADD231PS  Y13, Y13, Y5
+	VPMOVZXBD    56(R10)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y1, Y13
+	VFMADD231PS  Y13, Y13, Y7
+	VPMOVZXBD    56(R11)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y2, Y13
+	VFMADD231PS  Y13, Y13, Y9
+	VPMOVZXBD    56(BX)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y3, Y13
+	VFMADD231PS  Y13, Y13, Y11
+	ADDQ         $0x40, R12
+	CMPQ         R12, stride+24(FP)
+	JLT          line_of_4
+	VADDPS       Y5, Y4, Y4
+	VADDPS       Y7, Y6, Y6
+	VADDPS       Y9, Y8, Y8
+	VADDPS       Y11, Y10, Y10
+	VHADDPS      Y6, Y4, Y0
+	VHADDPS      Y10, Y8, Y8
+	VHADDPS      Y8, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X0, X1, X1
+	MOVQ         scores+56(FP), DX
+	VMOVUPS      X1, (DX)(CX*4)
+	ADDQ         $0x04, CX
+	CMPQ         CX, count+40(FP)
+	JLT          group
+	VZEROUPPER
+	RET
+
+single:
+	MOVQ         slots+32(FP), DX
+	MOVL         (DX)(CX*4), DX
+	MOVQ         scales+16(FP), BX
+	VBROADCASTSS (BX)(DX*4), Y0
+	IMULQ        stride+24(FP), DX
+	ADDQ         rows+8(FP), DX
+	VXORPS       Y1, Y1, Y1
+	VXORPS       Y2, Y2, Y2
+	XORL         BX, BX
+
+line_of_1:
+	VMOVUPS      (AX)(BX*4), Y3
+	VPMOVZXBD    (DX)(BX*1), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFNMADD213PS Y3, Y0, Y4
+	VFMADD231PS  Y4, Y4, Y1
+	VMOVUPS      32(AX)(BX*4), Y3
+	VPMOVZXBD    8(DX)(BX*1), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFNMADD213PS Y3, Y0, Y4
+	VFMADD231PS  Y4, Y4, Y2
+	VMOVUPS      64(AX)(BX*4), Y3
+	VPMOVZXBD    16(DX)(BX*1), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFNMADD213PS Y3, Y0, Y4
+	VFMADD231PS  Y4, Y4, Y1
+	VMOVUPS      96(AX)(BX*4), Y3
+	VPMOVZXBD    24(DX)(BX*1), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFNMADD213PS Y3, Y0, Y4
+	VFMADD231PS  Y4, Y4, Y2
+	VMOVUPS      128(AX)(BX*4), Y3
+	VPMOVZXBD    32(DX)(BX*1), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFNMADD213PS Y3, Y0, Y4
+	VFMADD231PS  Y4, Y4, Y1
+	VMOVUPS      160(AX)(BX*4), Y3
+	VPMOVZXBD    40(DX)(BX*1), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFNMADD213PS Y3, Y0, Y4
+	VFMADD231PS  Y4, Y4, Y2
+	VMOVUPS      192(AX)(BX*4), Y3
+	VPMOVZXBD    48(DX)(BX*1), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFNMADD213PS Y3, Y0, Y4
+	VFMADD231PS  Y4, Y4, Y1
+	VMOVUPS      224(AX)(BX*4), Y3
+	VPMOVZXBD    56(DX)(BX*1), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFNMADD213PS Y3, Y0, Y4
+	VFMADD231PS  Y4, Y4, Y2
+	ADDQ         $0x40, BX
+	CMPQ         BX, stride+24(FP)
+	JLT          line_of_1
+	VADDPS       Y2, Y1, Y1
+	VHADDPS      Y1, Y1, Y0
+	VHADDPS      Y0, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X0, X1, X1
+	MOVQ         scores+56(FP), DX
+	VMOVSS       X1, (DX)(CX*4)
+	ADDQ         $0x01, CX
+	CMPQ         CX, count+40(FP)
+	JLT          single
+	VZEROUPPER
+	RET
+
+// func negDotUint8AVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+// Requires: AVX, AVX2, CMOV, FMA3, MMX+
+TEXT ·negDotUint8AVX2(SB), NOSPLIT, $0-64
+	MOVQ query+0(FP), AX
+	XORL CX, CX
+	CMPQ count+40(FP), $0x04
+	JLT  single
+
+group:
+	MOVQ    count+40(FP), DX
+	MOVQ    ahead+48(FP), BX
+	SUBQ    $0x04, DX
+	ADDQ    CX, BX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	CMPQ    BX, DX
+	CMOVQGT DX, BX
+	MOVQ    slots+32(FP), DX
+	MOVL    (DX)(BX*4), SI
+	MOVL    4(DX)(BX*4), DI
+	MOVL    8(DX)(BX*4), R8
+	MOVL    12(DX)(BX*4), DX
+	IMULQ   stride+24(FP), SI
+	ADDQ    rows+8(FP), SI
+	IMULQ   stride+24(FP), DI
+	ADDQ    rows+8(FP), DI
+	IMULQ   stride+24(FP), R8
+	ADDQ    rows+8(FP), R8
+	IMULQ   stride+24(FP), DX
+	ADDQ    rows+8(FP), DX
+	MOVQ    slots+32(FP), BX
+	MOVL    (BX)(CX*4), R9
+	MOVL    4(BX)(CX*4), R10
+	MOVL    8(BX)(CX*4), R11
+	MOVL    12(BX)(CX*4), BX
+	IMULQ   stride+24(FP), R9
+	ADDQ    rows+8(FP), R9
+	IMULQ   stride+24(FP), R10
+	ADDQ    rows+8(FP), R10
+	IMULQ   stride+24(FP), R11
+	ADDQ    rows+8(FP), R11
+	IMULQ   stride+24(FP), BX
+	ADDQ    rows+8(FP), BX
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	XORL    R12, R12
+
+line_of_4:
+	PREFETCHT0   (SI)(R12*1)
+	PREFETCHT0   (DI)(R12*1)
+	PREFETCHT0   (R8)(R12*1)
+	PREFETCHT0   (DX)(R12*1)
+	VMOVUPS      (AX)(R12*4), Y8
+	VPMOVZXBD    (R9)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y0
+	VPMOVZXBD    (R10)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y2
+	VPMOVZXBD    (R11)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y4
+	VPMOVZXBD    (BX)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y6
+	VMOVUPS      32(AX)(R12*4), Y8
+	VPMOVZXBD    8(R9)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y1
+	VPMOVZXBD    8(R10)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y3
+	VPMOVZXBD    8(R11)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y5
+	VPMOVZXBD    8(BX)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y7
+	VMOVUPS      64(AX)(R12*4), Y8
+	VPMOVZXBD    16(R9)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y0
+	VPMOVZXBD    16(R10)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y2
+	VPMOVZXBD    16(R11)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y4
+	VPMOVZXBD    16(BX)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y6
+	VMOVUPS      96(AX)(R12*4), Y8
+	VPMOVZXBD    24(R9)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y1
+	VPMOVZXBD    24(R10)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y3
+	VPMOVZXBD    24(R11)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y5
+	VPMOVZXBD    24(BX)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y7
+	VMOVUPS      128(AX)(R12*4), Y8
+	VPMOVZXBD    32(R9)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y0
+	VPMOVZXBD    32(R10)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y2
+	VPMOVZXBD    32(R11)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y4
+	VPMOVZXBD    32(BX)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y6
+	VMOVUPS      160(AX)(R12*4), Y8
+	VPMOVZXBD    40(R9)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y1
+	VPMOVZXBD    40(R10)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y3
+	VPMOVZXBD    40(R11)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y5
+	VPMOVZXBD    40(BX)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y7
+	VMOVUPS      192(AX)(R12*4), Y8
+	VPMOVZXBD    48(R9)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y0
+	VPMOVZXBD    48(R10)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y2
+	VPMOVZXBD    48(R11)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y4
+	VPMOVZXBD    48(BX)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y6
+	VMOVUPS      224(AX)(R12*4), Y8
+	VPMOVZXBD    56(R9)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y1
+	VPMOVZXBD    56(R10)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y3
+	VPMOVZXBD    56(R11)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y5
+	VPMOVZXBD    56(BX)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y7
+	ADDQ         $0x40, R12
+	CMPQ         R12, stride+24(FP)
+	JLT          line_of_4
+	VADDPS       Y1, Y0, Y0
+	VADDPS       Y3, Y2, Y2
+	VADDPS       Y5, Y4, Y4
+	VADDPS       Y7, Y6, Y6
+	VHADDPS      Y2, Y0, Y0
+	VHADDPS      Y6, Y4, Y4
+	VHADDPS      Y4, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X0, X1, X1
+	VXORPS       X0, X0, X0
+	VSUBPS       X1, X0, X1
+	MOVQ         scores+56(FP), DX
+	VMOVUPS      X1, (DX)(CX*4)
+	ADDQ         $0x04, CX
+	CMPQ         CX, count+40(FP)
+	JLT          group
+	VZEROUPPER
+	RET
+
+single:
+	MOVQ   slots+32(FP), DX
+	MOVL   (DX)(CX*4), DX
+	IMULQ  stride+24(FP), DX
+	ADDQ   rows+8(FP), DX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	XORL   BX, BX
+
+line_of_1:
+	VMOVUPS      (AX)(BX*4), Y2
+	VPMOVZXBD    (DX)(BX*1), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VMOVUPS      32(AX)(BX*4), Y2
+	VPMOVZXBD    8(DX)(BX*1), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y3, Y2, Y1
+	VMOVUPS      64(AX)(BX*4), Y2
+	VPMOVZXBD    16(DX)(BX*1), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VMOVUPS      96(AX)(BX*4), Y2
+	VPMOVZXBD    24(DX)(BX*1), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y3, Y2, Y1
+	VMOVUPS      128(AX)(BX*4), Y2
+	VPMOVZXBD    32(DX)(BX*1), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VMOVUPS      160(AX)(BX*4), Y2
+	VPMOVZXBD    40(DX)(BX*1), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y3, Y2, Y1
+	VMOVUPS      192(AX)(BX*4), Y2
+	VPMOVZXBD    48(DX)(BX*1), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VMOVUPS      224(AX)(BX*4), Y2
+	VPMOVZXBD    56(DX)(BX*1), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y3, Y2, Y1
+	ADDQ         $0x40, BX
+	CMPQ         BX, stride+24(FP)
+	JLT          line_of_1
+	VADDPS       Y1, Y0, Y0
+	VHADDPS      Y0, Y0, Y0
+	VHADDPS      Y0, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X0, X1, X1
+	VXORPS       X0, X0, X0
+	VSUBPS       X1, X0, X1
+	MOVQ         scores+56(FP), DX
+	VMOVSS       X1, (DX)(CX*4)
+	ADDQ         $0x01, CX
+	CMPQ         CX, count+40(FP)
+	JLT          single
+	VZEROUPPER
+	RET
+
+// func l2Int8AVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+// Requires: AVX, AVX2, CMOV, FMA3, MMX+
+TEXT ·l2Int8AVX2(SB), NOSPLIT, $0-64
+	MOVQ query+0(FP), AX
+	XORL CX, CX
+	CMPQ count+40(FP), $0x04
+	JLT  single
+
+group:
+	MOVQ    count+40(FP), DX
+	MOVQ    ahead+48(FP), BX
+	SUBQ    $0x04, DX
+	ADDQ    CX, BX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	CMPQ    BX, DX
+	CMOVQGT DX, BX
+	MOVQ    slots+32(FP), DX
+	MOVL    (DX)(BX*4), SI
+	MOVL    4(DX)(BX*4), DI
+	MOVL    8(DX)(BX*4), R8
+	MOVL    12(DX)(BX*4), DX
+	IMULQ   stride+24(FP), SI
+	ADDQ    rows+8(FP), SI
+	IMULQ   stride+24(FP), DI
+	ADDQ    rows+8(FP), DI
+	IMULQ   stride+24(FP), R8
+	ADDQ    rows+8(FP), R8
+	IMULQ   stride+24(FP), DX
+	ADDQ    rows+8(FP), DX
+	MOVQ    slots+32(FP), BX
+	MOVL    (BX)(CX*4), R9
+	MOVL    4(BX)(CX*4), R10
+	MOVL    8(BX)(CX*4), R11
+	MOVL    12(BX)(CX*4), BX
+	IMULQ   stride+24(FP), R9
+	ADDQ    rows+8(FP), R9
+	IMULQ   stride+24(FP), R10
+	ADDQ    rows+8(FP), R10
+	IMULQ   stride+24(FP), R11
+	ADDQ    rows+8(FP), R11
+	IMULQ   stride+24(FP), BX
+	ADDQ    rows+8(FP), BX
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	XORL    R12, R12
+
+line_of_4:
+	PREFETCHT0   (SI)(R12*1)
+	PREFETCHT0   (DI)(R12*1)
+	PREFETCHT0   (R8)(R12*1)
+	PREFETCHT0   (DX)(R12*1)
+	VMOVUPS      (AX)(R12*4), Y8
+	VPMOVSXBD    (R9)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y0
+	VPMOVSXBD    (R10)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y2
+	VPMOVSXBD    (R11)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y4
+	VPMOVSXBD    (BX)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y8
+	VFMADD231PS  Y8, Y8, Y6
+	VMOVUPS      32(AX)(R12*4), Y8
+	VPMOVSXBD    8(R9)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y1
+	VPMOVSXBD    8(R10)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y3
+	VPMOVSXBD    8(R11)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y5
+	VPMOVSXBD    8(BX)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y8
+	VFMADD231PS  Y8, Y8, Y7
+	VMOVUPS      64(AX)(R12*4), Y8
+	VPMOVSXBD    16(R9)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y0
+	VPMOVSXBD    16(R10)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y2
+	VPMOVSXBD    16(R11)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y4
+	VPMOVSXBD    16(BX)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y8
+	VFMADD231PS  Y8, Y8, Y6
+	VMOVUPS      96(AX)(R12*4), Y8
+	VPMOVSXBD    24(R9)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y1
+	VPMOVSXBD    24(R10)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y3
+	VPMOVSXBD    24(R11)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y5
+	VPMOVSXBD    24(BX)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y8
+	VFMADD231PS  Y8, Y8, Y7
+	VMOVUPS      128(AX)(R12*4), Y8
+	VPMOVSXBD    32(R9)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y0
+	VPMOVSXBD    32(R10)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y2
+	VPMOVSXBD    32(R11)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y4
+	VPMOVSXBD    32(BX)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y8
+	VFMADD231PS  Y8, Y8, Y6
+	VMOVUPS      160(AX)(R12*4), Y8
+	VPMOVSXBD    40(R9)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y1
+	VPMOVSXBD    40(R10)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y3
+	VPMOVSXBD    40(R11)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y5
+	VPMOVSXBD    40(BX)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y8
+	VFMADD231PS  Y8, Y8, Y7
+	VMOVUPS      192(AX)(R12*4), Y8
+	VPMOVSXBD    48(R9)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y0
+	VPMOVSXBD    48(R10)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y2
+	VPMOVSXBD    48(R11)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y4
+	VPMOVSXBD    48(BX)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y8
+	VFMADD231PS  Y8, Y8, Y6
+	VMOVUPS      224(AX)(R12*4), Y8
+	VPMOVSXBD    56(R9)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y1
+	VPMOVSXBD    56(R10)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y3
+	VPMOVSXBD    56(R11)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VFMADD231PS  Y9, Y9, Y5
+	VPMOVSXBD    56(BX)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y9, Y8, Y8
+	VFMADD231PS  Y8, Y8, Y7
+	ADDQ         $0x40, R12
+	CMPQ         R12, stride+24(FP)
+	JLT          line_of_4
+	VADDPS       Y1, Y0, Y0
+	VADDPS       Y3, Y2, Y2
+	VADDPS       Y5, Y4, Y4
+	VADDPS       Y7, Y6, Y6
+	VHADDPS      Y2, Y0, Y0
+	VHADDPS      Y6, Y4, Y4
+	VHADDPS      Y4, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X0, X1, X1
+	MOVQ         scores+56(FP), DX
+	VMOVUPS      X1, (DX)(CX*4)
+	ADDQ         $0x04, CX
+	CMPQ         CX, count+40(FP)
+	JLT          group
+	VZEROUPPER
+	RET
+
+single:
+	MOVQ   slots+32(FP), DX
+	MOVL   (DX)(CX*4), DX
+	IMULQ  stride+24(FP), DX
+	ADDQ   rows+8(FP), DX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	XORL   BX, BX
+
+line_of_1:
+	VMOVUPS      (AX)(BX*4), Y2
+	VPMOVSXBD    (DX)(BX*1), Y3
+	VCVTDQ2PS    Y3, Y3
+	VSUBPS       Y3, Y2, Y2
+	VFMADD231PS  Y2, Y2, Y0
+	VMOVUPS      32(AX)(BX*4), Y2
+	VPMOVSXBD    8(DX)(BX*1), Y3
+	VCVTDQ2PS    Y3, Y3
+	VSUBPS       Y3, Y2, Y2
+	VFMADD231PS  Y2, Y2, Y1
+	VMOVUPS      64(AX)(BX*4), Y2
+	VPMOVSXBD    16(DX)(BX*1), Y3
+	VCVTDQ2PS    Y3, Y3
+	VSUBPS       Y3, Y2, Y2
+	VFMADD231PS  Y2, Y2, Y0
+	VMOVUPS      96(AX)(BX*4), Y2
+	VPMOVSXBD    24(DX)(BX*1), Y3
+	VCVTDQ2PS    Y3, Y3
+	VSUBPS       Y3, Y2, Y2
+	VFMADD231PS  Y2, Y2, Y1
+	VMOVUPS      128(AX)(BX*4), Y2
+	VPMOVSXBD    32(DX)(BX*1), Y3
+	VCVTDQ2PS    Y3, Y3
+	VSUBPS       Y3, Y2, Y2
+	VFMADD231PS  Y2, Y2, Y0
+	VMOVUPS      160(AX)(BX*4), Y2
+	VPMOVSXBD    40(DX)(BX*1), Y3
+	VCVTDQ2PS    Y3, Y3
+	VSUBPS       Y3, Y2, Y2
+	VFMADD231PS  Y2, Y2, Y1
+	VMOVUPS      192(AX)(BX*4), Y2
+	VPMOVSXBD    48(DX)(BX*1), Y3
+	VCVTDQ2PS    Y3, Y3
+	VSUBPS       Y3, Y2, Y2
+	VFMADD231PS  Y2, Y2, Y0
+	VMOVUPS      224(AX)(BX*4), Y2
+	VPMOVSXBD    56(DX)(BX*1), Y3
+	VCVTDQ2PS    Y3, Y3
+	VSUBPS       Y3, Y2, Y2
+	VFMADD231PS  Y2, Y2, Y1
+	ADDQ         $0x40, BX
+	CMPQ         BX, stride+24(FP)
+	JLT          line_of_1
+	VADDPS       Y1, Y0, Y0
+	VHADDPS      Y0, Y0, Y0
+	VHADDPS      Y0, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X0, X1, X1
+	MOVQ         scores+56(FP), DX
+	VMOVSS       X1, (DX)(CX*4)
+	ADDQ         $0x01, CX
+	CMPQ         CX, count+40(FP)
+	JLT          single
+	VZEROUPPER
+	RET
+
+// func scaledL2Int8AVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+// Requires: AVX, AVX2, CMOV, FMA3, MMX+
+TEXT ·scaledL2Int8AVX2(SB), NOSPLIT, $0-64
+	MOVQ query+0(FP), AX
+	XORL CX, CX
+	CMPQ count+40(FP), $0x04
+	JLT  single
+
+group:
+	MOVQ         count+40(FP), DX
+	MOVQ         ahead+48(FP), BX
+	SUBQ         $0x04, DX
+	ADDQ         CX, BX
+	CMPQ         CX, DX
+	CMOVQGT      DX, CX
+	CMPQ         BX, DX
+	CMOVQGT      DX, BX
+	MOVQ         slots+32(FP), DX
+	MOVL         (DX)(BX*4), SI
+	MOVL         4(DX)(BX*4), DI
+	MOVL         8(DX)(BX*4), R8
+	MOVL         12(DX)(BX*4), DX
+	MOVQ         scales+16(FP), BX
+	PREFETCHT0   (BX)(SI*4)
+	PREFETCHT0   (BX)(DI*4)
+	PREFETCHT0   (BX)(R8*4)
+	PREFETCHT0   (BX)(DX*4)
+	IMULQ        stride+24(FP), SI
+	ADDQ         rows+8(FP), SI
+	IMULQ        stride+24(FP), DI
+	ADDQ         rows+8(FP), DI
+	IMULQ        stride+24(FP), R8
+	ADDQ         rows+8(FP), R8
+	IMULQ        stride+24(FP), DX
+	ADDQ         rows+8(FP), DX
+	MOVQ         slots+32(FP), BX
+	MOVL         (BX)(CX*4), R9
+	MOVL         4(BX)(CX*4), R10
+	MOVL         8(BX)(CX*4), R11
+	MOVL         12(BX)(CX*4), BX
+	MOVQ         scales+16(FP), R12
+	VBROADCASTSS (R12)(R9*4), Y0
+	VBROADCASTSS (R12)(R10*4), Y1
+	VBROADCASTSS (R12)(R11*4), Y2
+	VBROADCASTSS (R12)(BX*4), Y3
+	IMULQ        stride+24(FP), R9
+	ADDQ         rows+8(FP), R9
+	IMULQ        stride+24(FP), R10
+	ADDQ         rows+8(FP), R10
+	IMULQ        stride+24(FP), R11
+	ADDQ         rows+8(FP), R11
+	IMULQ        stride+24(FP), BX
+	ADDQ         rows+8(FP), BX
+	VXORPS       Y4, Y4, Y4
+	VXORPS       Y5, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VXORPS       Y7, Y7, Y7
+	VXORPS       Y8, Y8, Y8
+	VXORPS       Y9, Y9, Y9
+	VXORPS       Y10, Y10, Y10
+	VXORPS       Y11, Y11, Y11
+	XORL         R12, R12
+
+line_of_4:
+	PREFETCHT0   (SI)(R12*1)
+	PREFETCHT0   (DI)(R12*1)
+	PREFETCHT0   (R8)(R12*1)
+	PREFETCHT0   (DX)(R12*1)
+	VMOVUPS      (AX)(R12*4), Y12
+	VPMOVSXBD    (R9)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y0, Y13
+	VFMADD231PS  Y13, Y13, Y4
+	VPMOVSXBD    (R10)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y1, Y13
+	VFMADD231PS  Y13, Y13, Y6
+	VPMOVSXBD    (R11)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y2, Y13
+	VFMADD231PS  Y13, Y13, Y8
+	VPMOVSXBD    (BX)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y3, Y13
+	VFMADD231PS  Y13, Y13, Y10
+	VMOVUPS      32(AX)(R12*4), Y12
+	VPMOVSXBD    8(R9)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y0, Y13
+	VFMADD231PS  Y13, Y13, Y5
+	VPMOVSXBD    8(R10)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y1, Y13
+	VFMADD231PS  Y13, Y13, Y7
+	VPMOVSXBD    8(R11)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y2, Y13
+	VFMADD231PS  Y13, Y13, Y9
+	VPMOVSXBD    8(BX)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y3, Y13
+	VFMADD231PS  Y13, Y13, Y11
+	VMOVUPS      64(AX)(R12*4), Y12
+	VPMOVSXBD    16(R9)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y0, Y13
+	VFMADD231PS  Y13, Y13, Y4
+	VPMOVSXBD    16(R10)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y1, Y13
+	VFMADD231PS  Y13, Y13, Y6
+	VPMOVSXBD    16(R11)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y2, Y13
+	VFMADD231PS  Y13, Y13, Y8
+	VPMOVSXBD    16(BX)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y3, Y13
+	VFMADD231PS  Y13, Y13, Y10
+	VMOVUPS      96(AX)(R12*4), Y12
+	VPMOVSXBD    24(R9)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y0, Y13
+	VFMADD231PS  Y13, Y13, Y5
+	VPMOVSXBD    24(R10)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y1, Y13
+	VFMADD231PS  Y13, Y13, Y7
+	VPMOVSXBD    24(R11)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y2, Y13
+	VFMADD231PS  Y13, Y13, Y9
+	VPMOVSXBD    24(BX)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y3, Y13
+	VFMADD231PS  Y13, Y13, Y11
+	VMOVUPS      128(AX)(R12*4), Y12
+	VPMOVSXBD    32(R9)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y0, Y13
+	VFMADD231PS  Y13, Y13, Y4
+	VPMOVSXBD    32(R10)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y1, Y13
+	VFMADD231PS  Y13, Y13, Y6
+	VPMOVSXBD    32(R11)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y2, Y13
+	VFMADD231PS  Y13, Y13, Y8
+	VPMOVSXBD    32(BX)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y3, Y13
+	VFMADD231PS  Y13, Y13, Y10
+	VMOVUPS      160(AX)(R12*4), Y12
+	VPMOVSXBD    40(R9)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y0, Y13
+	VFMADD231PS  Y13, Y13, Y5
+	VPMOVSXBD    40(R10)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y1, Y13
+	VFMADD231PS  Y13, Y13, Y7
+	VPMOVSXBD    40(R11)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y2, Y13
+	VFMADD231PS  Y13, Y13, Y9
+	VPMOVSXBD    40(BX)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y3, Y13
+	VFMADD231PS  Y13, Y13, Y11
+	VMOVUPS      192(AX)(R12*4), Y12
+	VPMOVSXBD    48(R9)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y0, Y13
+	VFMADD231PS  Y13, Y13, Y4
+	VPMOVSXBD    48(R10)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y1, Y13
+	VFMADD231PS  Y13, Y13, Y6
+	VPMOVSXBD    48(R11)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y2, Y13
+	VFMADD231PS  Y13, Y13, Y8
+	VPMOVSXBD    48(BX)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y3, Y13
+	VFMADD231PS  Y13, Y13, Y10
+	VMOVUPS      224(AX)(R12*4), Y12
+	VPMOVSXBD    56(R9)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y0, Y13
+	VFMADD231PS  Y13, Y13, Y5
+	VPMOVSXBD    56(R10)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y1, Y13
+	VFMADD231PS  Y13, Y13, Y7
+	VPMOVSXBD    56(R11)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y2, Y13
+	VFMADD231PS  Y13, Y13, Y9
+	VPMOVSXBD    56(BX)(R12*1), Y13
+	VCVTDQ2PS    Y13, Y13
+	VFNMADD213PS Y12, Y3, Y13
+	VFMADD231PS  Y13, Y13, Y11
+	ADDQ         $0x40, R12
+	CMPQ         R12, stride+24(FP)
+	JLT          line_of_4
+	VADDPS       Y5, Y4, Y4
+	VADDPS       Y7, Y6, Y6
+	VADDPS       Y9, Y8, Y8
+	VADDPS       Y11, Y10, Y10
+	VHADDPS      Y6, Y4, Y0
+	VHADDPS      Y10, Y8, Y8
+	VHADDPS      Y8, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X0, X1, X1
+	MOVQ         scores+56(FP), DX
+	VMOVUPS      X1, (DX)(CX*4)
+	ADDQ         $0x04, CX
+	CMPQ         CX, count+40(FP)
+	JLT          group
+	VZEROUPPER
+	RET
+
+single:
+	MOVQ         slots+32(FP), DX
+	MOVL         (DX)(CX*4), DX
+	MOVQ         scales+16(FP), BX
+	VBROADCASTSS (BX)(DX*4), Y0
+	IMULQ        stride+24(FP), DX
+	ADDQ         rows+8(FP), DX
+	VXORPS       Y1, Y1, Y1
+	VXORPS       Y2, Y2, Y2
+	XORL         BX, BX
+
+line_of_1:
+	VMOVUPS      (AX)(BX*4), Y3
+	VPMOVSXBD    (DX)(BX*1), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFNMADD213PS Y3, Y0, Y4
+	VFMADD231PS  Y4, Y4, Y1
+	VMOVUPS      32(AX)(BX*4), Y3
+	VPMOVSXBD    8(DX)(BX*1), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFNMADD213PS Y3, Y0, Y4
+	VFMADD231PS  Y4, Y4, Y2
+	VMOVUPS      64(AX)(BX*4), Y3
+	VPMOVSXBD    16(DX)(BX*1), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFNMADD213PS Y3, Y0, Y4
+	VFMADD231PS  Y4, Y4, Y1
+	VMOVUPS      96(AX)(BX*4), Y3
+	VPMOVSXBD    24(DX)(BX*1), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFNMADD213PS Y3, Y0, Y4
+	VFMADD231PS  Y4, Y4, Y2
+	VMOVUPS      128(AX)(BX*4), Y3
+	VPMOVSXBD    32(DX)(BX*1), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFNMADD213PS Y3, Y0, Y4
+	VFMADD231PS  Y4, Y4, Y1
+	VMOVUPS      160(AX)(BX*4), Y3
+	VPMOVSXBD    40(DX)(BX*1), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFNMADD213PS Y3, Y0, Y4
+	VFMADD231PS  Y4, Y4, Y2
+	VMOVUPS      192(AX)(BX*4), Y3
+	VPMOVSXBD    48(DX)(BX*1), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFNMADD213PS Y3, Y0, Y4
+	VFMADD231PS  Y4, Y4, Y1
+	VMOVUPS      224(AX)(BX*4), Y3
+	VPMOVSXBD    56(DX)(BX*1), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFNMADD213PS Y3, Y0, Y4
+	VFMADD231PS  Y4, Y4, Y2
+	ADDQ         $0x40, BX
+	CMPQ         BX, stride+24(FP)
+	JLT          line_of_1
+	VADDPS       Y2, Y1, Y1
+	VHADDPS      Y1, Y1, Y0
+	VHADDPS      Y0, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X0, X1, X1
+	MOVQ         scores+56(FP), DX
+	VMOVSS       X1, (DX)(CX*4)
+	ADDQ         $0x01, CX
+	CMPQ         CX, count+40(FP)
+	JLT          single
+	VZEROUPPER
+	RET
+
+// func negDotInt8AVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+// Requires: AVX, AVX2, CMOV, FMA3, MMX+
+TEXT ·negDotInt8AVX2(SB), NOSPLIT, $0-64
+	MOVQ query+0(FP), AX
+	XORL CX, CX
+	CMPQ count+40(FP), $0x04
+	JLT  single
+
+group:
+	MOVQ    count+40(FP), DX
+	MOVQ    ahead+48(FP), BX
+	SUBQ    $0x04, DX
+	ADDQ    CX, BX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	CMPQ    BX, DX
+	CMOVQGT DX, BX
+	MOVQ    slots+32(FP), DX
+	MOVL    (DX)(BX*4), SI
+	MOVL    4(DX)(BX*4), DI
+	MOVL    8(DX)(BX*4), R8
+	MOVL    12(DX)(BX*4), DX
+	IMULQ   stride+24(FP), SI
+	ADDQ    rows+8(FP), SI
+	IMULQ   stride+24(FP), DI
+	ADDQ    rows+8(FP), DI
+	IMULQ   stride+24(FP), R8
+	ADDQ    rows+8(FP), R8
+	IMULQ   stride+24(FP), DX
+	ADDQ    rows+8(FP), DX
+	MOVQ    slots+32(FP), BX
+	MOVL    (BX)(CX*4), R9
+	MOVL    4(BX)(CX*4), R10
+	MOVL    8(BX)(CX*4), R11
+	MOVL    12(BX)(CX*4), BX
+	IMULQ   stride+24(FP), R9
+	ADDQ    rows+8(FP), R9
+	IMULQ   stride+24(FP), R10
+	ADDQ    rows+8(FP), R10
+	IMULQ   stride+24(FP), R11
+	ADDQ    rows+8(FP), R11
+	IMULQ   stride+24(FP), BX
+	ADDQ    rows+8(FP), BX
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	XORL    R12, R12
+
+line_of_4:
+	PREFETCHT0   (SI)(R12*1)
+	PREFETCHT0   (DI)(R12*1)
+	PREFETCHT0   (R8)(R12*1)
+	PREFETCHT0   (DX)(R12*1)
+	VMOVUPS      (AX)(R12*4), Y8
+	VPMOVSXBD    (R9)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y0
+	VPMOVSXBD    (R10)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y2
+	VPMOVSXBD    (R11)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y4
+	VPMOVSXBD    (BX)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y6
+	VMOVUPS      32(AX)(R12*4), Y8
+	VPMOVSXBD    8(R9)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y1
+	VPMOVSXBD    8(R10)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y3
+	VPMOVSXBD    8(R11)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y5
+	VPMOVSXBD    8(BX)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y7
+	VMOVUPS      64(AX)(R12*4), Y8
+	VPMOVSXBD    16(R9)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y0
+	VPMOVSXBD    16(R10)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y2
+	VPMOVSXBD    16(R11)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y4
+	VPMOVSXBD    16(BX)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y6
+	VMOVUPS      96(AX)(R12*4), Y8
+	VPMOVSXBD    24(R9)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y1
+	VPMOVSXBD    24(R10)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y3
+	VPMOVSXBD    24(R11)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y5
+	VPMOVSXBD    24(BX)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y7
+	VMOVUPS      128(AX)(R12*4), Y8
+	VPMOVSXBD    32(R9)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y0
+	VPMOVSXBD    32(R10)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y2
+	VPMOVSXBD    32(R11)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y4
+	VPMOVSXBD    32(BX)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y6
+	VMOVUPS      160(AX)(R12*4), Y8
+	VPMOVSXBD    40(R9)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y1
+	VPMOVSXBD    40(R10)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y3
+	VPMOVSXBD    40(R11)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y5
+	VPMOVSXBD    40(BX)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y7
+	VMOVUPS      192(AX)(R12*4), Y8
+	VPMOVSXBD    48(R9)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y0
+	VPMOVSXBD    48(R10)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y2
+	VPMOVSXBD    48(R11)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y4
+	VPMOVSXBD    48(BX)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y6
+	VMOVUPS      224(AX)(R12*4), Y8
+	VPMOVSXBD    56(R9)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y1
+	VPMOVSXBD    56(R10)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y3
+	VPMOVSXBD    56(R11)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y5
+	VPMOVSXBD    56(BX)(R12*1), Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y9, Y8, Y7
+	ADDQ         $0x40, R12
+	CMPQ         R12, stride+24(FP)
+	JLT          line_of_4
+	VADDPS       Y1, Y0, Y0
+	VADDPS       Y3, Y2, Y2
+	VADDPS       Y5, Y4, Y4
+	VADDPS       Y7, Y6, Y6
+	VHADDPS      Y2, Y0, Y0
+	VHADDPS      Y6, Y4, Y4
+	VHADDPS      Y4, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X0, X1, X1
+	VXORPS       X0, X0, X0
+	VSUBPS       X1, X0, X1
+	MOVQ         scores+56(FP), DX
+	VMOVUPS      X1, (DX)(CX*4)
+	ADDQ         $0x04, CX
+	CMPQ         CX, count+40(FP)
+	JLT          group
+	VZEROUPPER
+	RET
+
+single:
+	MOVQ   slots+32(FP), DX
+	MOVL   (DX)(CX*4), DX
+	IMULQ  stride+24(FP), DX
+	ADDQ   rows+8(FP), DX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	XORL   BX, BX
+
+line_of_1:
+	VMOVUPS      (AX)(BX*4), Y2
+	VPMOVSXBD    (DX)(BX*1), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VMOVUPS      32(AX)(BX*4), Y2
+	VPMOVSXBD    8(DX)(BX*1), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y3, Y2, Y1
+	VMOVUPS      64(AX)(BX*4), Y2
+	VPMOVSXBD    16(DX)(BX*1), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VMOVUPS      96(AX)(BX*4), Y2
+	VPMOVSXBD    24(DX)(BX*1), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y3, Y2, Y1
+	VMOVUPS      128(AX)(BX*4), Y2
+	VPMOVSXBD    32(DX)(BX*1), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VMOVUPS      160(AX)(BX*4), Y2
+	VPMOVSXBD    40(DX)(BX*1), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y3, Y2, Y1
+	VMOVUPS      192(AX)(BX*4), Y2
+	VPMOVSXBD    48(DX)(BX*1), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VMOVUPS      224(AX)(BX*4), Y2
+	VPMOVSXBD    56(DX)(BX*1), Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD231PS  Y3, Y2, Y1
+	ADDQ         $0x40, BX
+	CMPQ         BX, stride+24(FP)
+	JLT          line_of_1
+	VADDPS       Y1, Y0, Y0
+	VHADDPS      Y0, Y0, Y0
+	VHADDPS      Y0, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X0, X1, X1
+	VXORPS       X0, X0, X0
+	VSUBPS       X1, X0, X1
+	MOVQ         scores+56(FP), DX
+	VMOVSS       X1, (DX)(CX*4)
+	ADDQ         $0x01, CX
+	CMPQ         CX, count+40(FP)
+	JLT          single
+	VZEROUPPER
+	RET
+
+// func l2BytesAVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
 // Requires: AVX, AVX2, CMOV, MMX+
-TEXT ·codeL2AVX2(SB), NOSPLIT, $0-64
-	MOVQ     query+0(FP), AX
-	XORL     CX, CX
-	VPCMPEQW Y0, Y0, Y0
-	VPSRLW   $0x0f, Y0, Y0
-	CMPQ     count+40(FP), $0x04
-	JLT      single
+TEXT ·l2BytesAVX2(SB), NOSPLIT, $0-64
+	MOVQ         query+0(FP), AX
+	XORL         CX, CX
+	MOVL         $0x00010001, DX
+	VMOVD        DX, X0
+	VPBROADCASTD X0, Y0
+	CMPQ         count+40(FP), $0x04
+	JLT          single
 
 group:
 	MOVQ    count+40(FP), DX
@@ -556,15 +2701,16 @@ line_of_1:
 	VZEROUPPER
 	RET
 
-// func codeNegDotAVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+// func negDotBytesAVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
 // Requires: AVX, AVX2, CMOV, MMX+
-TEXT ·codeNegDotAVX2(SB), NOSPLIT, $0-64
-	MOVQ     query+0(FP), AX
-	XORL     CX, CX
-	VPCMPEQW Y0, Y0, Y0
-	VPSRLW   $0x0f, Y0, Y0
-	CMPQ     count+40(FP), $0x04
-	JLT      single
+TEXT ·negDotBytesAVX2(SB), NOSPLIT, $0-64
+	MOVQ         query+0(FP), AX
+	XORL         CX, CX
+	MOVL         $0x00010001, DX
+	VMOVD        DX, X0
+	VPBROADCASTD X0, Y0
+	CMPQ         count+40(FP), $0x04
+	JLT          single
 
 group:
 	MOVQ    count+40(FP), DX
@@ -702,9 +2848,845 @@ line_of_1:
 	VZEROUPPER
 	RET
 
-// func l2AVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+// func l2NibblesAVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·l2NibblesAVX2(SB), NOSPLIT, $0-64
+	MOVQ           query+0(FP), AX
+	XORL           CX, CX
+	MOVL           $0x00010001, DX
+	VMOVD          DX, X0
+	VPBROADCASTD   X0, Y0
+	MOVL           $0x0f0f0f0f, DX
+	VMOVD          DX, X1
+	VPBROADCASTD   X1, Y1
+	VPBROADCASTB   X1, Y1
+	MOVQ           scales+16(FP), DX
+	VBROADCASTI128 (DX), Y2
+	CMPQ           count+40(FP), $0x04
+	JLT            single
+
+group:
+	MOVQ    count+40(FP), DX
+	MOVQ    ahead+48(FP), BX
+	SUBQ    $0x04, DX
+	ADDQ    CX, BX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	CMPQ    BX, DX
+	CMOVQGT DX, BX
+	MOVQ    slots+32(FP), DX
+	MOVL    (DX)(BX*4), SI
+	MOVL    4(DX)(BX*4), DI
+	MOVL    8(DX)(BX*4), R8
+	MOVL    12(DX)(BX*4), DX
+	IMULQ   stride+24(FP), SI
+	ADDQ    rows+8(FP), SI
+	IMULQ   stride+24(FP), DI
+	ADDQ    rows+8(FP), DI
+	IMULQ   stride+24(FP), R8
+	ADDQ    rows+8(FP), R8
+	IMULQ   stride+24(FP), DX
+	ADDQ    rows+8(FP), DX
+	MOVQ    slots+32(FP), BX
+	MOVL    (BX)(CX*4), R9
+	MOVL    4(BX)(CX*4), R10
+	MOVL    8(BX)(CX*4), R11
+	MOVL    12(BX)(CX*4), BX
+	IMULQ   stride+24(FP), R9
+	ADDQ    rows+8(FP), R9
+	IMULQ   stride+24(FP), R10
+	ADDQ    rows+8(FP), R10
+	IMULQ   stride+24(FP), R11
+	ADDQ    rows+8(FP), R11
+	IMULQ   stride+24(FP), BX
+	ADDQ    rows+8(FP), BX
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	XORL    R12, R12
+
+line_of_4:
+	PREFETCHT0   (SI)(R12*1)
+	PREFETCHT0   (DI)(R12*1)
+	PREFETCHT0   (R8)(R12*1)
+	PREFETCHT0   (DX)(R12*1)
+	VMOVUPS      (AX)(R12*2), Y7
+	VMOVUPS      64(AX)(R12*2), Y8
+	VMOVUPS      (R9)(R12*1), Y9
+	VPSRLW       $0x04, Y9, Y10
+	VANDPS       Y1, Y9, Y9
+	VPSHUFB      Y9, Y2, Y9
+	VPSUBB       Y9, Y7, Y9
+	VPABSB       Y9, Y9
+	VPMADDUBSW   Y9, Y9, Y9
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       Y9, Y3, Y3
+	VANDPS       Y1, Y10, Y10
+	VPSHUFB      Y10, Y2, Y10
+	VPSUBB       Y10, Y8, Y9
+	VPABSB       Y9, Y9
+	VPMADDUBSW   Y9, Y9, Y9
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       Y9, Y3, Y3
+	VMOVUPS      (R10)(R12*1), Y9
+	VPSRLW       $0x04, Y9, Y10
+	VANDPS       Y1, Y9, Y9
+	VPSHUFB      Y9, Y2, Y9
+	VPSUBB       Y9, Y7, Y9
+	VPABSB       Y9, Y9
+	VPMADDUBSW   Y9, Y9, Y9
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       Y9, Y4, Y4
+	VANDPS       Y1, Y10, Y10
+	VPSHUFB      Y10, Y2, Y10
+	VPSUBB       Y10, Y8, Y9
+	VPABSB       Y9, Y9
+	VPMADDUBSW   Y9, Y9, Y9
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       Y9, Y4, Y4
+	VMOVUPS      (R11)(R12*1), Y9
+	VPSRLW       $0x04, Y9, Y10
+	VANDPS       Y1, Y9, Y9
+	VPSHUFB      Y9, Y2, Y9
+	VPSUBB       Y9, Y7, Y9
+	VPABSB       Y9, Y9
+	VPMADDUBSW   Y9, Y9, Y9
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       Y9, Y5, Y5
+	VANDPS       Y1, Y10, Y10
+	VPSHUFB      Y10, Y2, Y10
+	VPSUBB       Y10, Y8, Y9
+	VPABSB       Y9, Y9
+	VPMADDUBSW   Y9, Y9, Y9
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       Y9, Y5, Y5
+	VMOVUPS      (BX)(R12*1), Y9
+	VPSRLW       $0x04, Y9, Y10
+	VANDPS       Y1, Y9, Y9
+	VPSHUFB      Y9, Y2, Y9
+	VPSUBB       Y9, Y7, Y7
+	VPABSB       Y7, Y7
+	VPMADDUBSW   Y7, Y7, Y7
+	VPMADDWD     Y0, Y7, Y7
+	VPADDD       Y7, Y6, Y6
+	VANDPS       Y1, Y10, Y10
+	VPSHUFB      Y10, Y2, Y10
+	VPSUBB       Y10, Y8, Y7
+	VPABSB       Y7, Y7
+	VPMADDUBSW   Y7, Y7, Y7
+	VPMADDWD     Y0, Y7, Y7
+	VPADDD       Y7, Y6, Y6
+	VMOVUPS      32(AX)(R12*2), Y7
+	VMOVUPS      96(AX)(R12*2), Y8
+	VMOVUPS      32(R9)(R12*1), Y9
+	VPSRLW       $0x04, Y9, Y10
+	VANDPS       Y1, Y9, Y9
+	VPSHUFB      Y9, Y2, Y9
+	VPSUBB       Y9, Y7, Y9
+	VPABSB       Y9, Y9
+	VPMADDUBSW   Y9, Y9, Y9
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       Y9, Y3, Y3
+	VANDPS       Y1, Y10, Y10
+	VPSHUFB      Y10, Y2, Y10
+	VPSUBB       Y10, Y8, Y9
+	VPABSB       Y9, Y9
+	VPMADDUBSW   Y9, Y9, Y9
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       Y9, Y3, Y3
+	VMOVUPS      32(R10)(R12*1), Y9
+	VPSRLW       $0x04, Y9, Y10
+	VANDPS       Y1, Y9, Y9
+	VPSHUFB      Y9, Y2, Y9
+	VPSUBB       Y9, Y7, Y9
+	VPABSB       Y9, Y9
+	VPMADDUBSW   Y9, Y9, Y9
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       Y9, Y4, Y4
+	VANDPS       Y1, Y10, Y10
+	VPSHUFB      Y10, Y2, Y10
+	VPSUBB       Y10, Y8, Y9
+	VPABSB       Y9, Y9
+	VPMADDUBSW   Y9, Y9, Y9
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       Y9, Y4, Y4
+	VMOVUPS      32(R11)(R12*1), Y9
+	VPSRLW       $0x04, Y9, Y10
+	VANDPS       Y1, Y9, Y9
+	VPSHUFB      Y9, Y2, Y9
+	VPSUBB       Y9, Y7, Y9
+	VPABSB       Y9, Y9
+	VPMADDUBSW   Y9, Y9, Y9
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       Y9, Y5, Y5
+	VANDPS       Y1, Y10, Y10
+	VPSHUFB      Y10, Y2, Y10
+	VPSUBB       Y10, Y8, Y9
+	VPABSB       Y9, Y9
+	VPMADDUBSW   Y9, Y9, Y9
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       Y9, Y5, Y5
+	VMOVUPS      32(BX)(R12*1), Y9
+	VPSRLW       $0x04, Y9, Y10
+	VANDPS       Y1, Y9, Y9
+	VPSHUFB      Y9, Y2, Y9
+	VPSUBB       Y9, Y7, Y7
+	VPABSB       Y7, Y7
+	VPMADDUBSW   Y7, Y7, Y7
+	VPMADDWD     Y0, Y7, Y7
+	VPADDD       Y7, Y6, Y6
+	VANDPS       Y1, Y10, Y10
+	VPSHUFB      Y10, Y2, Y10
+	VPSUBB       Y10, Y8, Y7
+	VPABSB       Y7, Y7
+	VPMADDUBSW   Y7, Y7, Y7
+	VPMADDWD     Y0, Y7, Y7
+	VPADDD       Y7, Y6, Y6
+	ADDQ         $0x40, R12
+	CMPQ         R12, stride+24(FP)
+	JLT          line_of_4
+	VPHADDD      Y4, Y3, Y3
+	VPHADDD      Y6, Y5, Y5
+	VPHADDD      Y5, Y3, Y3
+	VEXTRACTF128 $0x01, Y3, X4
+	VPADDD       X3, X4, X4
+	VCVTDQ2PS    X4, X4
+	MOVQ         scores+56(FP), DX
+	VMOVUPS      X4, (DX)(CX*4)
+	ADDQ         $0x04, CX
+	CMPQ         CX, count+40(FP)
+	JLT          group
+	VZEROUPPER
+	RET
+
+single:
+	MOVQ   slots+32(FP), DX
+	MOVL   (DX)(CX*4), DX
+	IMULQ  stride+24(FP), DX
+	ADDQ   rows+8(FP), DX
+	VXORPS Y3, Y3, Y3
+	XORL   BX, BX
+
+line_of_1:
+	VMOVUPS      (AX)(BX*2), Y4
+	VMOVUPS      64(AX)(BX*2), Y5
+	VMOVUPS      (DX)(BX*1), Y6
+	VPSRLW       $0x04, Y6, Y7
+	VANDPS       Y1, Y6, Y6
+	VPSHUFB      Y6, Y2, Y6
+	VPSUBB       Y6, Y4, Y4
+	VPABSB       Y4, Y4
+	VPMADDUBSW   Y4, Y4, Y4
+	VPMADDWD     Y0, Y4, Y4
+	VPADDD       Y4, Y3, Y3
+	VANDPS       Y1, Y7, Y7
+	VPSHUFB      Y7, Y2, Y7
+	VPSUBB       Y7, Y5, Y4
+	VPABSB       Y4, Y4
+	VPMADDUBSW   Y4, Y4, Y4
+	VPMADDWD     Y0, Y4, Y4
+	VPADDD       Y4, Y3, Y3
+	VMOVUPS      32(AX)(BX*2), Y4
+	VMOVUPS      96(AX)(BX*2), Y5
+	VMOVUPS      32(DX)(BX*1), Y6
+	VPSRLW       $0x04, Y6, Y7
+	VANDPS       Y1, Y6, Y6
+	VPSHUFB      Y6, Y2, Y6
+	VPSUBB       Y6, Y4, Y4
+	VPABSB       Y4, Y4
+	VPMADDUBSW   Y4, Y4, Y4
+	VPMADDWD     Y0, Y4, Y4
+	VPADDD       Y4, Y3, Y3
+	VANDPS       Y1, Y7, Y7
+	VPSHUFB      Y7, Y2, Y7
+	VPSUBB       Y7, Y5, Y4
+	VPABSB       Y4, Y4
+	VPMADDUBSW   Y4, Y4, Y4
+	VPMADDWD     Y0, Y4, Y4
+	VPADDD       Y4, Y3, Y3
+	ADDQ         $0x40, BX
+	CMPQ         BX, stride+24(FP)
+	JLT          line_of_1
+	VPHADDD      Y3, Y3, Y3
+	VPHADDD      Y3, Y3, Y3
+	VEXTRACTF128 $0x01, Y3, X4
+	VPADDD       X3, X4, X4
+	VCVTDQ2PS    X4, X4
+	MOVQ         scores+56(FP), DX
+	VMOVSS       X4, (DX)(CX*4)
+	ADDQ         $0x01, CX
+	CMPQ         CX, count+40(FP)
+	JLT          single
+	VZEROUPPER
+	RET
+
+// func negDotNibblesAVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·negDotNibblesAVX2(SB), NOSPLIT, $0-64
+	MOVQ           query+0(FP), AX
+	XORL           CX, CX
+	MOVL           $0x00010001, DX
+	VMOVD          DX, X0
+	VPBROADCASTD   X0, Y0
+	MOVL           $0x0f0f0f0f, DX
+	VMOVD          DX, X1
+	VPBROADCASTD   X1, Y1
+	VPBROADCASTB   X1, Y1
+	MOVQ           scales+16(FP), DX
+	VBROADCASTI128 (DX), Y2
+	CMPQ           count+40(FP), $0x04
+	JLT            single
+
+group:
+	MOVQ    count+40(FP), DX
+	MOVQ    ahead+48(FP), BX
+	SUBQ    $0x04, DX
+	ADDQ    CX, BX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	CMPQ    BX, DX
+	CMOVQGT DX, BX
+	MOVQ    slots+32(FP), DX
+	MOVL    (DX)(BX*4), SI
+	MOVL    4(DX)(BX*4), DI
+	MOVL    8(DX)(BX*4), R8
+	MOVL    12(DX)(BX*4), DX
+	IMULQ   stride+24(FP), SI
+	ADDQ    rows+8(FP), SI
+	IMULQ   stride+24(FP), DI
+	ADDQ    rows+8(FP), DI
+	IMULQ   stride+24(FP), R8
+	ADDQ    rows+8(FP), R8
+	IMULQ   stride+24(FP), DX
+	ADDQ    rows+8(FP), DX
+	MOVQ    slots+32(FP), BX
+	MOVL    (BX)(CX*4), R9
+	MOVL    4(BX)(CX*4), R10
+	MOVL    8(BX)(CX*4), R11
+	MOVL    12(BX)(CX*4), BX
+	IMULQ   stride+24(FP), R9
+	ADDQ    rows+8(FP), R9
+	IMULQ   stride+24(FP), R10
+	ADDQ    rows+8(FP), R10
+	IMULQ   stride+24(FP), R11
+	ADDQ    rows+8(FP), R11
+	IMULQ   stride+24(FP), BX
+	ADDQ    rows+8(FP), BX
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	XORL    R12, R12
+
+line_of_4:
+	PREFETCHT0   (SI)(R12*1)
+	PREFETCHT0   (DI)(R12*1)
+	PREFETCHT0   (R8)(R12*1)
+	PREFETCHT0   (DX)(R12*1)
+	VMOVUPS      (AX)(R12*2), Y7
+	VMOVUPS      64(AX)(R12*2), Y8
+	VMOVUPS      (R9)(R12*1), Y9
+	VPSRLW       $0x04, Y9, Y10
+	VANDPS       Y1, Y9, Y9
+	VPSHUFB      Y9, Y2, Y9
+	VPMADDUBSW   Y7, Y9, Y9
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       Y9, Y3, Y3
+	VANDPS       Y1, Y10, Y10
+	VPSHUFB      Y10, Y2, Y10
+	VPMADDUBSW   Y8, Y10, Y10
+	VPMADDWD     Y0, Y10, Y10
+	VPADDD       Y10, Y3, Y3
+	VMOVUPS      (R10)(R12*1), Y9
+	VPSRLW       $0x04, Y9, Y10
+	VANDPS       Y1, Y9, Y9
+	VPSHUFB      Y9, Y2, Y9
+	VPMADDUBSW   Y7, Y9, Y9
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       Y9, Y4, Y4
+	VANDPS       Y1, Y10, Y10
+	VPSHUFB      Y10, Y2, Y10
+	VPMADDUBSW   Y8, Y10, Y10
+	VPMADDWD     Y0, Y10, Y10
+	VPADDD       Y10, Y4, Y4
+	VMOVUPS      (R11)(R12*1), Y9
+	VPSRLW       $0x04, Y9, Y10
+	VANDPS       Y1, Y9, Y9
+	VPSHUFB      Y9, Y2, Y9
+	VPMADDUBSW   Y7, Y9, Y9
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       Y9, Y5, Y5
+	VANDPS       Y1, Y10, Y10
+	VPSHUFB      Y10, Y2, Y10
+	VPMADDUBSW   Y8, Y10, Y10
+	VPMADDWD     Y0, Y10, Y10
+	VPADDD       Y10, Y5, Y5
+	VMOVUPS      (BX)(R12*1), Y9
+	VPSRLW       $0x04, Y9, Y10
+	VANDPS       Y1, Y9, Y9
+	VPSHUFB      Y9, Y2, Y9
+	VPMADDUBSW   Y7, Y9, Y9
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       Y9, Y6, Y6
+	VANDPS       Y1, Y10, Y10
+	VPSHUFB      Y10, Y2, Y10
+	VPMADDUBSW   Y8, Y10, Y10
+	VPMADDWD     Y0, Y10, Y10
+	VPADDD       Y10, Y6, Y6
+	VMOVUPS      32(AX)(R12*2), Y7
+	VMOVUPS      96(AX)(R12*2), Y8
+	VMOVUPS      32(R9)(R12*1), Y9
+	VPSRLW       $0x04, Y9, Y10
+	VANDPS       Y1, Y9, Y9
+	VPSHUFB      Y9, Y2, Y9
+	VPMADDUBSW   Y7, Y9, Y9
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       Y9, Y3, Y3
+	VANDPS       Y1, Y10, Y10
+	VPSHUFB      Y10, Y2, Y10
+	VPMADDUBSW   Y8, Y10, Y10
+	VPMADDWD     Y0, Y10, Y10
+	VPADDD       Y10, Y3, Y3
+	VMOVUPS      32(R10)(R12*1), Y9
+	VPSRLW       $0x04, Y9, Y10
+	VANDPS       Y1, Y9, Y9
+	VPSHUFB      Y9, Y2, Y9
+	VPMADDUBSW   Y7, Y9, Y9
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       Y9, Y4, Y4
+	VANDPS       Y1, Y10, Y10
+	VPSHUFB      Y10, Y2, Y10
+	VPMADDUBSW   Y8, Y10, Y10
+	VPMADDWD     Y0, Y10, Y10
+	VPADDD       Y10, Y4, Y4
+	VMOVUPS      32(R11)(R12*1), Y9
+	VPSRLW       $0x04, Y9, Y10
+	VANDPS       Y1, Y9, Y9
+	VPSHUFB      Y9, Y2, Y9
+	VPMADDUBSW   Y7, Y9, Y9
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       Y9, Y5, Y5
+	VANDPS       Y1, Y10, Y10
+	VPSHUFB      Y10, Y2, Y10
+	VPMADDUBSW   Y8, Y10, Y10
+	VPMADDWD     Y0, Y10, Y10
+	VPADDD       Y10, Y5, Y5
+	VMOVUPS      32(BX)(R12*1), Y9
+	VPSRLW       $0x04, Y9, Y10
+	VANDPS       Y1, Y9, Y9
+	VPSHUFB      Y9, Y2, Y9
+	VPMADDUBSW   Y7, Y9, Y9
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       Y9, Y6, Y6
+	VANDPS       Y1, Y10, Y10
+	VPSHUFB      Y10, Y2, Y10
+	VPMADDUBSW   Y8, Y10, Y10
+	VPMADDWD     Y0, Y10, Y10
+	VPADDD       Y10, Y6, Y6
+	ADDQ         $0x40, R12
+	CMPQ         R12, stride+24(FP)
+	JLT          line_of_4
+	VPHADDD      Y4, Y3, Y3
+	VPHADDD      Y6, Y5, Y5
+	VPHADDD      Y5, Y3, Y3
+	VEXTRACTF128 $0x01, Y3, X4
+	VPADDD       X3, X4, X4
+	VCVTDQ2PS    X4, X4
+	VXORPS       X3, X3, X3
+	VSUBPS       X4, X3, X4
+	MOVQ         scores+56(FP), DX
+	VMOVUPS      X4, (DX)(CX*4)
+	ADDQ         $0x04, CX
+	CMPQ         CX, count+40(FP)
+	JLT          group
+	VZEROUPPER
+	RET
+
+single:
+	MOVQ   slots+32(FP), DX
+	MOVL   (DX)(CX*4), DX
+	IMULQ  stride+24(FP), DX
+	ADDQ   rows+8(FP), DX
+	VXORPS Y3, Y3, Y3
+	XORL   BX, BX
+
+line_of_1:
+	VMOVUPS      (AX)(BX*2), Y4
+	VMOVUPS      64(AX)(BX*2), Y5
+	VMOVUPS      (DX)(BX*1), Y6
+	VPSRLW       $0x04, Y6, Y7
+	VANDPS       Y1, Y6, Y6
+	VPSHUFB      Y6, Y2, Y6
+	VPMADDUBSW   Y4, Y6, Y6
+	VPMADDWD     Y0, Y6, Y6
+	VPADDD       Y6, Y3, Y3
+	VANDPS       Y1, Y7, Y7
+	VPSHUFB      Y7, Y2, Y7
+	VPMADDUBSW   Y5, Y7, Y7
+	VPMADDWD     Y0, Y7, Y7
+	VPADDD       Y7, Y3, Y3
+	VMOVUPS      32(AX)(BX*2), Y4
+	VMOVUPS      96(AX)(BX*2), Y5
+	VMOVUPS      32(DX)(BX*1), Y6
+	VPSRLW       $0x04, Y6, Y7
+	VANDPS       Y1, Y6, Y6
+	VPSHUFB      Y6, Y2, Y6
+	VPMADDUBSW   Y4, Y6, Y6
+	VPMADDWD     Y0, Y6, Y6
+	VPADDD       Y6, Y3, Y3
+	VANDPS       Y1, Y7, Y7
+	VPSHUFB      Y7, Y2, Y7
+	VPMADDUBSW   Y5, Y7, Y7
+	VPMADDWD     Y0, Y7, Y7
+	VPADDD       Y7, Y3, Y3
+	ADDQ         $0x40, BX
+	CMPQ         BX, stride+24(FP)
+	JLT          line_of_1
+	VPHADDD      Y3, Y3, Y3
+	VPHADDD      Y3, Y3, Y3
+	VEXTRACTF128 $0x01, Y3, X4
+	VPADDD       X3, X4, X4
+	VCVTDQ2PS    X4, X4
+	VXORPS       X3, X3, X3
+	VSUBPS       X4, X3, X4
+	MOVQ         scores+56(FP), DX
+	VMOVSS       X4, (DX)(CX*4)
+	ADDQ         $0x01, CX
+	CMPQ         CX, count+40(FP)
+	JLT          single
+	VZEROUPPER
+	RET
+
+// func estimateBitsAVX2(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·estimateBitsAVX2(SB), NOSPLIT, $0-64
+	MOVQ           query+0(FP), AX
+	XORL           CX, CX
+	VBROADCASTI128 ·bitCounts+0(SB), Y0
+	VPADDB         Y0, Y0, Y1
+	MOVL           $0x0f0f0f0f, DX
+	VMOVD          DX, X2
+	VPBROADCASTD   X2, Y2
+	VXORPS         Y3, Y3, Y3
+	CMPQ           count+40(FP), $0x04
+	JLT            single
+
+group:
+	MOVQ    count+40(FP), DX
+	MOVQ    ahead+48(FP), BX
+	SUBQ    $0x04, DX
+	ADDQ    CX, BX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	CMPQ    BX, DX
+	CMOVQGT DX, BX
+	MOVQ    slots+32(FP), DX
+	MOVL    (DX)(BX*4), SI
+	MOVL    4(DX)(BX*4), DI
+	MOVL    8(DX)(BX*4), R8
+	MOVL    12(DX)(BX*4), DX
+	IMULQ   stride+24(FP), SI
+	ADDQ    rows+8(FP), SI
+	IMULQ   stride+24(FP), DI
+	ADDQ    rows+8(FP), DI
+	IMULQ   stride+24(FP), R8
+	ADDQ    rows+8(FP), R8
+	IMULQ   stride+24(FP), DX
+	ADDQ    rows+8(FP), DX
+	MOVQ    slots+32(FP), BX
+	MOVL    (BX)(CX*4), R9
+	MOVL    4(BX)(CX*4), R10
+	MOVL    8(BX)(CX*4), R11
+	MOVL    12(BX)(CX*4), BX
+	IMULQ   stride+24(FP), R9
+	ADDQ    rows+8(FP), R9
+	IMULQ   stride+24(FP), R10
+	ADDQ    rows+8(FP), R10
+	IMULQ   stride+24(FP), R11
+	ADDQ    rows+8(FP), R11
+	IMULQ   stride+24(FP), BX
+	ADDQ    rows+8(FP), BX
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	XORL    R12, R12
+
+line_of_4:
+	PREFETCHT0   (SI)(R12*1)
+	PREFETCHT0   (DI)(R12*1)
+	PREFETCHT0   (R8)(R12*1)
+	PREFETCHT0   (DX)(R12*1)
+	VMOVUPS      64(AX)(R12*4), Y8
+	VPSRLW       $0x04, Y8, Y9
+	VPAND        Y2, Y8, Y8
+	VPAND        Y2, Y9, Y9
+	VMOVUPS      128(AX)(R12*4), Y10
+	VPSRLW       $0x04, Y10, Y11
+	VPAND        Y2, Y10, Y10
+	VPAND        Y2, Y11, Y11
+	VMOVUPS      (R9)(R12*1), Y12
+	VPXOR        (AX)(R12*4), Y12, Y12
+	VPAND        Y8, Y12, Y13
+	VPSHUFB      Y13, Y0, Y13
+	VPAND        Y10, Y12, Y14
+	VPSHUFB      Y14, Y1, Y14
+	VPADDB       Y13, Y14, Y14
+	VPSRLW       $0x04, Y12, Y12
+	VPAND        Y9, Y12, Y13
+	VPSHUFB      Y13, Y0, Y13
+	VPADDB       Y14, Y13, Y13
+	VPAND        Y11, Y12, Y12
+	VPSHUFB      Y12, Y1, Y12
+	VPADDB       Y13, Y12, Y12
+	VPSADBW      Y3, Y12, Y12
+	VPADDD       Y12, Y4, Y4
+	VMOVUPS      (R10)(R12*1), Y12
+	VPXOR        (AX)(R12*4), Y12, Y12
+	VPAND        Y8, Y12, Y13
+	VPSHUFB      Y13, Y0, Y13
+	VPAND        Y10, Y12, Y14
+	VPSHUFB      Y14, Y1, Y14
+	VPADDB       Y13, Y14, Y14
+	VPSRLW       $0x04, Y12, Y12
+	VPAND        Y9, Y12, Y13
+	VPSHUFB      Y13, Y0, Y13
+	VPADDB       Y14, Y13, Y13
+	VPAND        Y11, Y12, Y12
+	VPSHUFB      Y12, Y1, Y12
+	VPADDB       Y13, Y12, Y12
+	VPSADBW      Y3, Y12, Y12
+	VPADDD       Y12, Y5, Y5
+	VMOVUPS      (R11)(R12*1), Y12
+	VPXOR        (AX)(R12*4), Y12, Y12
+	VPAND        Y8, Y12, Y13
+	VPSHUFB      Y13, Y0, Y13
+	VPAND        Y10, Y12, Y14
+	VPSHUFB      Y14, Y1, Y14
+	VPADDB       Y13, Y14, Y14
+	VPSRLW       $0x04, Y12, Y12
+	VPAND        Y9, Y12, Y13
+	VPSHUFB      Y13, Y0, Y13
+	VPADDB       Y14, Y13, Y13
+	VPAND        Y11, Y12, Y12
+	VPSHUFB      Y12, Y1, Y12
+	VPADDB       Y13, Y12, Y12
+	VPSADBW      Y3, Y12, Y12
+	VPADDD       Y12, Y6, Y6
+	VMOVUPS      (BX)(R12*1), Y12
+	VPXOR        (AX)(R12*4), Y12, Y12
+	VPAND        Y8, Y12, Y8
+	VPSHUFB      Y8, Y0, Y8
+	VPAND        Y10, Y12, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPADDB       Y8, Y10, Y10
+	VPSRLW       $0x04, Y12, Y12
+	VPAND        Y9, Y12, Y8
+	VPSHUFB      Y8, Y0, Y8
+	VPADDB       Y10, Y8, Y8
+	VPAND        Y11, Y12, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VPADDB       Y8, Y9, Y9
+	VPSADBW      Y3, Y9, Y9
+	VPADDD       Y9, Y7, Y7
+	VMOVUPS      96(AX)(R12*4), Y8
+	VPSRLW       $0x04, Y8, Y9
+	VPAND        Y2, Y8, Y8
+	VPAND        Y2, Y9, Y9
+	VMOVUPS      160(AX)(R12*4), Y10
+	VPSRLW       $0x04, Y10, Y11
+	VPAND        Y2, Y10, Y10
+	VPAND        Y2, Y11, Y11
+	VMOVUPS      32(R9)(R12*1), Y12
+	VPXOR        32(AX)(R12*4), Y12, Y12
+	VPAND        Y8, Y12, Y13
+	VPSHUFB      Y13, Y0, Y13
+	VPAND        Y10, Y12, Y14
+	VPSHUFB      Y14, Y1, Y14
+	VPADDB       Y13, Y14, Y14
+	VPSRLW       $0x04, Y12, Y12
+	VPAND        Y9, Y12, Y13
+	VPSHUFB      Y13, Y0, Y13
+	VPADDB       Y14, Y13, Y13
+	VPAND        Y11, Y12, Y12
+	VPSHUFB      Y12, Y1, Y12
+	VPADDB       Y13, Y12, Y12
+	VPSADBW      Y3, Y12, Y12
+	VPADDD       Y12, Y4, Y4
+	VMOVUPS      32(R10)(R12*1), Y12
+	VPXOR        32(AX)(R12*4), Y12, Y12
+	VPAND        Y8, Y12, Y13
+	VPSHUFB      Y13, Y0, Y13
+	VPAND        Y10, Y12, Y14
+	VPSHUFB      Y14, Y1, Y14
+	VPADDB       Y13, Y14, Y14
+	VPSRLW       $0x04, Y12, Y12
+	VPAND        Y9, Y12, Y13
+	VPSHUFB      Y13, Y0, Y13
+	VPADDB       Y14, Y13, Y13
+	VPAND        Y11, Y12, Y12
+	VPSHUFB      Y12, Y1, Y12
+	VPADDB       Y13, Y12, Y12
+	VPSADBW      Y3, Y12, Y12
+	VPADDD       Y12, Y5, Y5
+	VMOVUPS      32(R11)(R12*1), Y12
+	VPXOR        32(AX)(R12*4), Y12, Y12
+	VPAND        Y8, Y12, Y13
+	VPSHUFB      Y13, Y0, Y13
+	VPAND        Y10, Y12, Y14
+	VPSHUFB      Y14, Y1, Y14
+	VPADDB       Y13, Y14, Y14
+	VPSRLW       $0x04, Y12, Y12
+	VPAND        Y9, Y12, Y13
+	VPSHUFB      Y13, Y0, Y13
+	VPADDB       Y14, Y13, Y13
+	VPAND        Y11, Y12, Y12
+	VPSHUFB      Y12, Y1, Y12
+	VPADDB       Y13, Y12, Y12
+	VPSADBW      Y3, Y12, Y12
+	VPADDD       Y12, Y6, Y6
+	VMOVUPS      32(BX)(R12*1), Y12
+	VPXOR        32(AX)(R12*4), Y12, Y12
+	VPAND        Y8, Y12, Y8
+	VPSHUFB      Y8, Y0, Y8
+	VPAND        Y10, Y12, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPADDB       Y8, Y10, Y10
+	VPSRLW       $0x04, Y12, Y12
+	VPAND        Y9, Y12, Y8
+	VPSHUFB      Y8, Y0, Y8
+	VPADDB       Y10, Y8, Y8
+	VPAND        Y11, Y12, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VPADDB       Y8, Y9, Y9
+	VPSADBW      Y3, Y9, Y9
+	VPADDD       Y9, Y7, Y7
+	ADDQ         $0x40, R12
+	CMPQ         R12, stride+24(FP)
+	JLT          line_of_4
+	VPHADDD      Y5, Y4, Y4
+	VPHADDD      Y7, Y6, Y6
+	VPHADDD      Y6, Y4, Y4
+	VEXTRACTF128 $0x01, Y4, X5
+	VPADDD       X4, X5, X5
+	VCVTDQ2PS    X5, X5
+	VMOVSD       -8(R9)(R12*1), X4
+	VMOVHPS      -8(R10)(R12*1), X4, X4
+	VMOVSD       -8(R11)(R12*1), X6
+	VMOVHPS      -8(BX)(R12*1), X6, X6
+	VSHUFPS      $0x88, X6, X4, X7
+	VSHUFPS      $0xdd, X6, X4, X4
+	VBROADCASTSS 4(AX)(R12*4), Y6
+	VMULPS       X6, X7, X7
+	VBROADCASTSS (AX)(R12*4), Y6
+	VADDPS       X6, X7, X7
+	VBROADCASTSS 12(AX)(R12*4), Y6
+	VMULPS       X6, X5, X5
+	VBROADCASTSS 8(AX)(R12*4), Y6
+	VADDPS       X6, X5, X5
+	VMULPS       X4, X5, X5
+	VADDPS       X7, X5, X5
+	MOVQ         scores+56(FP), DX
+	VMOVUPS      X5, (DX)(CX*4)
+	ADDQ         $0x04, CX
+	CMPQ         CX, count+40(FP)
+	JLT          group
+	VZEROUPPER
+	RET
+
+single:
+	MOVQ   slots+32(FP), DX
+	MOVL   (DX)(CX*4), DX
+	IMULQ  stride+24(FP), DX
+	ADDQ   rows+8(FP), DX
+	VXORPS Y4, Y4, Y4
+	XORL   BX, BX
+
+line_of_1:
+	VMOVUPS      64(AX)(BX*4), Y5
+	VPSRLW       $0x04, Y5, Y6
+	VPAND        Y2, Y5, Y5
+	VPAND        Y2, Y6, Y6
+	VMOVUPS      128(AX)(BX*4), Y7
+	VPSRLW       $0x04, Y7, Y8
+	VPAND        Y2, Y7, Y7
+	VPAND        Y2, Y8, Y8
+	VMOVUPS      (DX)(BX*1), Y9
+	VPXOR        (AX)(BX*4), Y9, Y9
+	VPAND        Y5, Y9, Y5
+	VPSHUFB      Y5, Y0, Y5
+	VPAND        Y7, Y9, Y7
+	VPSHUFB      Y7, Y1, Y7
+	VPADDB       Y5, Y7, Y7
+	VPSRLW       $0x04, Y9, Y9
+	VPAND        Y6, Y9, Y5
+	VPSHUFB      Y5, Y0, Y5
+	VPADDB       Y7, Y5, Y5
+	VPAND        Y8, Y9, Y6
+	VPSHUFB      Y6, Y1, Y6
+	VPADDB       Y5, Y6, Y6
+	VPSADBW      Y3, Y6, Y6
+	VPADDD       Y6, Y4, Y4
+	VMOVUPS      96(AX)(BX*4), Y5
+	VPSRLW       $0x04, Y5, Y6
+	VPAND        Y2, Y5, Y5
+	VPAND        Y2, Y6, Y6
+	VMOVUPS      160(AX)(BX*4), Y7
+	VPSRLW       $0x04, Y7, Y8
+	VPAND        Y2, Y7, Y7
+	VPAND        Y2, Y8, Y8
+	VMOVUPS      32(DX)(BX*1), Y9
+	VPXOR        32(AX)(BX*4), Y9, Y9
+	VPAND        Y5, Y9, Y5
+	VPSHUFB      Y5, Y0, Y5
+	VPAND        Y7, Y9, Y7
+	VPSHUFB      Y7, Y1, Y7
+	VPADDB       Y5, Y7, Y7
+	VPSRLW       $0x04, Y9, Y9
+	VPAND        Y6, Y9, Y5
+	VPSHUFB      Y5, Y0, Y5
+	VPADDB       Y7, Y5, Y5
+	VPAND        Y8, Y9, Y6
+	VPSHUFB      Y6, Y1, Y6
+	VPADDB       Y5, Y6, Y6
+	VPSADBW      Y3, Y6, Y6
+	VPADDD       Y6, Y4, Y4
+	ADDQ         $0x40, BX
+	CMPQ         BX, stride+24(FP)
+	JLT          line_of_1
+	VPHADDD      Y4, Y4, Y4
+	VPHADDD      Y4, Y4, Y4
+	VEXTRACTF128 $0x01, Y4, X5
+	VPADDD       X4, X5, X5
+	VCVTDQ2PS    X5, X5
+	VMOVSD       -8(DX)(BX*1), X4
+	VMOVHPS      -8(DX)(BX*1), X4, X4
+	VMOVSD       -8(DX)(BX*1), X6
+	VMOVHPS      -8(DX)(BX*1), X6, X6
+	VSHUFPS      $0x88, X6, X4, X7
+	VSHUFPS      $0xdd, X6, X4, X4
+	VBROADCASTSS 4(AX)(BX*4), Y6
+	VMULPS       X6, X7, X7
+	VBROADCASTSS (AX)(BX*4), Y6
+	VADDPS       X6, X7, X7
+	VBROADCASTSS 12(AX)(BX*4), Y6
+	VMULPS       X6, X5, X5
+	VBROADCASTSS 8(AX)(BX*4), Y6
+	VADDPS       X6, X5, X5
+	VMULPS       X4, X5, X5
+	VADDPS       X7, X5, X5
+	MOVQ         scores+56(FP), DX
+	VMOVSS       X5, (DX)(CX*4)
+	ADDQ         $0x01, CX
+	CMPQ         CX, count+40(FP)
+	JLT          single
+	VZEROUPPER
+	RET
+
+// func l2Float32AVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·l2AVX512(SB), NOSPLIT, $0-64
+TEXT ·l2Float32AVX512(SB), NOSPLIT, $0-64
 	MOVQ query+0(FP), AX
 	XORL CX, CX
 	CMPQ count+40(FP), $0x04
@@ -818,9 +3800,9 @@ line_of_1:
 	VZEROUPPER
 	RET
 
-// func scaledL2AVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+// func scaledL2Float32AVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·scaledL2AVX512(SB), NOSPLIT, $0-64
+TEXT ·scaledL2Float32AVX512(SB), NOSPLIT, $0-64
 	MOVQ query+0(FP), AX
 	XORL CX, CX
 	CMPQ count+40(FP), $0x04
@@ -951,9 +3933,9 @@ line_of_1:
 	VZEROUPPER
 	RET
 
-// func negDotAVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+// func negDotFloat32AVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·negDotAVX512(SB), NOSPLIT, $0-64
+TEXT ·negDotFloat32AVX512(SB), NOSPLIT, $0-64
 	MOVQ query+0(FP), AX
 	XORL CX, CX
 	CMPQ count+40(FP), $0x04
@@ -1066,9 +4048,1573 @@ line_of_1:
 	VZEROUPPER
 	RET
 
-// func codeL2AVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+// func l2Float16AVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
+TEXT ·l2Float16AVX512(SB), NOSPLIT, $0-64
+	MOVQ query+0(FP), AX
+	XORL CX, CX
+	CMPQ count+40(FP), $0x04
+	JLT  single
+
+group:
+	MOVQ    count+40(FP), DX
+	MOVQ    ahead+48(FP), BX
+	SUBQ    $0x04, DX
+	ADDQ    CX, BX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	CMPQ    BX, DX
+	CMOVQGT DX, BX
+	MOVQ    slots+32(FP), DX
+	MOVL    (DX)(BX*4), SI
+	MOVL    4(DX)(BX*4), DI
+	MOVL    8(DX)(BX*4), R8
+	MOVL    12(DX)(BX*4), DX
+	IMULQ   stride+24(FP), SI
+	ADDQ    rows+8(FP), SI
+	IMULQ   stride+24(FP), DI
+	ADDQ    rows+8(FP), DI
+	IMULQ   stride+24(FP), R8
+	ADDQ    rows+8(FP), R8
+	IMULQ   stride+24(FP), DX
+	ADDQ    rows+8(FP), DX
+	MOVQ    slots+32(FP), BX
+	MOVL    (BX)(CX*4), R9
+	MOVL    4(BX)(CX*4), R10
+	MOVL    8(BX)(CX*4), R11
+	MOVL    12(BX)(CX*4), BX
+	IMULQ   stride+24(FP), R9
+	ADDQ    rows+8(FP), R9
+	IMULQ   stride+24(FP), R10
+	ADDQ    rows+8(FP), R10
+	IMULQ   stride+24(FP), R11
+	ADDQ    rows+8(FP), R11
+	IMULQ   stride+24(FP), BX
+	ADDQ    rows+8(FP), BX
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	XORL    R12, R12
+
+line_of_4:
+	PREFETCHT0    (SI)(R12*1)
+	PREFETCHT0    (DI)(R12*1)
+	PREFETCHT0    (R8)(R12*1)
+	PREFETCHT0    (DX)(R12*1)
+	VMOVUPS       (AX)(R12*2), Z4
+	VCVTPH2PS     (R9)(R12*1), Z5
+	VSUBPS        Z5, Z4, Z5
+	VFMADD231PS   Z5, Z5, Z0
+	VCVTPH2PS     (R10)(R12*1), Z5
+	VSUBPS        Z5, Z4, Z5
+	VFMADD231PS   Z5, Z5, Z1
+	VCVTPH2PS     (R11)(R12*1), Z5
+	VSUBPS        Z5, Z4, Z5
+	VFMADD231PS   Z5, Z5, Z2
+	VCVTPH2PS     (BX)(R12*1), Z5
+	VSUBPS        Z5, Z4, Z4
+	VFMADD231PS   Z4, Z4, Z3
+	VMOVUPS       64(AX)(R12*2), Z4
+	VCVTPH2PS     32(R9)(R12*1), Z5
+	VSUBPS        Z5, Z4, Z5
+	VFMADD231PS   Z5, Z5, Z0
+	VCVTPH2PS     32(R10)(R12*1), Z5
+	VSUBPS        Z5, Z4, Z5
+	VFMADD231PS   Z5, Z5, Z1
+	VCVTPH2PS     32(R11)(R12*1), Z5
+	VSUBPS        Z5, Z4, Z5
+	VFMADD231PS   Z5, Z5, Z2
+	VCVTPH2PS     32(BX)(R12*1), Z5
+	VSUBPS        Z5, Z4, Z4
+	VFMADD231PS   Z4, Z4, Z3
+	ADDQ          $0x40, R12
+	CMPQ          R12, stride+24(FP)
+	JLT           line_of_4
+	VEXTRACTF64X4 $0x01, Z0, Y4
+	VADDPS        Y4, Y0, Y0
+	VEXTRACTF64X4 $0x01, Z1, Y4
+	VADDPS        Y4, Y1, Y1
+	VEXTRACTF64X4 $0x01, Z2, Y4
+	VADDPS        Y4, Y2, Y2
+	VEXTRACTF64X4 $0x01, Z3, Y4
+	VADDPS        Y4, Y3, Y3
+	VHADDPS       Y1, Y0, Y0
+	VHADDPS       Y3, Y2, Y2
+	VHADDPS       Y2, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	MOVQ          scores+56(FP), DX
+	VMOVUPS       X1, (DX)(CX*4)
+	ADDQ          $0x04, CX
+	CMPQ          CX, count+40(FP)
+	JLT           group
+	VZEROUPPER
+	RET
+
+single:
+	MOVQ   slots+32(FP), DX
+	MOVL   (DX)(CX*4), DX
+	IMULQ  stride+24(FP), DX
+	ADDQ   rows+8(FP), DX
+	VXORPS Z0, Z0, Z0
+	XORL   BX, BX
+
+line_of_1:
+	VMOVUPS       (AX)(BX*2), Z1
+	VCVTPH2PS     (DX)(BX*1), Z2
+	VSUBPS        Z2, Z1, Z1
+	VFMADD231PS   Z1, Z1, Z0
+	VMOVUPS       64(AX)(BX*2), Z1
+	VCVTPH2PS     32(DX)(BX*1), Z2
+	VSUBPS        Z2, Z1, Z1
+	VFMADD231PS   Z1, Z1, Z0
+	ADDQ          $0x40, BX
+	CMPQ          BX, stride+24(FP)
+	JLT           line_of_1
+	VEXTRACTF64X4 $0x01, Z0, Y1
+	VADDPS        Y1, Y0, Y0
+	VHADDPS       Y0, Y0, Y0
+	VHADDPS       Y0, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	MOVQ          scores+56(FP), DX
+	VMOVSS        X1, (DX)(CX*4)
+	ADDQ          $0x01, CX
+	CMPQ          CX, count+40(FP)
+	JLT           single
+	VZEROUPPER
+	RET
+
+// func scaledL2Float16AVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
+TEXT ·scaledL2Float16AVX512(SB), NOSPLIT, $0-64
+	MOVQ query+0(FP), AX
+	XORL CX, CX
+	CMPQ count+40(FP), $0x04
+	JLT  single
+
+group:
+	MOVQ         count+40(FP), DX
+	MOVQ         ahead+48(FP), BX
+	SUBQ         $0x04, DX
+	ADDQ         CX, BX
+	CMPQ         CX, DX
+	CMOVQGT      DX, CX
+	CMPQ         BX, DX
+	CMOVQGT      DX, BX
+	MOVQ         slots+32(FP), DX
+	MOVL         (DX)(BX*4), SI
+	MOVL         4(DX)(BX*4), DI
+	MOVL         8(DX)(BX*4), R8
+	MOVL         12(DX)(BX*4), DX
+	MOVQ         scales+16(FP), BX
+	PREFETCHT0   (BX)(SI*4)
+	PREFETCHT0   (BX)(DI*4)
+	PREFETCHT0   (BX)(R8*4)
+	PREFETCHT0   (BX)(DX*4)
+	IMULQ        stride+24(FP), SI
+	ADDQ         rows+8(FP), SI
+	IMULQ        stride+24(FP), DI
+	ADDQ         rows+8(FP), DI
+	IMULQ        stride+24(FP), R8
+	ADDQ         rows+8(FP), R8
+	IMULQ        stride+24(FP), DX
+	ADDQ         rows+8(FP), DX
+	MOVQ         slots+32(FP), BX
+	MOVL         (BX)(CX*4), R9
+	MOVL         4(BX)(CX*4), R10
+	MOVL         8(BX)(CX*4), R11
+	MOVL         12(BX)(CX*4), BX
+	MOVQ         scales+16(FP), R12
+	VBROADCASTSS (R12)(R9*4), Z0
+	VBROADCASTSS (R12)(R10*4), Z1
+	VBROADCASTSS (R12)(R11*4), Z2
+	VBROADCASTSS (R12)(BX*4), Z3
+	IMULQ        stride+24(FP), R9
+	ADDQ         rows+8(FP), R9
+	IMULQ        stride+24(FP), R10
+	ADDQ         rows+8(FP), R10
+	IMULQ        stride+24(FP), R11
+	ADDQ         rows+8(FP), R11
+	IMULQ        stride+24(FP), BX
+	ADDQ         rows+8(FP), BX
+	VXORPS       Z4, Z4, Z4
+	VXORPS       Z5, Z5, Z5
+	VXORPS       Z6, Z6, Z6
+	VXORPS       Z7, Z7, Z7
+	XORL         R12, R12
+
+line_of_4:
+	PREFETCHT0    (SI)(R12*1)
+	PREFETCHT0    (DI)(R12*1)
+	PREFETCHT0    (R8)(R12*1)
+	PREFETCHT0    (DX)(R12*1)
+	VMOVUPS       (AX)(R12*2), Z8
+	VCVTPH2PS     (R9)(R12*1), Z9
+	VFNMADD213PS  Z8, Z0, Z9
+	VFMADD231PS   Z9, Z9, Z4
+	VCVTPH2PS     (R10)(R12*1), Z9
+	VFNMADD213PS  Z8, Z1, Z9
+	VFMADD231PS   Z9, Z9, Z5
+	VCVTPH2PS     (R11)(R12*1), Z9
+	VFNMADD213PS  Z8, Z2, Z9
+	VFMADD231PS   Z9, Z9, Z6
+	VCVTPH2PS     (BX)(R12*1), Z9
+	VFNMADD213PS  Z8, Z3, Z9
+	VFMADD231PS   Z9, Z9, Z7
+	VMOVUPS       64(AX)(R12*2), Z8
+	VCVTPH2PS     32(R9)(R12*1), Z9
+	VFNMADD213PS  Z8, Z0, Z9
+	VFMADD231PS   Z9, Z9, Z4
+	VCVTPH2PS     32(R10)(R12*1), Z9
+	VFNMADD213PS  Z8, Z1, Z9
+	VFMADD231PS   Z9, Z9, Z5
+	VCVTPH2PS     32(R11)(R12*1), Z9
+	VFNMADD213PS  Z8, Z2, Z9
+	VFMADD231PS   Z9, Z9, Z6
+	VCVTPH2PS     32(BX)(R12*1), Z9
+	VFNMADD213PS  Z8, Z3, Z9
+	VFMADD231PS   Z9, Z9, Z7
+	ADDQ          $0x40, R12
+	CMPQ          R12, stride+24(FP)
+	JLT           line_of_4
+	VEXTRACTF64X4 $0x01, Z4, Y0
+	VADDPS        Y0, Y4, Y4
+	VEXTRACTF64X4 $0x01, Z5, Y0
+	VADDPS        Y0, Y5, Y5
+	VEXTRACTF64X4 $0x01, Z6, Y0
+	VADDPS        Y0, Y6, Y6
+	VEXTRACTF64X4 $0x01, Z7, Y0
+	VADDPS        Y0, Y7, Y7
+	VHADDPS       Y5, Y4, Y0
+	VHADDPS       Y7, Y6, Y6
+	VHADDPS       Y6, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	MOVQ          scores+56(FP), DX
+	VMOVUPS       X1, (DX)(CX*4)
+	ADDQ          $0x04, CX
+	CMPQ          CX, count+40(FP)
+	JLT           group
+	VZEROUPPER
+	RET
+
+single:
+	MOVQ         slots+32(FP), DX
+	MOVL         (DX)(CX*4), DX
+	MOVQ         scales+16(FP), BX
+	VBROADCASTSS (BX)(DX*4), Z0
+	IMULQ        stride+24(FP), DX
+	ADDQ         rows+8(FP), DX
+	VXORPS       Z1, Z1, Z1
+	XORL         BX, BX
+
+line_of_1:
+	VMOVUPS       (AX)(BX*2), Z2
+	VCVTPH2PS     (DX)(BX*1), Z3
+	VFNMADD213PS  Z2, Z0, Z3
+	VFMADD231PS   Z3, Z3, Z1
+	VMOVUPS       64(AX)(BX*2), Z2
+	VCVTPH2PS     32(DX)(BX*1), Z3
+	VFNMADD213PS  Z2, Z0, Z3
+	VFMADD231PS   Z3, Z3, Z1
+	ADDQ          $0x40, BX
+	CMPQ          BX, stride+24(FP)
+	JLT           line_of_1
+	VEXTRACTF64X4 $0x01, Z1, Y0
+	VADDPS        Y0, Y1, Y1
+	VHADDPS       Y1, Y1, Y0
+	VHADDPS       Y0, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	MOVQ          scores+56(FP), DX
+	VMOVSS        X1, (DX)(CX*4)
+	ADDQ          $0x01, CX
+	CMPQ          CX, count+40(FP)
+	JLT           single
+	VZEROUPPER
+	RET
+
+// func negDotFloat16AVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
+TEXT ·negDotFloat16AVX512(SB), NOSPLIT, $0-64
+	MOVQ query+0(FP), AX
+	XORL CX, CX
+	CMPQ count+40(FP), $0x04
+	JLT  single
+
+group:
+	MOVQ    count+40(FP), DX
+	MOVQ    ahead+48(FP), BX
+	SUBQ    $0x04, DX
+	ADDQ    CX, BX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	CMPQ    BX, DX
+	CMOVQGT DX, BX
+	MOVQ    slots+32(FP), DX
+	MOVL    (DX)(BX*4), SI
+	MOVL    4(DX)(BX*4), DI
+	MOVL    8(DX)(BX*4), R8
+	MOVL    12(DX)(BX*4), DX
+	IMULQ   stride+24(FP), SI
+	ADDQ    rows+8(FP), SI
+	IMULQ   stride+24(FP), DI
+	ADDQ    rows+8(FP), DI
+	IMULQ   stride+24(FP), R8
+	ADDQ    rows+8(FP), R8
+	IMULQ   stride+24(FP), DX
+	ADDQ    rows+8(FP), DX
+	MOVQ    slots+32(FP), BX
+	MOVL    (BX)(CX*4), R9
+	MOVL    4(BX)(CX*4), R10
+	MOVL    8(BX)(CX*4), R11
+	MOVL    12(BX)(CX*4), BX
+	IMULQ   stride+24(FP), R9
+	ADDQ    rows+8(FP), R9
+	IMULQ   stride+24(FP), R10
+	ADDQ    rows+8(FP), R10
+	IMULQ   stride+24(FP), R11
+	ADDQ    rows+8(FP), R11
+	IMULQ   stride+24(FP), BX
+	ADDQ    rows+8(FP), BX
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	XORL    R12, R12
+
+line_of_4:
+	PREFETCHT0    (SI)(R12*1)
+	PREFETCHT0    (DI)(R12*1)
+	PREFETCHT0    (R8)(R12*1)
+	PREFETCHT0    (DX)(R12*1)
+	VMOVUPS       (AX)(R12*2), Z4
+	VCVTPH2PS     (R9)(R12*1), Z5
+	VFMADD231PS   Z5, Z4, Z0
+	VCVTPH2PS     (R10)(R12*1), Z5
+	VFMADD231PS   Z5, Z4, Z1
+	VCVTPH2PS     (R11)(R12*1), Z5
+	VFMADD231PS   Z5, Z4, Z2
+	VCVTPH2PS     (BX)(R12*1), Z5
+	VFMADD231PS   Z5, Z4, Z3
+	VMOVUPS       64(AX)(R12*2), Z4
+	VCVTPH2PS     32(R9)(R12*1), Z5
+	VFMADD231PS   Z5, Z4, Z0
+	VCVTPH2PS     32(R10)(R12*1), Z5
+	VFMADD231PS   Z5, Z4, Z1
+	VCVTPH2PS     32(R11)(R12*1), Z5
+	VFMADD231PS   Z5, Z4, Z2
+	VCVTPH2PS     32(BX)(R12*1), Z5
+	VFMADD231PS   Z5, Z4, Z3
+	ADDQ          $0x40, R12
+	CMPQ          R12, stride+24(FP)
+	JLT           line_of_4
+	VEXTRACTF64X4 $0x01, Z0, Y4
+	VADDPS        Y4, Y0, Y0
+	VEXTRACTF64X4 $0x01, Z1, Y4
+	VADDPS        Y4, Y1, Y1
+	VEXTRACTF64X4 $0x01, Z2, Y4
+	VADDPS        Y4, Y2, Y2
+	VEXTRACTF64X4 $0x01, Z3, Y4
+	VADDPS        Y4, Y3, Y3
+	VHADDPS       Y1, Y0, Y0
+	VHADDPS       Y3, Y2, Y2
+	VHADDPS       Y2, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	VXORPS        X0, X0, X0
+	VSUBPS        X1, X0, X1
+	MOVQ          scores+56(FP), DX
+	VMOVUPS       X1, (DX)(CX*4)
+	ADDQ          $0x04, CX
+	CMPQ          CX, count+40(FP)
+	JLT           group
+	VZEROUPPER
+	RET
+
+single:
+	MOVQ   slots+32(FP), DX
+	MOVL   (DX)(CX*4), DX
+	IMULQ  stride+24(FP), DX
+	ADDQ   rows+8(FP), DX
+	VXORPS Z0, Z0, Z0
+	XORL   BX, BX
+
+line_of_1:
+	VMOVUPS       (AX)(BX*2), Z1
+	VCVTPH2PS     (DX)(BX*1), Z2
+	VFMADD231PS   Z2, Z1, Z0
+	VMOVUPS       64(AX)(BX*2), Z1
+	VCVTPH2PS     32(DX)(BX*1), Z2
+	VFMADD231PS   Z2, Z1, Z0
+	ADDQ          $0x40, BX
+	CMPQ          BX, stride+24(FP)
+	JLT           line_of_1
+	VEXTRACTF64X4 $0x01, Z0, Y1
+	VADDPS        Y1, Y0, Y0
+	VHADDPS       Y0, Y0, Y0
+	VHADDPS       Y0, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	VXORPS        X0, X0, X0
+	VSUBPS        X1, X0, X1
+	MOVQ          scores+56(FP), DX
+	VMOVSS        X1, (DX)(CX*4)
+	ADDQ          $0x01, CX
+	CMPQ          CX, count+40(FP)
+	JLT           single
+	VZEROUPPER
+	RET
+
+// func l2Uint8AVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
+TEXT ·l2Uint8AVX512(SB), NOSPLIT, $0-64
+	MOVQ query+0(FP), AX
+	XORL CX, CX
+	CMPQ count+40(FP), $0x04
+	JLT  single
+
+group:
+	MOVQ    count+40(FP), DX
+	MOVQ    ahead+48(FP), BX
+	SUBQ    $0x04, DX
+	ADDQ    CX, BX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	CMPQ    BX, DX
+	CMOVQGT DX, BX
+	MOVQ    slots+32(FP), DX
+	MOVL    (DX)(BX*4), SI
+	MOVL    4(DX)(BX*4), DI
+	MOVL    8(DX)(BX*4), R8
+	MOVL    12(DX)(BX*4), DX
+	IMULQ   stride+24(FP), SI
+	ADDQ    rows+8(FP), SI
+	IMULQ   stride+24(FP), DI
+	ADDQ    rows+8(FP), DI
+	IMULQ   stride+24(FP), R8
+	ADDQ    rows+8(FP), R8
+	IMULQ   stride+24(FP), DX
+	ADDQ    rows+8(FP), DX
+	MOVQ    slots+32(FP), BX
+	MOVL    (BX)(CX*4), R9
+	MOVL    4(BX)(CX*4), R10
+	MOVL    8(BX)(CX*4), R11
+	MOVL    12(BX)(CX*4), BX
+	IMULQ   stride+24(FP), R9
+	ADDQ    rows+8(FP), R9
+	IMULQ   stride+24(FP), R10
+	ADDQ    rows+8(FP), R10
+	IMULQ   stride+24(FP), R11
+	ADDQ    rows+8(FP), R11
+	IMULQ   stride+24(FP), BX
+	ADDQ    rows+8(FP), BX
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	XORL    R12, R12
+
+line_of_4:
+	PREFETCHT0    (SI)(R12*1)
+	PREFETCHT0    (DI)(R12*1)
+	PREFETCHT0    (R8)(R12*1)
+	PREFETCHT0    (DX)(R12*1)
+	VMOVUPS       (AX)(R12*4), Z4
+	VPMOVZXBD     (R9)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VSUBPS        Z5, Z4, Z5
+	VFMADD231PS   Z5, Z5, Z0
+	VPMOVZXBD     (R10)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VSUBPS        Z5, Z4, Z5
+	VFMADD231PS   Z5, Z5, Z1
+	VPMOVZXBD     (R11)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VSUBPS        Z5, Z4, Z5
+	VFMADD231PS   Z5, Z5, Z2
+	VPMOVZXBD     (BX)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VSUBPS        Z5, Z4, Z4
+	VFMADD231PS   Z4, Z4, Z3
+	VMOVUPS       64(AX)(R12*4), Z4
+	VPMOVZXBD     16(R9)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VSUBPS        Z5, Z4, Z5
+	VFMADD231PS   Z5, Z5, Z0
+	VPMOVZXBD     16(R10)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VSUBPS        Z5, Z4, Z5
+	VFMADD231PS   Z5, Z5, Z1
+	VPMOVZXBD     16(R11)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VSUBPS        Z5, Z4, Z5
+	VFMADD231PS   Z5, Z5, Z2
+	VPMOVZXBD     16(BX)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VSUBPS        Z5, Z4, Z4
+	VFMADD231PS   Z4, Z4, Z3
+	VMOVUPS       128(AX)(R12*4), Z4
+	VPMOVZXBD     32(R9)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VSUBPS        Z5, Z4, Z5
+	VFMADD231PS   Z5, Z5, Z0
+	VPMOVZXBD     32(R10)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VSUBPS        Z5, Z4, Z5
+	VFMADD231PS   Z5, Z5, Z1
+	VPMOVZXBD     32(R11)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VSUBPS        Z5, Z4, Z5
+	VFMADD231PS   Z5, Z5, Z2
+	VPMOVZXBD     32(BX)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VSUBPS        Z5, Z4, Z4
+	VFMADD231PS   Z4, Z4, Z3
+	VMOVUPS       192(AX)(R12*4), Z4
+	VPMOVZXBD     48(R9)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VSUBPS        Z5, Z4, Z5
+	VFMADD231PS   Z5, Z5, Z0
+	VPMOVZXBD     48(R10)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VSUBPS        Z5, Z4, Z5
+	VFMADD231PS   Z5, Z5, Z1
+	VPMOVZXBD     48(R11)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VSUBPS        Z5, Z4, Z5
+	VFMADD231PS   Z5, Z5, Z2
+	VPMOVZXBD     48(BX)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VSUBPS        Z5, Z4, Z4
+	VFMADD231PS   Z4, Z4, Z3
+	ADDQ          $0x40, R12
+	CMPQ          R12, stride+24(FP)
+	JLT           line_of_4
+	VEXTRACTF64X4 $0x01, Z0, Y4
+	VADDPS        Y4, Y0, Y0
+	VEXTRACTF64X4 $0x01, Z1, Y4
+	VADDPS        Y4, Y1, Y1
+	VEXTRACTF64X4 $0x01, Z2, Y4
+	VADDPS        Y4, Y2, Y2
+	VEXTRACTF64X4 $0x01, Z3, Y4
+	VADDPS        Y4, Y3, Y3
+	VHADDPS       Y1, Y0, Y0
+	VHADDPS       Y3, Y2, Y2
+	VHADDPS       Y2, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	MOVQ          scores+56(FP), DX
+	VMOVUPS       X1, (DX)(CX*4)
+	ADDQ          $0x04, CX
+	CMPQ          CX, count+40(FP)
+	JLT           group
+	VZEROUPPER
+	RET
+
+single:
+	MOVQ   slots+32(FP), DX
+	MOVL   (DX)(CX*4), DX
+	IMULQ  stride+24(FP), DX
+	ADDQ   rows+8(FP), DX
+	VXORPS Z0, Z0, Z0
+	XORL   BX, BX
+
+line_of_1:
+	VMOVUPS       (AX)(BX*4), Z1
+	VPMOVZXBD     (DX)(BX*1), Z2
+	VCVTDQ2PS     Z2, Z2
+	VSUBPS        Z2, Z1, Z1
+	VFMADD231PS   Z1, Z1, Z0
+	VMOVUPS       64(AX)(BX*4), Z1
+	VPMOVZXBD     16(DX)(BX*1), Z2
+	VCVTDQ2PS     Z2, Z2
+	VSUBPS        Z2, Z1, Z1
+	VFMADD231PS   Z1, Z1, Z0
+	VMOVUPS       128(AX)(BX*4), Z1
+	VPMOVZXBD     32(DX)(BX*1), Z2
+	VCVTDQ2PS     Z2, Z2
+	VSUBPS        Z2, Z1, Z1
+	VFMADD231PS   Z1, Z1, Z0
+	VMOVUPS       192(AX)(BX*4), Z1
+	VPMOVZXBD     48(DX)(BX*1), Z2
+	VCVTDQ2PS     Z2, Z2
+	VSUBPS        Z2, Z1, Z1
+	VFMADD231PS   Z1, Z1, Z0
+	ADDQ          $0x40, BX
+	CMPQ          BX, stride+24(FP)
+	JLT           line_of_1
+	VEXTRACTF64X4 $0x01, Z0, Y1
+	VADDPS        Y1, Y0, Y0
+	VHADDPS       Y0, Y0, Y0
+	VHADDPS       Y0, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	MOVQ          scores+56(FP), DX
+	VMOVSS        X1, (DX)(CX*4)
+	ADDQ          $0x01, CX
+	CMPQ          CX, count+40(FP)
+	JLT           single
+	VZEROUPPER
+	RET
+
+// func scaledL2Uint8AVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
+TEXT ·scaledL2Uint8AVX512(SB), NOSPLIT, $0-64
+	MOVQ query+0(FP), AX
+	XORL CX, CX
+	CMPQ count+40(FP), $0x04
+	JLT  single
+
+group:
+	MOVQ         count+40(FP), DX
+	MOVQ         ahead+48(FP), BX
+	SUBQ         $0x04, DX
+	ADDQ         CX, BX
+	CMPQ         CX, DX
+	CMOVQGT      DX, CX
+	CMPQ         BX, DX
+	CMOVQGT      DX, BX
+	MOVQ         slots+32(FP), DX
+	MOVL         (DX)(BX*4), SI
+	MOVL         4(DX)(BX*4), DI
+	MOVL         8(DX)(BX*4), R8
+	MOVL         12(DX)(BX*4), DX
+	MOVQ         scales+16(FP), BX
+	PREFETCHT0   (BX)(SI*4)
+	PREFETCHT0   (BX)(DI*4)
+	PREFETCHT0   (BX)(R8*4)
+	PREFETCHT0   (BX)(DX*4)
+	IMULQ        stride+24(FP), SI
+	ADDQ         rows+8(FP), SI
+	IMULQ        stride+24(FP), DI
+	ADDQ         rows+8(FP), DI
+	IMULQ        stride+24(FP), R8
+	ADDQ         rows+8(FP), R8
+	IMULQ        stride+24(FP), DX
+	ADDQ         rows+8(FP), DX
+	MOVQ         slots+32(FP), BX
+	MOVL         (BX)(CX*4), R9
+	MOVL         4(BX)(CX*4), R10
+	MOVL         8(BX)(CX*4), R11
+	MOVL         12(BX)(CX*4), BX
+	MOVQ         scales+16(FP), R12
+	VBROADCASTSS (R12)(R9*4), Z0
+	VBROADCASTSS (R12)(R10*4), Z1
+	VBROADCASTSS (R12)(R11*4), Z2
+	VBROADCASTSS (R12)(BX*4), Z3
+	IMULQ        stride+24(FP), R9
+	ADDQ         rows+8(FP), R9
+	IMULQ        stride+24(FP), R10
+	ADDQ         rows+8(FP), R10
+	IMULQ        stride+24(FP), R11
+	ADDQ         rows+8(FP), R11
+	IMULQ        stride+24(FP), BX
+	ADDQ         rows+8(FP), BX
+	VXORPS       Z4, Z4, Z4
+	VXORPS       Z5, Z5, Z5
+	VXORPS       Z6, Z6, Z6
+	VXORPS       Z7, Z7, Z7
+	XORL         R12, R12
+
+line_of_4:
+	PREFETCHT0    (SI)(R12*1)
+	PREFETCHT0    (DI)(R12*1)
+	PREFETCHT0    (R8)(R12*1)
+	PREFETCHT0    (DX)(R12*1)
+	VMOVUPS       (AX)(R12*4), Z8
+	VPMOVZXBD     (R9)(R12*1), Z9
+	VCVTDQ2PS     Z9, Z9
+	VFNMADD213PS  Z8, Z0, Z9
+	VFMADD231PS   Z9, Z9, Z4
+	VPMOVZXBD     (R10)(R12*1), Z9
+	VCVTDQ2PS     Z9, Z9
+	VFNMADD213PS  Z8, Z1, Z9
+	VFMADD231PS   Z9, Z9, Z5
+	VPMOVZXBD     (R11)(R12*1), Z9
+	VCVTDQ2PS     Z9, Z9
+	VFNMADD213PS  Z8, Z2, Z9
+	VFMADD231PS   Z9, Z9, Z6
+	VPMOVZXBD     (BX)(R12*1), Z9
+	VCVTDQ2PS     Z9, Z9
+	VFNMADD213PS  Z8, Z3, Z9
+	VFMADD231PS   Z9, Z9, Z7
+	VMOVUPS       64(AX)(R12*4), Z8
+	VPMOVZXBD     16(R9)(R12*1), Z9
+	VCVTDQ2PS     Z9, Z9
+	VFNMADD213PS  Z8, Z0, Z9
+	VFMADD231PS   Z9, Z9, Z4
+	VPMOVZXBD     16(R10)(R12*1), Z9
+	VCVTDQ2PS     Z9, Z9
+	VFNMADD213PS  Z8, Z1, Z9
+	VFMADD231PS   Z9, Z9, Z5
+	VPMOVZXBD     16(R11)(R12*1), Z9
+	VCVTDQ2PS     Z9, Z9
+	VFNMADD213PS  Z8, Z2, Z9
+	VFMADD231PS   Z9, Z9, Z6
+	VPMOVZXBD     16(BX)(R12*1), Z9
+	VCVTDQ2PS     Z9, Z9
+	VFNMADD213PS  Z8, Z3, Z9
+	VFMADD231PS   Z9, Z9, Z7
+	VMOVUPS       128(AX)(R12*4), Z8
+	VPMOVZXBD     32(R9)(R12*1), Z9
+	VCVTDQ2PS     Z9, Z9
+	VFNMADD213PS  Z8, Z0, Z9
+	VFMADD231PS   Z9, Z9, Z4
+	VPMOVZXBD     32(R10)(R12*1), Z9
+	VCVTDQ2PS     Z9, Z9
+	VFNMADD213PS  Z8, Z1, Z9
+	VFMADD231PS   Z9, Z9, Z5
+	VPMOVZXBD     32(R11)(R12*1), Z9
+	VCVTDQ2PS     Z9, Z9
+	VFNMADD213PS  Z8, Z2, Z9
+	VFMADD231PS   Z9, Z9, Z6
+	VPMOVZXBD     32(BX)(R12*1), Z9
+	VCVTDQ2PS     Z9, Z9
+	VFNMADD213PS  Z8, Z3, Z9
+	VFMADD231PS   Z9, Z9, Z7
+	VMOVUPS       192(AX)(R12*4), Z8
+	VPMOVZXBD     48(R9)(R12*1), Z9
+	VCVTDQ2PS     Z9, Z9
+	VFNMADD213PS  Z8, Z0, Z9
+	VFMADD231PS   Z9, Z9, Z4
+	VPMOVZXBD     48(R10)(R12*1), Z9
+	VCVTDQ2PS     Z9, Z9
+	VFNMADD213PS  Z8, Z1, Z9
+	VFMADD231PS   Z9, Z9, Z5
+	VPMOVZXBD     48(R11)(R12*1), Z9
+	VCVTDQ2PS     Z9, Z9
+	VFNMADD213PS  Z8, Z2, Z9
+	VFMADD231PS   Z9, Z9, Z6
+	VPMOVZXBD     48(BX)(R12*1), Z9
+	VCVTDQ2PS     Z9, Z9
+	VFNMADD213PS  Z8, Z3, Z9
+	VFMADD231PS   Z9, Z9, Z7
+	ADDQ          $0x40, R12
+	CMPQ          R12, stride+24(FP)
+	JLT           line_of_4
+	VEXTRACTF64X4 $0x01, Z4, Y0
+	VADDPS        Y0, Y4, Y4
+	VEXTRACTF64X4 $0x01, Z5, Y0
+	VADDPS        Y0, Y5, Y5
+	VEXTRACTF64X4 $0x01, Z6, Y0
+	VADDPS        Y0, Y6, Y6
+	VEXTRACTF64X4 $0x01, Z7, Y0
+	VADDPS        Y0, Y7, Y7
+	VHADDPS       Y5, Y4, Y0
+	VHADDPS       Y7, Y6, Y6
+	VHADDPS       Y6, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	MOVQ          scores+56(FP), DX
+	VMOVUPS       X1, (DX)(CX*4)
+	ADDQ          $0x04, CX
+	CMPQ          CX, count+40(FP)
+	JLT           group
+	VZEROUPPER
+	RET
+
+single:
+	MOVQ         slots+32(FP), DX
+	MOVL         (DX)(CX*4), DX
+	MOVQ         scales+16(FP), BX
+	VBROADCASTSS (BX)(DX*4), Z0
+	IMULQ        stride+24(FP), DX
+	ADDQ         rows+8(FP), DX
+	VXORPS       Z1, Z1, Z1
+	XORL         BX, BX
+
+line_of_1:
+	VMOVUPS       (AX)(BX*4), Z2
+	VPMOVZXBD     (DX)(BX*1), Z3
+	VCVTDQ2PS     Z3, Z3
+	VFNMADD213PS  Z2, Z0, Z3
+	VFMADD231PS   Z3, Z3, Z1
+	VMOVUPS       64(AX)(BX*4), Z2
+	VPMOVZXBD     16(DX)(BX*1), Z3
+	VCVTDQ2PS     Z3, Z3
+	VFNMADD213PS  Z2, Z0, Z3
+	VFMADD231PS   Z3, Z3, Z1
+	VMOVUPS       128(AX)(BX*4), Z2
+	VPMOVZXBD     32(DX)(BX*1), Z3
+	VCVTDQ2PS     Z3, Z3
+	VFNMADD213PS  Z2, Z0, Z3
+	VFMADD231PS   Z3, Z3, Z1
+	VMOVUPS       192(AX)(BX*4), Z2
+	VPMOVZXBD     48(DX)(BX*1), Z3
+	VCVTDQ2PS     Z3, Z3
+	VFNMADD213PS  Z2, Z0, Z3
+	VFMADD231PS   Z3, Z3, Z1
+	ADDQ          $0x40, BX
+	CMPQ          BX, stride+24(FP)
+	JLT           line_of_1
+	VEXTRACTF64X4 $0x01, Z1, Y0
+	VADDPS        Y0, Y1, Y1
+	VHADDPS       Y1, Y1, Y0
+	VHADDPS       Y0, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	MOVQ          scores+56(FP), DX
+	VMOVSS        X1, (DX)(CX*4)
+	ADDQ          $0x01, CX
+	CMPQ          CX, count+40(FP)
+	JLT           single
+	VZEROUPPER
+	RET
+
+// func negDotUint8AVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
+TEXT ·negDotUint8AVX512(SB), NOSPLIT, $0-64
+	MOVQ query+0(FP), AX
+	XORL CX, CX
+	CMPQ count+40(FP), $0x04
+	JLT  single
+
+group:
+	MOVQ    count+40(FP), DX
+	MOVQ    ahead+48(FP), BX
+	SUBQ    $0x04, DX
+	ADDQ    CX, BX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	CMPQ    BX, DX
+	CMOVQGT DX, BX
+	MOVQ    slots+32(FP), DX
+	MOVL    (DX)(BX*4), SI
+	MOVL    4(DX)(BX*4), DI
+	MOVL    8(DX)(BX*4), R8
+	MOVL    12(DX)(BX*4), DX
+	IMULQ   stride+24(FP), SI
+	ADDQ    rows+8(FP), SI
+	IMULQ   stride+24(FP), DI
+	ADDQ    rows+8(FP), DI
+	IMULQ   stride+24(FP), R8
+	ADDQ    rows+8(FP), R8
+	IMULQ   stride+24(FP), DX
+	ADDQ    rows+8(FP), DX
+	MOVQ    slots+32(FP), BX
+	MOVL    (BX)(CX*4), R9
+	MOVL    4(BX)(CX*4), R10
+	MOVL    8(BX)(CX*4), R11
+	MOVL    12(BX)(CX*4), BX
+	IMULQ   stride+24(FP), R9
+	ADDQ    rows+8(FP), R9
+	IMULQ   stride+24(FP), R10
+	ADDQ    rows+8(FP), R10
+	IMULQ   stride+24(FP), R11
+	ADDQ    rows+8(FP), R11
+	IMULQ   stride+24(FP), BX
+	ADDQ    rows+8(FP), BX
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	XORL    R12, R12
+
+line_of_4:
+	PREFETCHT0    (SI)(R12*1)
+	PREFETCHT0    (DI)(R12*1)
+	PREFETCHT0    (R8)(R12*1)
+	PREFETCHT0    (DX)(R12*1)
+	VMOVUPS       (AX)(R12*4), Z4
+	VPMOVZXBD     (R9)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z5, Z4, Z0
+	VPMOVZXBD     (R10)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z5, Z4, Z1
+	VPMOVZXBD     (R11)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z5, Z4, Z2
+	VPMOVZXBD     (BX)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z5, Z4, Z3
+	VMOVUPS       64(AX)(R12*4), Z4
+	VPMOVZXBD     16(R9)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z5, Z4, Z0
+	VPMOVZXBD     16(R10)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z5, Z4, Z1
+	VPMOVZXBD     16(R11)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z5, Z4, Z2
+	VPMOVZXBD     16(BX)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z5, Z4, Z3
+	VMOVUPS       128(AX)(R12*4), Z4
+	VPMOVZXBD     32(R9)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z5, Z4, Z0
+	VPMOVZXBD     32(R10)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z5, Z4, Z1
+	VPMOVZXBD     32(R11)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z5, Z4, Z2
+	VPMOVZXBD     32(BX)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z5, Z4, Z3
+	VMOVUPS       192(AX)(R12*4), Z4
+	VPMOVZXBD     48(R9)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z5, Z4, Z0
+	VPMOVZXBD     48(R10)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z5, Z4, Z1
+	VPMOVZXBD     48(R11)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z5, Z4, Z2
+	VPMOVZXBD     48(BX)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z5, Z4, Z3
+	ADDQ          $0x40, R12
+	CMPQ          R12, stride+24(FP)
+	JLT           line_of_4
+	VEXTRACTF64X4 $0x01, Z0, Y4
+	VADDPS        Y4, Y0, Y0
+	VEXTRACTF64X4 $0x01, Z1, Y4
+	VADDPS        Y4, Y1, Y1
+	VEXTRACTF64X4 $0x01, Z2, Y4
+	VADDPS        Y4, Y2, Y2
+	VEXTRACTF64X4 $0x01, Z3, Y4
+	VADDPS        Y4, Y3, Y3
+	VHADDPS       Y1, Y0, Y0
+	VHADDPS       Y3, Y2, Y2
+	VHADDPS       Y2, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	VXORPS        X0, X0, X0
+	VSUBPS        X1, X0, X1
+	MOVQ          scores+56(FP), DX
+	VMOVUPS       X1, (DX)(CX*4)
+	ADDQ          $0x04, CX
+	CMPQ          CX, count+40(FP)
+	JLT           group
+	VZEROUPPER
+	RET
+
+single:
+	MOVQ   slots+32(FP), DX
+	MOVL   (DX)(CX*4), DX
+	IMULQ  stride+24(FP), DX
+	ADDQ   rows+8(FP), DX
+	VXORPS Z0, Z0, Z0
+	XORL   BX, BX
+
+line_of_1:
+	VMOVUPS       (AX)(BX*4), Z1
+	VPMOVZXBD     (DX)(BX*1), Z2
+	VCVTDQ2PS     Z2, Z2
+	VFMADD231PS   Z2, Z1, Z0
+	VMOVUPS       64(AX)(BX*4), Z1
+	VPMOVZXBD     16(DX)(BX*1), Z2
+	VCVTDQ2PS     Z2, Z2
+	VFMADD231PS   Z2, Z1, Z0
+	VMOVUPS       128(AX)(BX*4), Z1
+	VPMOVZXBD     32(DX)(BX*1), Z2
+	VCVTDQ2PS     Z2, Z2
+	VFMADD231PS   Z2, Z1, Z0
+	VMOVUPS       192(AX)(BX*4), Z1
+	VPMOVZXBD     48(DX)(BX*1), Z2
+	VCVTDQ2PS     Z2, Z2
+	VFMADD231PS   Z2, Z1, Z0
+	ADDQ          $0x40, BX
+	CMPQ          BX, stride+24(FP)
+	JLT           line_of_1
+	VEXTRACTF64X4 $0x01, Z0, Y1
+	VADDPS        Y1, Y0, Y0
+	VHADDPS       Y0, Y0, Y0
+	VHADDPS       Y0, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	VXORPS        X0, X0, X0
+	VSUBPS        X1, X0, X1
+	MOVQ          scores+56(FP), DX
+	VMOVSS        X1, (DX)(CX*4)
+	ADDQ          $0x01, CX
+	CMPQ          CX, count+40(FP)
+	JLT           single
+	VZEROUPPER
+	RET
+
+// func l2Int8AVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
+TEXT ·l2Int8AVX512(SB), NOSPLIT, $0-64
+	MOVQ query+0(FP), AX
+	XORL CX, CX
+	CMPQ count+40(FP), $0x04
+	JLT  single
+
+group:
+	MOVQ    count+40(FP), DX
+	MOVQ    ahead+48(FP), BX
+	SUBQ    $0x04, DX
+	ADDQ    CX, BX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	CMPQ    BX, DX
+	CMOVQGT DX, BX
+	MOVQ    slots+32(FP), DX
+	MOVL    (DX)(BX*4), SI
+	MOVL    4(DX)(BX*4), DI
+	MOVL    8(DX)(BX*4), R8
+	MOVL    12(DX)(BX*4), DX
+	IMULQ   stride+24(FP), SI
+	ADDQ    rows+8(FP), SI
+	IMULQ   stride+24(FP), DI
+	ADDQ    rows+8(FP), DI
+	IMULQ   stride+24(FP), R8
+	ADDQ    rows+8(FP), R8
+	IMULQ   stride+24(FP), DX
+	ADDQ    rows+8(FP), DX
+	MOVQ    slots+32(FP), BX
+	MOVL    (BX)(CX*4), R9
+	MOVL    4(BX)(CX*4), R10
+	MOVL    8(BX)(CX*4), R11
+	MOVL    12(BX)(CX*4), BX
+	IMULQ   stride+24(FP), R9
+	ADDQ    rows+8(FP), R9
+	IMULQ   stride+24(FP), R10
+	ADDQ    rows+8(FP), R10
+	IMULQ   stride+24(FP), R11
+	ADDQ    rows+8(FP), R11
+	IMULQ   stride+24(FP), BX
+	ADDQ    rows+8(FP), BX
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	XORL    R12, R12
+
+line_of_4:
+	PREFETCHT0    (SI)(R12*1)
+	PREFETCHT0    (DI)(R12*1)
+	PREFETCHT0    (R8)(R12*1)
+	PREFETCHT0    (DX)(R12*1)
+	VMOVUPS       (AX)(R12*4), Z4
+	VPMOVSXBD     (R9)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VSUBPS        Z5, Z4, Z5
+	VFMADD231PS   Z5, Z5, Z0
+	VPMOVSXBD     (R10)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VSUBPS        Z5, Z4, Z5
+	VFMADD231PS   Z5, Z5, Z1
+	VPMOVSXBD     (R11)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VSUBPS        Z5, Z4, Z5
+	VFMADD231PS   Z5, Z5, Z2
+	VPMOVSXBD     (BX)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VSUBPS        Z5, Z4, Z4
+	VFMADD231PS   Z4, Z4, Z3
+	VMOVUPS       64(AX)(R12*4), Z4
+	VPMOVSXBD     16(R9)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VSUBPS        Z5, Z4, Z5
+	VFMADD231PS   Z5, Z5, Z0
+	VPMOVSXBD     16(R10)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VSUBPS        Z5, Z4, Z5
+	VFMADD231PS   Z5, Z5, Z1
+	VPMOVSXBD     16(R11)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VSUBPS        Z5, Z4, Z5
+	VFMADD231PS   Z5, Z5, Z2
+	VPMOVSXBD     16(BX)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VSUBPS        Z5, Z4, Z4
+	VFMADD231PS   Z4, Z4, Z3
+	VMOVUPS       128(AX)(R12*4), Z4
+	VPMOVSXBD     32(R9)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VSUBPS        Z5, Z4, Z5
+	VFMADD231PS   Z5, Z5, Z0
+	VPMOVSXBD     32(R10)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VSUBPS        Z5, Z4, Z5
+	VFMADD231PS   Z5, Z5, Z1
+	VPMOVSXBD     32(R11)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VSUBPS        Z5, Z4, Z5
+	VFMADD231PS   Z5, Z5, Z2
+	VPMOVSXBD     32(BX)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VSUBPS        Z5, Z4, Z4
+	VFMADD231PS   Z4, Z4, Z3
+	VMOVUPS       192(AX)(R12*4), Z4
+	VPMOVSXBD     48(R9)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VSUBPS        Z5, Z4, Z5
+	VFMADD231PS   Z5, Z5, Z0
+	VPMOVSXBD     48(R10)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VSUBPS        Z5, Z4, Z5
+	VFMADD231PS   Z5, Z5, Z1
+	VPMOVSXBD     48(R11)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VSUBPS        Z5, Z4, Z5
+	VFMADD231PS   Z5, Z5, Z2
+	VPMOVSXBD     48(BX)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VSUBPS        Z5, Z4, Z4
+	VFMADD231PS   Z4, Z4, Z3
+	ADDQ          $0x40, R12
+	CMPQ          R12, stride+24(FP)
+	JLT           line_of_4
+	VEXTRACTF64X4 $0x01, Z0, Y4
+	VADDPS        Y4, Y0, Y0
+	VEXTRACTF64X4 $0x01, Z1, Y4
+	VADDPS        Y4, Y1, Y1
+	VEXTRACTF64X4 $0x01, Z2, Y4
+	VADDPS        Y4, Y2, Y2
+	VEXTRACTF64X4 $0x01, Z3, Y4
+	VADDPS        Y4, Y3, Y3
+	VHADDPS       Y1, Y0, Y0
+	VHADDPS       Y3, Y2, Y2
+	VHADDPS       Y2, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	MOVQ          scores+56(FP), DX
+	VMOVUPS       X1, (DX)(CX*4)
+	ADDQ          $0x04, CX
+	CMPQ          CX, count+40(FP)
+	JLT           group
+	VZEROUPPER
+	RET
+
+single:
+	MOVQ   slots+32(FP), DX
+	MOVL   (DX)(CX*4), DX
+	IMULQ  stride+24(FP), DX
+	ADDQ   rows+8(FP), DX
+	VXORPS Z0, Z0, Z0
+	XORL   BX, BX
+
+line_of_1:
+	VMOVUPS       (AX)(BX*4), Z1
+	VPMOVSXBD     (DX)(BX*1), Z2
+	VCVTDQ2PS     Z2, Z2
+	VSUBPS        Z2, Z1, Z1
+	VFMADD231PS   Z1, Z1, Z0
+	VMOVUPS       64(AX)(BX*4), Z1
+	VPMOVSXBD     16(DX)(BX*1), Z2
+	VCVTDQ2PS     Z2, Z2
+	VSUBPS        Z2, Z1, Z1
+	VFMADD231PS   Z1, Z1, Z0
+	VMOVUPS       128(AX)(BX*4), Z1
+	VPMOVSXBD     32(DX)(BX*1), Z2
+	VCVTDQ2PS     Z2, Z2
+	VSUBPS        Z2, Z1, Z1
+	VFMADD231PS   Z1, Z1, Z0
+	VMOVUPS       192(AX)(BX*4), Z1
+	VPMOVSXBD     48(DX)(BX*1), Z2
+	VCVTDQ2PS     Z2, Z2
+	VSUBPS        Z2, Z1, Z1
+	VFMADD231PS   Z1, Z1, Z0
+	ADDQ          $0x40, BX
+	CMPQ          BX, stride+24(FP)
+	JLT           line_of_1
+	VEXTRACTF64X4 $0x01, Z0, Y1
+	VADDPS        Y1, Y0, Y0
+	VHADDPS       Y0, Y0, Y0
+	VHADDPS       Y0, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	MOVQ          scores+56(FP), DX
+	VMOVSS        X1, (DX)(CX*4)
+	ADDQ          $0x01, CX
+	CMPQ          CX, count+40(FP)
+	JLT           single
+	VZEROUPPER
+	RET
+
+// func scaledL2Int8AVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
+TEXT ·scaledL2Int8AVX512(SB), NOSPLIT, $0-64
+	MOVQ query+0(FP), AX
+	XORL CX, CX
+	CMPQ count+40(FP), $0x04
+	JLT  single
+
+group:
+	MOVQ         count+40(FP), DX
+	MOVQ         ahead+48(FP), BX
+	SUBQ         $0x04, DX
+	ADDQ         CX, BX
+	CMPQ         CX, DX
+	CMOVQGT      DX, CX
+	CMPQ         BX, DX
+	CMOVQGT      DX, BX
+	MOVQ         slots+32(FP), DX
+	MOVL         (DX)(BX*4), SI
+	MOVL         4(DX)(BX*4), DI
+	MOVL         8(DX)(BX*4), R8
+	MOVL         12(DX)(BX*4), DX
+	MOVQ         scales+16(FP), BX
+	PREFETCHT0   (BX)(SI*4)
+	PREFETCHT0   (BX)(DI*4)
+	PREFETCHT0   (BX)(R8*4)
+	PREFETCHT0   (BX)(DX*4)
+	IMULQ        stride+24(FP), SI
+	ADDQ         rows+8(FP), SI
+	IMULQ        stride+24(FP), DI
+	ADDQ         rows+8(FP), DI
+	IMULQ        stride+24(FP), R8
+	ADDQ         rows+8(FP), R8
+	IMULQ        stride+24(FP), DX
+	ADDQ         rows+8(FP), DX
+	MOVQ         slots+32(FP), BX
+	MOVL         (BX)(CX*4), R9
+	MOVL         4(BX)(CX*4), R10
+	MOVL         8(BX)(CX*4), R11
+	MOVL         12(BX)(CX*4), BX
+	MOVQ         scales+16(FP), R12
+	VBROADCASTSS (R12)(R9*4), Z0
+	VBROADCASTSS (R12)(R10*4), Z1
+	VBROADCASTSS (R12)(R11*4), Z2
+	VBROADCASTSS (R12)(BX*4), Z3
+	IMULQ        stride+24(FP), R9
+	ADDQ         rows+8(FP), R9
+	IMULQ        stride+24(FP), R10
+	ADDQ         rows+8(FP), R10
+	IMULQ        stride+24(FP), R11
+	ADDQ         rows+8(FP), R11
+	IMULQ        stride+24(FP), BX
+	ADDQ         rows+8(FP), BX
+	VXORPS       Z4, Z4, Z4
+	VXORPS       Z5, Z5, Z5
+	VXORPS       Z6, Z6, Z6
+	VXORPS       Z7, Z7, Z7
+	XORL         R12, R12
+
+line_of_4:
+	PREFETCHT0    (SI)(R12*1)
+	PREFETCHT0    (DI)(R12*1)
+	PREFETCHT0    (R8)(R12*1)
+	PREFETCHT0    (DX)(R12*1)
+	VMOVUPS       (AX)(R12*4), Z8
+	VPMOVSXBD     (R9)(R12*1), Z9
+	VCVTDQ2PS     Z9, Z9
+	VFNMADD213PS  Z8, Z0, Z9
+	VFMADD231PS   Z9, Z9, Z4
+	VPMOVSXBD     (R10)(R12*1), Z9
+	VCVTDQ2PS     Z9, Z9
+	VFNMADD213PS  Z8, Z1, Z9
+	VFMADD231PS   Z9, Z9, Z5
+	VPMOVSXBD     (R11)(R12*1), Z9
+	VCVTDQ2PS     Z9, Z9
+	VFNMADD213PS  Z8, Z2, Z9
+	VFMADD231PS   Z9, Z9, Z6
+	VPMOVSXBD     (BX)(R12*1), Z9
+	VCVTDQ2PS     Z9, Z9
+	VFNMADD213PS  Z8, Z3, Z9
+	VFMADD231PS   Z9, Z9, Z7
+	VMOVUPS       64(AX)(R12*4), Z8
+	VPMOVSXBD     16(R9)(R12*1), Z9
+	VCVTDQ2PS     Z9, Z9
+	VFNMADD213PS  Z8, Z0, Z9
+	VFMADD231PS   Z9, Z9, Z4
+	VPMOVSXBD     16(R10)(R12*1), Z9
+	VCVTDQ2PS     Z9, Z9
+	VFNMADD213PS  Z8, Z1, Z9
+	VFMADD231PS   Z9, Z9, Z5
+	VPMOVSXBD     16(R11)(R12*1), Z9
+	VCVTDQ2PS     Z9, Z9
+	VFNMADD213PS  Z8, Z2, Z9
+	VFMADD231PS   Z9, Z9, Z6
+	VPMOVSXBD     16(BX)(R12*1), Z9
+	VCVTDQ2PS     Z9, Z9
+	VFNMADD213PS  Z8, Z3, Z9
+	VFMADD231PS   Z9, Z9, Z7
+	VMOVUPS       128(AX)(R12*4), Z8
+	VPMOVSXBD     32(R9)(R12*1), Z9
+	VCVTDQ2PS     Z9, Z9
+	VFNMADD213PS  Z8, Z0, Z9
+	VFMADD231PS   Z9, Z9, Z4
+	VPMOVSXBD     32(R10)(R12*1), Z9
+	VCVTDQ2PS     Z9, Z9
+	VFNMADD213PS  Z8, Z1, Z9
+	VFMADD231PS   Z9, Z9, Z5
+	VPMOVSXBD     32(R11)(R12*1), Z9
+	VCVTDQ2PS     Z9, Z9
+	VFNMADD213PS  Z8, Z2, Z9
+	VFMADD231PS   Z9, Z9, Z6
+	VPMOVSXBD     32(BX)(R12*1), Z9
+	VCVTDQ2PS     Z9, Z9
+	VFNMADD213PS  Z8, Z3, Z9
+	VFMADD231PS   Z9, Z9, Z7
+	VMOVUPS       192(AX)(R12*4), Z8
+	VPMOVSXBD     48(R9)(R12*1), Z9
+	VCVTDQ2PS     Z9, Z9
+	VFNMADD213PS  Z8, Z0, Z9
+	VFMADD231PS   Z9, Z9, Z4
+	VPMOVSXBD     48(R10)(R12*1), Z9
+	VCVTDQ2PS     Z9, Z9
+	VFNMADD213PS  Z8, Z1, Z9
+	VFMADD231PS   Z9, Z9, Z5
+	VPMOVSXBD     48(R11)(R12*1), Z9
+	VCVTDQ2PS     Z9, Z9
+	VFNMADD213PS  Z8, Z2, Z9
+	VFMADD231PS   Z9, Z9, Z6
+	VPMOVSXBD     48(BX)(R12*1), Z9
+	VCVTDQ2PS     Z9, Z9
+	VFNMADD213PS  Z8, Z3, Z9
+	VFMADD231PS   Z9, Z9, Z7
+	ADDQ          $0x40, R12
+	CMPQ          R12, stride+24(FP)
+	JLT           line_of_4
+	VEXTRACTF64X4 $0x01, Z4, Y0
+	VADDPS        Y0, Y4, Y4
+	VEXTRACTF64X4 $0x01, Z5, Y0
+	VADDPS        Y0, Y5, Y5
+	VEXTRACTF64X4 $0x01, Z6, Y0
+	VADDPS        Y0, Y6, Y6
+	VEXTRACTF64X4 $0x01, Z7, Y0
+	VADDPS        Y0, Y7, Y7
+	VHADDPS       Y5, Y4, Y0
+	VHADDPS       Y7, Y6, Y6
+	VHADDPS       Y6, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	MOVQ          scores+56(FP), DX
+	VMOVUPS       X1, (DX)(CX*4)
+	ADDQ          $0x04, CX
+	CMPQ          CX, count+40(FP)
+	JLT           group
+	VZEROUPPER
+	RET
+
+single:
+	MOVQ         slots+32(FP), DX
+	MOVL         (DX)(CX*4), DX
+	MOVQ         scales+16(FP), BX
+	VBROADCASTSS (BX)(DX*4), Z0
+	IMULQ        stride+24(FP), DX
+	ADDQ         rows+8(FP), DX
+	VXORPS       Z1, Z1, Z1
+	XORL         BX, BX
+
+line_of_1:
+	VMOVUPS       (AX)(BX*4), Z2
+	VPMOVSXBD     (DX)(BX*1), Z3
+	VCVTDQ2PS     Z3, Z3
+	VFNMADD213PS  Z2, Z0, Z3
+	VFMADD231PS   Z3, Z3, Z1
+	VMOVUPS       64(AX)(BX*4), Z2
+	VPMOVSXBD     16(DX)(BX*1), Z3
+	VCVTDQ2PS     Z3, Z3
+	VFNMADD213PS  Z2, Z0, Z3
+	VFMADD231PS   Z3, Z3, Z1
+	VMOVUPS       128(AX)(BX*4), Z2
+	VPMOVSXBD     32(DX)(BX*1), Z3
+	VCVTDQ2PS     Z3, Z3
+	VFNMADD213PS  Z2, Z0, Z3
+	VFMADD231PS   Z3, Z3, Z1
+	VMOVUPS       192(AX)(BX*4), Z2
+	VPMOVSXBD     48(DX)(BX*1), Z3
+	VCVTDQ2PS     Z3, Z3
+	VFNMADD213PS  Z2, Z0, Z3
+	VFMADD231PS   Z3, Z3, Z1
+	ADDQ          $0x40, BX
+	CMPQ          BX, stride+24(FP)
+	JLT           line_of_1
+	VEXTRACTF64X4 $0x01, Z1, Y0
+	VADDPS        Y0, Y1, Y1
+	VHADDPS       Y1, Y1, Y0
+	VHADDPS       Y0, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	MOVQ          scores+56(FP), DX
+	VMOVSS        X1, (DX)(CX*4)
+	ADDQ          $0x01, CX
+	CMPQ          CX, count+40(FP)
+	JLT           single
+	VZEROUPPER
+	RET
+
+// func negDotInt8AVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
+TEXT ·negDotInt8AVX512(SB), NOSPLIT, $0-64
+	MOVQ query+0(FP), AX
+	XORL CX, CX
+	CMPQ count+40(FP), $0x04
+	JLT  single
+
+group:
+	MOVQ    count+40(FP), DX
+	MOVQ    ahead+48(FP), BX
+	SUBQ    $0x04, DX
+	ADDQ    CX, BX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	CMPQ    BX, DX
+	CMOVQGT DX, BX
+	MOVQ    slots+32(FP), DX
+	MOVL    (DX)(BX*4), SI
+	MOVL    4(DX)(BX*4), DI
+	MOVL    8(DX)(BX*4), R8
+	MOVL    12(DX)(BX*4), DX
+	IMULQ   stride+24(FP), SI
+	ADDQ    rows+8(FP), SI
+	IMULQ   stride+24(FP), DI
+	ADDQ    rows+8(FP), DI
+	IMULQ   stride+24(FP), R8
+	ADDQ    rows+8(FP), R8
+	IMULQ   stride+24(FP), DX
+	ADDQ    rows+8(FP), DX
+	MOVQ    slots+32(FP), BX
+	MOVL    (BX)(CX*4), R9
+	MOVL    4(BX)(CX*4), R10
+	MOVL    8(BX)(CX*4), R11
+	MOVL    12(BX)(CX*4), BX
+	IMULQ   stride+24(FP), R9
+	ADDQ    rows+8(FP), R9
+	IMULQ   stride+24(FP), R10
+	ADDQ    rows+8(FP), R10
+	IMULQ   stride+24(FP), R11
+	ADDQ    rows+8(FP), R11
+	IMULQ   stride+24(FP), BX
+	ADDQ    rows+8(FP), BX
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	XORL    R12, R12
+
+line_of_4:
+	PREFETCHT0    (SI)(R12*1)
+	PREFETCHT0    (DI)(R12*1)
+	PREFETCHT0    (R8)(R12*1)
+	PREFETCHT0    (DX)(R12*1)
+	VMOVUPS       (AX)(R12*4), Z4
+	VPMOVSXBD     (R9)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z5, Z4, Z0
+	VPMOVSXBD     (R10)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z5, Z4, Z1
+	VPMOVSXBD     (R11)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z5, Z4, Z2
+	VPMOVSXBD     (BX)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z5, Z4, Z3
+	VMOVUPS       64(AX)(R12*4), Z4
+	VPMOVSXBD     16(R9)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z5, Z4, Z0
+	VPMOVSXBD     16(R10)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z5, Z4, Z1
+	VPMOVSXBD     16(R11)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z5, Z4, Z2
+	VPMOVSXBD     16(BX)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z5, Z4, Z3
+	VMOVUPS       128(AX)(R12*4), Z4
+	VPMOVSXBD     32(R9)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z5, Z4, Z0
+	VPMOVSXBD     32(R10)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z5, Z4, Z1
+	VPMOVSXBD     32(R11)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z5, Z4, Z2
+	VPMOVSXBD     32(BX)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z5, Z4, Z3
+	VMOVUPS       192(AX)(R12*4), Z4
+	VPMOVSXBD     48(R9)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z5, Z4, Z0
+	VPMOVSXBD     48(R10)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z5, Z4, Z1
+	VPMOVSXBD     48(R11)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z5, Z4, Z2
+	VPMOVSXBD     48(BX)(R12*1), Z5
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z5, Z4, Z3
+	ADDQ          $0x40, R12
+	CMPQ          R12, stride+24(FP)
+	JLT           line_of_4
+	VEXTRACTF64X4 $0x01, Z0, Y4
+	VADDPS        Y4, Y0, Y0
+	VEXTRACTF64X4 $0x01, Z1, Y4
+	VADDPS        Y4, Y1, Y1
+	VEXTRACTF64X4 $0x01, Z2, Y4
+	VADDPS        Y4, Y2, Y2
+	VEXTRACTF64X4 $0x01, Z3, Y4
+	VADDPS        Y4, Y3, Y3
+	VHADDPS       Y1, Y0, Y0
+	VHADDPS       Y3, Y2, Y2
+	VHADDPS       Y2, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	VXORPS        X0, X0, X0
+	VSUBPS        X1, X0, X1
+	MOVQ          scores+56(FP), DX
+	VMOVUPS       X1, (DX)(CX*4)
+	ADDQ          $0x04, CX
+	CMPQ          CX, count+40(FP)
+	JLT           group
+	VZEROUPPER
+	RET
+
+single:
+	MOVQ   slots+32(FP), DX
+	MOVL   (DX)(CX*4), DX
+	IMULQ  stride+24(FP), DX
+	ADDQ   rows+8(FP), DX
+	VXORPS Z0, Z0, Z0
+	XORL   BX, BX
+
+line_of_1:
+	VMOVUPS       (AX)(BX*4), Z1
+	VPMOVSXBD     (DX)(BX*1), Z2
+	VCVTDQ2PS     Z2, Z2
+	VFMADD231PS   Z2, Z1, Z0
+	VMOVUPS       64(AX)(BX*4), Z1
+	VPMOVSXBD     16(DX)(BX*1), Z2
+	VCVTDQ2PS     Z2, Z2
+	VFMADD231PS   Z2, Z1, Z0
+	VMOVUPS       128(AX)(BX*4), Z1
+	VPMOVSXBD     32(DX)(BX*1), Z2
+	VCVTDQ2PS     Z2, Z2
+	VFMADD231PS   Z2, Z1, Z0
+	VMOVUPS       192(AX)(BX*4), Z1
+	VPMOVSXBD     48(DX)(BX*1), Z2
+	VCVTDQ2PS     Z2, Z2
+	VFMADD231PS   Z2, Z1, Z0
+	ADDQ          $0x40, BX
+	CMPQ          BX, stride+24(FP)
+	JLT           line_of_1
+	VEXTRACTF64X4 $0x01, Z0, Y1
+	VADDPS        Y1, Y0, Y0
+	VHADDPS       Y0, Y0, Y0
+	VHADDPS       Y0, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	VXORPS        X0, X0, X0
+	VSUBPS        X1, X0, X1
+	MOVQ          scores+56(FP), DX
+	VMOVSS        X1, (DX)(CX*4)
+	ADDQ          $0x01, CX
+	CMPQ          CX, count+40(FP)
+	JLT           single
+	VZEROUPPER
+	RET
+
+// func l2BytesAVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
 // Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, CMOV, MMX+
-TEXT ·codeL2AVX512(SB), NOSPLIT, $0-64
+TEXT ·l2BytesAVX512(SB), NOSPLIT, $0-64
 	MOVQ query+0(FP), AX
 	XORL CX, CX
 	CMPQ count+40(FP), $0x04
@@ -1189,9 +5735,9 @@ line_of_1:
 	VZEROUPPER
 	RET
 
-// func codeNegDotAVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+// func negDotBytesAVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
 // Requires: AVX, AVX2, AVX512DQ, AVX512F, AVX512VNNI, CMOV, MMX+
-TEXT ·codeNegDotAVX512(SB), NOSPLIT, $0-64
+TEXT ·negDotBytesAVX512(SB), NOSPLIT, $0-64
 	MOVQ query+0(FP), AX
 	XORL CX, CX
 	CMPQ count+40(FP), $0x04
@@ -1311,6 +5857,526 @@ line_of_1:
 	VZEROUPPER
 	RET
 
+// func l2NibblesAVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, CMOV, MMX+
+TEXT ·l2NibblesAVX512(SB), NOSPLIT, $0-64
+	MOVQ            query+0(FP), AX
+	XORL            CX, CX
+	MOVL            $0x0f0f0f0f, DX
+	VMOVD           DX, X0
+	VPBROADCASTD    X0, Y0
+	VPBROADCASTB    X0, Z0
+	MOVQ            scales+16(FP), DX
+	VBROADCASTI32X4 (DX), Z1
+	CMPQ            count+40(FP), $0x04
+	JLT             single
+
+group:
+	MOVQ    count+40(FP), DX
+	MOVQ    ahead+48(FP), BX
+	SUBQ    $0x04, DX
+	ADDQ    CX, BX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	CMPQ    BX, DX
+	CMOVQGT DX, BX
+	MOVQ    slots+32(FP), DX
+	MOVL    (DX)(BX*4), SI
+	MOVL    4(DX)(BX*4), DI
+	MOVL    8(DX)(BX*4), R8
+	MOVL    12(DX)(BX*4), DX
+	IMULQ   stride+24(FP), SI
+	ADDQ    rows+8(FP), SI
+	IMULQ   stride+24(FP), DI
+	ADDQ    rows+8(FP), DI
+	IMULQ   stride+24(FP), R8
+	ADDQ    rows+8(FP), R8
+	IMULQ   stride+24(FP), DX
+	ADDQ    rows+8(FP), DX
+	MOVQ    slots+32(FP), BX
+	MOVL    (BX)(CX*4), R9
+	MOVL    4(BX)(CX*4), R10
+	MOVL    8(BX)(CX*4), R11
+	MOVL    12(BX)(CX*4), BX
+	IMULQ   stride+24(FP), R9
+	ADDQ    rows+8(FP), R9
+	IMULQ   stride+24(FP), R10
+	ADDQ    rows+8(FP), R10
+	IMULQ   stride+24(FP), R11
+	ADDQ    rows+8(FP), R11
+	IMULQ   stride+24(FP), BX
+	ADDQ    rows+8(FP), BX
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	XORL    R12, R12
+
+line_of_4:
+	PREFETCHT0    (SI)(R12*1)
+	PREFETCHT0    (DI)(R12*1)
+	PREFETCHT0    (R8)(R12*1)
+	PREFETCHT0    (DX)(R12*1)
+	VMOVUPS       (AX)(R12*2), Z6
+	VMOVUPS       64(AX)(R12*2), Z7
+	VMOVUPS       (R9)(R12*1), Z8
+	VPSRLW        $0x04, Z8, Z9
+	VANDPS        Z0, Z8, Z8
+	VPSHUFB       Z8, Z1, Z8
+	VPSUBB        Z8, Z6, Z8
+	VPABSB        Z8, Z8
+	VPDPBUSD      Z8, Z8, Z2
+	VANDPS        Z0, Z9, Z9
+	VPSHUFB       Z9, Z1, Z9
+	VPSUBB        Z9, Z7, Z8
+	VPABSB        Z8, Z8
+	VPDPBUSD      Z8, Z8, Z2
+	VMOVUPS       (R10)(R12*1), Z8
+	VPSRLW        $0x04, Z8, Z9
+	VANDPS        Z0, Z8, Z8
+	VPSHUFB       Z8, Z1, Z8
+	VPSUBB        Z8, Z6, Z8
+	VPABSB        Z8, Z8
+	VPDPBUSD      Z8, Z8, Z3
+	VANDPS        Z0, Z9, Z9
+	VPSHUFB       Z9, Z1, Z9
+	VPSUBB        Z9, Z7, Z8
+	VPABSB        Z8, Z8
+	VPDPBUSD      Z8, Z8, Z3
+	VMOVUPS       (R11)(R12*1), Z8
+	VPSRLW        $0x04, Z8, Z9
+	VANDPS        Z0, Z8, Z8
+	VPSHUFB       Z8, Z1, Z8
+	VPSUBB        Z8, Z6, Z8
+	VPABSB        Z8, Z8
+	VPDPBUSD      Z8, Z8, Z4
+	VANDPS        Z0, Z9, Z9
+	VPSHUFB       Z9, Z1, Z9
+	VPSUBB        Z9, Z7, Z8
+	VPABSB        Z8, Z8
+	VPDPBUSD      Z8, Z8, Z4
+	VMOVUPS       (BX)(R12*1), Z8
+	VPSRLW        $0x04, Z8, Z9
+	VANDPS        Z0, Z8, Z8
+	VPSHUFB       Z8, Z1, Z8
+	VPSUBB        Z8, Z6, Z6
+	VPABSB        Z6, Z6
+	VPDPBUSD      Z6, Z6, Z5
+	VANDPS        Z0, Z9, Z9
+	VPSHUFB       Z9, Z1, Z9
+	VPSUBB        Z9, Z7, Z6
+	VPABSB        Z6, Z6
+	VPDPBUSD      Z6, Z6, Z5
+	ADDQ          $0x40, R12
+	CMPQ          R12, stride+24(FP)
+	JLT           line_of_4
+	VEXTRACTF64X4 $0x01, Z2, Y6
+	VPADDD        Y6, Y2, Y2
+	VEXTRACTF64X4 $0x01, Z3, Y6
+	VPADDD        Y6, Y3, Y3
+	VEXTRACTF64X4 $0x01, Z4, Y6
+	VPADDD        Y6, Y4, Y4
+	VEXTRACTF64X4 $0x01, Z5, Y6
+	VPADDD        Y6, Y5, Y5
+	VPHADDD       Y3, Y2, Y2
+	VPHADDD       Y5, Y4, Y4
+	VPHADDD       Y4, Y2, Y2
+	VEXTRACTF128  $0x01, Y2, X3
+	VPADDD        X2, X3, X3
+	VCVTDQ2PS     X3, X3
+	MOVQ          scores+56(FP), DX
+	VMOVUPS       X3, (DX)(CX*4)
+	ADDQ          $0x04, CX
+	CMPQ          CX, count+40(FP)
+	JLT           group
+	VZEROUPPER
+	RET
+
+single:
+	MOVQ   slots+32(FP), DX
+	MOVL   (DX)(CX*4), DX
+	IMULQ  stride+24(FP), DX
+	ADDQ   rows+8(FP), DX
+	VXORPS Z2, Z2, Z2
+	XORL   BX, BX
+
+line_of_1:
+	VMOVUPS       (AX)(BX*2), Z3
+	VMOVUPS       64(AX)(BX*2), Z4
+	VMOVUPS       (DX)(BX*1), Z5
+	VPSRLW        $0x04, Z5, Z6
+	VANDPS        Z0, Z5, Z5
+	VPSHUFB       Z5, Z1, Z5
+	VPSUBB        Z5, Z3, Z3
+	VPABSB        Z3, Z3
+	VPDPBUSD      Z3, Z3, Z2
+	VANDPS        Z0, Z6, Z6
+	VPSHUFB       Z6, Z1, Z6
+	VPSUBB        Z6, Z4, Z3
+	VPABSB        Z3, Z3
+	VPDPBUSD      Z3, Z3, Z2
+	ADDQ          $0x40, BX
+	CMPQ          BX, stride+24(FP)
+	JLT           line_of_1
+	VEXTRACTF64X4 $0x01, Z2, Y3
+	VPADDD        Y3, Y2, Y2
+	VPHADDD       Y2, Y2, Y2
+	VPHADDD       Y2, Y2, Y2
+	VEXTRACTF128  $0x01, Y2, X3
+	VPADDD        X2, X3, X3
+	VCVTDQ2PS     X3, X3
+	MOVQ          scores+56(FP), DX
+	VMOVSS        X3, (DX)(CX*4)
+	ADDQ          $0x01, CX
+	CMPQ          CX, count+40(FP)
+	JLT           single
+	VZEROUPPER
+	RET
+
+// func negDotNibblesAVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, CMOV, MMX+
+TEXT ·negDotNibblesAVX512(SB), NOSPLIT, $0-64
+	MOVQ            query+0(FP), AX
+	XORL            CX, CX
+	MOVL            $0x0f0f0f0f, DX
+	VMOVD           DX, X0
+	VPBROADCASTD    X0, Y0
+	VPBROADCASTB    X0, Z0
+	MOVQ            scales+16(FP), DX
+	VBROADCASTI32X4 (DX), Z1
+	CMPQ            count+40(FP), $0x04
+	JLT             single
+
+group:
+	MOVQ    count+40(FP), DX
+	MOVQ    ahead+48(FP), BX
+	SUBQ    $0x04, DX
+	ADDQ    CX, BX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	CMPQ    BX, DX
+	CMOVQGT DX, BX
+	MOVQ    slots+32(FP), DX
+	MOVL    (DX)(BX*4), SI
+	MOVL    4(DX)(BX*4), DI
+	MOVL    8(DX)(BX*4), R8
+	MOVL    12(DX)(BX*4), DX
+	IMULQ   stride+24(FP), SI
+	ADDQ    rows+8(FP), SI
+	IMULQ   stride+24(FP), DI
+	ADDQ    rows+8(FP), DI
+	IMULQ   stride+24(FP), R8
+	ADDQ    rows+8(FP), R8
+	IMULQ   stride+24(FP), DX
+	ADDQ    rows+8(FP), DX
+	MOVQ    slots+32(FP), BX
+	MOVL    (BX)(CX*4), R9
+	MOVL    4(BX)(CX*4), R10
+	MOVL    8(BX)(CX*4), R11
+	MOVL    12(BX)(CX*4), BX
+	IMULQ   stride+24(FP), R9
+	ADDQ    rows+8(FP), R9
+	IMULQ   stride+24(FP), R10
+	ADDQ    rows+8(FP), R10
+	IMULQ   stride+24(FP), R11
+	ADDQ    rows+8(FP), R11
+	IMULQ   stride+24(FP), BX
+	ADDQ    rows+8(FP), BX
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	XORL    R12, R12
+
+line_of_4:
+	PREFETCHT0    (SI)(R12*1)
+	PREFETCHT0    (DI)(R12*1)
+	PREFETCHT0    (R8)(R12*1)
+	PREFETCHT0    (DX)(R12*1)
+	VMOVUPS       (AX)(R12*2), Z6
+	VMOVUPS       64(AX)(R12*2), Z7
+	VMOVUPS       (R9)(R12*1), Z8
+	VPSRLW        $0x04, Z8, Z9
+	VANDPS        Z0, Z8, Z8
+	VPSHUFB       Z8, Z1, Z8
+	VPDPBUSD      Z6, Z8, Z2
+	VANDPS        Z0, Z9, Z9
+	VPSHUFB       Z9, Z1, Z9
+	VPDPBUSD      Z7, Z9, Z2
+	VMOVUPS       (R10)(R12*1), Z8
+	VPSRLW        $0x04, Z8, Z9
+	VANDPS        Z0, Z8, Z8
+	VPSHUFB       Z8, Z1, Z8
+	VPDPBUSD      Z6, Z8, Z3
+	VANDPS        Z0, Z9, Z9
+	VPSHUFB       Z9, Z1, Z9
+	VPDPBUSD      Z7, Z9, Z3
+	VMOVUPS       (R11)(R12*1), Z8
+	VPSRLW        $0x04, Z8, Z9
+	VANDPS        Z0, Z8, Z8
+	VPSHUFB       Z8, Z1, Z8
+	VPDPBUSD      Z6, Z8, Z4
+	VANDPS        Z0, Z9, Z9
+	VPSHUFB       Z9, Z1, Z9
+	VPDPBUSD      Z7, Z9, Z4
+	VMOVUPS       (BX)(R12*1), Z8
+	VPSRLW        $0x04, Z8, Z9
+	VANDPS        Z0, Z8, Z8
+	VPSHUFB       Z8, Z1, Z8
+	VPDPBUSD      Z6, Z8, Z5
+	VANDPS        Z0, Z9, Z9
+	VPSHUFB       Z9, Z1, Z9
+	VPDPBUSD      Z7, Z9, Z5
+	ADDQ          $0x40, R12
+	CMPQ          R12, stride+24(FP)
+	JLT           line_of_4
+	VEXTRACTF64X4 $0x01, Z2, Y6
+	VPADDD        Y6, Y2, Y2
+	VEXTRACTF64X4 $0x01, Z3, Y6
+	VPADDD        Y6, Y3, Y3
+	VEXTRACTF64X4 $0x01, Z4, Y6
+	VPADDD        Y6, Y4, Y4
+	VEXTRACTF64X4 $0x01, Z5, Y6
+	VPADDD        Y6, Y5, Y5
+	VPHADDD       Y3, Y2, Y2
+	VPHADDD       Y5, Y4, Y4
+	VPHADDD       Y4, Y2, Y2
+	VEXTRACTF128  $0x01, Y2, X3
+	VPADDD        X2, X3, X3
+	VCVTDQ2PS     X3, X3
+	VXORPS        X2, X2, X2
+	VSUBPS        X3, X2, X3
+	MOVQ          scores+56(FP), DX
+	VMOVUPS       X3, (DX)(CX*4)
+	ADDQ          $0x04, CX
+	CMPQ          CX, count+40(FP)
+	JLT           group
+	VZEROUPPER
+	RET
+
+single:
+	MOVQ   slots+32(FP), DX
+	MOVL   (DX)(CX*4), DX
+	IMULQ  stride+24(FP), DX
+	ADDQ   rows+8(FP), DX
+	VXORPS Z2, Z2, Z2
+	XORL   BX, BX
+
+line_of_1:
+	VMOVUPS       (AX)(BX*2), Z3
+	VMOVUPS       64(AX)(BX*2), Z4
+	VMOVUPS       (DX)(BX*1), Z5
+	VPSRLW        $0x04, Z5, Z6
+	VANDPS        Z0, Z5, Z5
+	VPSHUFB       Z5, Z1, Z5
+	VPDPBUSD      Z3, Z5, Z2
+	VANDPS        Z0, Z6, Z6
+	VPSHUFB       Z6, Z1, Z6
+	VPDPBUSD      Z4, Z6, Z2
+	ADDQ          $0x40, BX
+	CMPQ          BX, stride+24(FP)
+	JLT           line_of_1
+	VEXTRACTF64X4 $0x01, Z2, Y3
+	VPADDD        Y3, Y2, Y2
+	VPHADDD       Y2, Y2, Y2
+	VPHADDD       Y2, Y2, Y2
+	VEXTRACTF128  $0x01, Y2, X3
+	VPADDD        X2, X3, X3
+	VCVTDQ2PS     X3, X3
+	VXORPS        X2, X2, X2
+	VSUBPS        X3, X2, X3
+	MOVQ          scores+56(FP), DX
+	VMOVSS        X3, (DX)(CX*4)
+	ADDQ          $0x01, CX
+	CMPQ          CX, count+40(FP)
+	JLT           single
+	VZEROUPPER
+	RET
+
+// func estimateBitsAVX512(query *byte, rows *byte, scales *float32, stride int, slots *uint32, count int, ahead int, scores *float32)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, AVX512VPOPCNTDQ, CMOV, MMX+
+TEXT ·estimateBitsAVX512(SB), NOSPLIT, $0-64
+	MOVQ query+0(FP), AX
+	XORL CX, CX
+	CMPQ count+40(FP), $0x04
+	JLT  single
+
+group:
+	MOVQ    count+40(FP), DX
+	MOVQ    ahead+48(FP), BX
+	SUBQ    $0x04, DX
+	ADDQ    CX, BX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	CMPQ    BX, DX
+	CMOVQGT DX, BX
+	MOVQ    slots+32(FP), DX
+	MOVL    (DX)(BX*4), SI
+	MOVL    4(DX)(BX*4), DI
+	MOVL    8(DX)(BX*4), R8
+	MOVL    12(DX)(BX*4), DX
+	IMULQ   stride+24(FP), SI
+	ADDQ    rows+8(FP), SI
+	IMULQ   stride+24(FP), DI
+	ADDQ    rows+8(FP), DI
+	IMULQ   stride+24(FP), R8
+	ADDQ    rows+8(FP), R8
+	IMULQ   stride+24(FP), DX
+	ADDQ    rows+8(FP), DX
+	MOVQ    slots+32(FP), BX
+	MOVL    (BX)(CX*4), R9
+	MOVL    4(BX)(CX*4), R10
+	MOVL    8(BX)(CX*4), R11
+	MOVL    12(BX)(CX*4), BX
+	IMULQ   stride+24(FP), R9
+	ADDQ    rows+8(FP), R9
+	IMULQ   stride+24(FP), R10
+	ADDQ    rows+8(FP), R10
+	IMULQ   stride+24(FP), R11
+	ADDQ    rows+8(FP), R11
+	IMULQ   stride+24(FP), BX
+	ADDQ    rows+8(FP), BX
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	XORL    R12, R12
+
+line_of_4:
+	PREFETCHT0    (SI)(R12*1)
+	PREFETCHT0    (DI)(R12*1)
+	PREFETCHT0    (R8)(R12*1)
+	PREFETCHT0    (DX)(R12*1)
+	VMOVUPS       (AX)(R12*4), Z4
+	VMOVUPS       64(AX)(R12*4), Z5
+	VMOVUPS       128(AX)(R12*4), Z6
+	VXORPS        (R9)(R12*1), Z4, Z7
+	VANDPS        Z5, Z7, Z8
+	VPOPCNTD      Z8, Z8
+	VPADDD        Z8, Z0, Z0
+	VANDPS        Z6, Z7, Z7
+	VPOPCNTD      Z7, Z7
+	VPADDD        Z7, Z0, Z0
+	VPADDD        Z7, Z0, Z0
+	VXORPS        (R10)(R12*1), Z4, Z7
+	VANDPS        Z5, Z7, Z8
+	VPOPCNTD      Z8, Z8
+	VPADDD        Z8, Z1, Z1
+	VANDPS        Z6, Z7, Z7
+	VPOPCNTD      Z7, Z7
+	VPADDD        Z7, Z1, Z1
+	VPADDD        Z7, Z1, Z1
+	VXORPS        (R11)(R12*1), Z4, Z7
+	VANDPS        Z5, Z7, Z8
+	VPOPCNTD      Z8, Z8
+	VPADDD        Z8, Z2, Z2
+	VANDPS        Z6, Z7, Z7
+	VPOPCNTD      Z7, Z7
+	VPADDD        Z7, Z2, Z2
+	VPADDD        Z7, Z2, Z2
+	VXORPS        (BX)(R12*1), Z4, Z4
+	VANDPS        Z5, Z4, Z5
+	VPOPCNTD      Z5, Z5
+	VPADDD        Z5, Z3, Z3
+	VANDPS        Z6, Z4, Z4
+	VPOPCNTD      Z4, Z4
+	VPADDD        Z4, Z3, Z3
+	VPADDD        Z4, Z3, Z3
+	ADDQ          $0x40, R12
+	CMPQ          R12, stride+24(FP)
+	JLT           line_of_4
+	VEXTRACTF64X4 $0x01, Z0, Y4
+	VPADDD        Y4, Y0, Y0
+	VEXTRACTF64X4 $0x01, Z1, Y4
+	VPADDD        Y4, Y1, Y1
+	VEXTRACTF64X4 $0x01, Z2, Y4
+	VPADDD        Y4, Y2, Y2
+	VEXTRACTF64X4 $0x01, Z3, Y4
+	VPADDD        Y4, Y3, Y3
+	VPHADDD       Y1, Y0, Y0
+	VPHADDD       Y3, Y2, Y2
+	VPHADDD       Y2, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VPADDD        X0, X1, X1
+	VCVTDQ2PS     X1, X1
+	VMOVSD        -8(R9)(R12*1), X0
+	VMOVHPS       -8(R10)(R12*1), X0, X0
+	VMOVSD        -8(R11)(R12*1), X2
+	VMOVHPS       -8(BX)(R12*1), X2, X2
+	VSHUFPS       $0x88, X2, X0, X3
+	VSHUFPS       $0xdd, X2, X0, X0
+	VBROADCASTSS  4(AX)(R12*4), Y2
+	VMULPS        X2, X3, X3
+	VBROADCASTSS  (AX)(R12*4), Y2
+	VADDPS        X2, X3, X3
+	VBROADCASTSS  12(AX)(R12*4), Y2
+	VMULPS        X2, X1, X1
+	VBROADCASTSS  8(AX)(R12*4), Y2
+	VADDPS        X2, X1, X1
+	VMULPS        X0, X1, X1
+	VADDPS        X3, X1, X1
+	MOVQ          scores+56(FP), DX
+	VMOVUPS       X1, (DX)(CX*4)
+	ADDQ          $0x04, CX
+	CMPQ          CX, count+40(FP)
+	JLT           group
+	VZEROUPPER
+	RET
+
+single:
+	MOVQ   slots+32(FP), DX
+	MOVL   (DX)(CX*4), DX
+	IMULQ  stride+24(FP), DX
+	ADDQ   rows+8(FP), DX
+	VXORPS Z0, Z0, Z0
+	XORL   BX, BX
+
+line_of_1:
+	VMOVUPS       (AX)(BX*4), Z1
+	VMOVUPS       64(AX)(BX*4), Z2
+	VMOVUPS       128(AX)(BX*4), Z3
+	VXORPS        (DX)(BX*1), Z1, Z1
+	VANDPS        Z2, Z1, Z2
+	VPOPCNTD      Z2, Z2
+	VPADDD        Z2, Z0, Z0
+	VANDPS        Z3, Z1, Z1
+	VPOPCNTD      Z1, Z1
+	VPADDD        Z1, Z0, Z0
+	VPADDD        Z1, Z0, Z0
+	ADDQ          $0x40, BX
+	CMPQ          BX, stride+24(FP)
+	JLT           line_of_1
+	VEXTRACTF64X4 $0x01, Z0, Y1
+	VPADDD        Y1, Y0, Y0
+	VPHADDD       Y0, Y0, Y0
+	VPHADDD       Y0, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VPADDD        X0, X1, X1
+	VCVTDQ2PS     X1, X1
+	VMOVSD        -8(DX)(BX*1), X0
+	VMOVHPS       -8(DX)(BX*1), X0, X0
+	VMOVSD        -8(DX)(BX*1), X2
+	VMOVHPS       -8(DX)(BX*1), X2, X2
+	VSHUFPS       $0x88, X2, X0, X3
+	VSHUFPS       $0xdd, X2, X0, X0
+	VBROADCASTSS  4(AX)(BX*4), Y2
+	VMULPS        X2, X3, X3
+	VBROADCASTSS  (AX)(BX*4), Y2
+	VADDPS        X2, X3, X3
+	VBROADCASTSS  12(AX)(BX*4), Y2
+	VMULPS        X2, X1, X1
+	VBROADCASTSS  8(AX)(BX*4), Y2
+	VADDPS        X2, X1, X1
+	VMULPS        X0, X1, X1
+	VADDPS        X3, X1, X1
+	MOVQ          scores+56(FP), DX
+	VMOVSS        X1, (DX)(CX*4)
+	ADDQ          $0x01, CX
+	CMPQ          CX, count+40(FP)
+	JLT           single
+	VZEROUPPER
+	RET
+
 // func encodeAVX2(vector *float32, origin *float32, count int, scale float32, perStep float32, lowest float32, highest float32, code *byte) float32
 // Requires: AVX, AVX2, FMA3, SSE
 TEXT ·encodeAVX2(SB), NOSPLIT, $0-52
@@ -1362,254 +6428,242 @@ sixteen:
 	MOVSS        X1, ret+48(FP)
 	RET
 
-// func gatherBMI2(links *uint32, width int, lists *uint32, count int, visited *uint64, limit uint64, foreign uint64, fresh *uint32) int
-// Requires: BMI2, CMOV
-TEXT ·gatherBMI2(SB), NOSPLIT, $0-72
-	MOVQ visited+32(FP), AX
-	MOVQ limit+40(FP), CX
-	MOVQ foreign+48(FP), DX
-	MOVQ fresh+56(FP), DX
-	MOVQ $0x00000006, BX
-	XORL SI, SI
-	XORL DI, DI
+// func gatherAVX2(links *uint32, width int, lists *uint32, count int, visited *uint64, limit uint32, first uint32, span uint32, fresh *uint32) int
+// Requires: AVX, AVX2, BMI2, POPCNT
+TEXT ·gatherAVX2(SB), NOSPLIT, $0-72
+	MOVQ         fresh+56(FP), AX
+	VBROADCASTSS limit+40(FP), Y0
+	LEAQ         ·packOrders+0(SB), CX
+	XORL         DX, DX
+	XORL         BX, BX
 
 list:
-	MOVQ  width+8(FP), R9
-	MOVQ  lists+16(FP), R8
-	MOVL  (R8)(DI*4), R8
-	SHLQ  $0x02, R9
-	IMULQ R9, R8
-	ADDQ  links+0(FP), R8
-	ADDQ  R8, R9
+	MOVQ  width+8(FP), DI
+	MOVQ  lists+16(FP), SI
+	MOVL  (SI)(BX*4), SI
+	SHLQ  $0x02, DI
+	IMULQ DI, SI
+	ADDQ  links+0(FP), SI
+	ADDQ  SI, DI
 
 links:
-	MOVL    (R8), R10
-	CMPQ    R10, CX
-	CMOVQCC CX, R10
-	SHRXQ   BX, R10, R11
-	MOVQ    (AX)(R11*8), R11
-	MOVL    R10, (DX)(SI*4)
-	BTQ     R10, R11
-	SBBQ    $-1, SI
-	MOVL    4(R8), R10
-	CMPQ    R10, CX
-	CMOVQCC CX, R10
-	SHRXQ   BX, R10, R11
-	MOVQ    (AX)(R11*8), R11
-	MOVL    R10, (DX)(SI*4)
-	BTQ     R10, R11
-	SBBQ    $-1, SI
-	MOVL    8(R8), R10
-	CMPQ    R10, CX
-	CMOVQCC CX, R10
-	SHRXQ   BX, R10, R11
-	MOVQ    (AX)(R11*8), R11
-	MOVL    R10, (DX)(SI*4)
-	BTQ     R10, R11
-	SBBQ    $-1, SI
-	MOVL    12(R8), R10
-	CMPQ    R10, CX
-	CMOVQCC CX, R10
-	SHRXQ   BX, R10, R11
-	MOVQ    (AX)(R11*8), R11
-	MOVL    R10, (DX)(SI*4)
-	BTQ     R10, R11
-	SBBQ    $-1, SI
-	MOVL    16(R8), R10
-	CMPQ    R10, CX
-	CMOVQCC CX, R10
-	SHRXQ   BX, R10, R11
-	MOVQ    (AX)(R11*8), R11
-	MOVL    R10, (DX)(SI*4)
-	BTQ     R10, R11
-	SBBQ    $-1, SI
-	MOVL    20(R8), R10
-	CMPQ    R10, CX
-	CMOVQCC CX, R10
-	SHRXQ   BX, R10, R11
-	MOVQ    (AX)(R11*8), R11
-	MOVL    R10, (DX)(SI*4)
-	BTQ     R10, R11
-	SBBQ    $-1, SI
-	MOVL    24(R8), R10
-	CMPQ    R10, CX
-	CMOVQCC CX, R10
-	SHRXQ   BX, R10, R11
-	MOVQ    (AX)(R11*8), R11
-	MOVL    R10, (DX)(SI*4)
-	BTQ     R10, R11
-	SBBQ    $-1, SI
-	MOVL    28(R8), R10
-	CMPQ    R10, CX
-	CMOVQCC CX, R10
-	SHRXQ   BX, R10, R11
-	MOVQ    (AX)(R11*8), R11
-	MOVL    R10, (DX)(SI*4)
-	BTQ     R10, R11
-	SBBQ    $-1, SI
-	ADDQ    $0x20, R8
-	CMPQ    R8, R9
-	JCS     links
-	INCQ    DI
-	CMPQ    DI, count+24(FP)
-	JLT     list
-	XORL    CX, CX
-	XORL    DI, DI
-	TESTQ   SI, SI
-	JZ      done
+	VPMINUD   (SI), Y0, Y1
+	VPCMPGTD  Y1, Y0, Y2
+	VMOVMSKPS Y2, R8
+	VPMOVZXBD (CX)(R8*8), Y2
+	VPERMD    Y1, Y2, Y1
+	POPCNTL   R8, R8
+	VMOVDQU   Y1, (AX)(DX*4)
+	ADDQ      R8, DX
+	ADDQ      $0x20, SI
+	CMPQ      SI, DI
+	JCS       links
+	INCQ      BX
+	CMPQ      BX, count+24(FP)
+	JLT       list
+	VMOVDQU   Y0, (AX)(DX*4)
+	VZEROUPPER
+	MOVQ      visited+32(FP), CX
+	MOVQ      $0x00000006, BX
+	XORL      SI, SI
+	XORL      DI, DI
+
+test:
+	MOVL  (AX)(DI*4), R8
+	SHRXQ BX, R8, R9
+	MOVQ  (CX)(R9*8), R9
+	MOVL  R8, (AX)(SI*4)
+	BTQ   R8, R9
+	SBBQ  $-1, SI
+	MOVL  4(AX)(DI*4), R8
+	SHRXQ BX, R8, R9
+	MOVQ  (CX)(R9*8), R9
+	MOVL  R8, (AX)(SI*4)
+	BTQ   R8, R9
+	SBBQ  $-1, SI
+	MOVL  8(AX)(DI*4), R8
+	SHRXQ BX, R8, R9
+	MOVQ  (CX)(R9*8), R9
+	MOVL  R8, (AX)(SI*4)
+	BTQ   R8, R9
+	SBBQ  $-1, SI
+	MOVL  12(AX)(DI*4), R8
+	SHRXQ BX, R8, R9
+	MOVQ  (CX)(R9*8), R9
+	MOVL  R8, (AX)(SI*4)
+	BTQ   R8, R9
+	SBBQ  $-1, SI
+	MOVL  16(AX)(DI*4), R8
+	SHRXQ BX, R8, R9
+	MOVQ  (CX)(R9*8), R9
+	MOVL  R8, (AX)(SI*4)
+	BTQ   R8, R9
+	SBBQ  $-1, SI
+	MOVL  20(AX)(DI*4), R8
+	SHRXQ BX, R8, R9
+	MOVQ  (CX)(R9*8), R9
+	MOVL  R8, (AX)(SI*4)
+	BTQ   R8, R9
+	SBBQ  $-1, SI
+	MOVL  24(AX)(DI*4), R8
+	SHRXQ BX, R8, R9
+	MOVQ  (CX)(R9*8), R9
+	MOVL  R8, (AX)(SI*4)
+	BTQ   R8, R9
+	SBBQ  $-1, SI
+	MOVL  28(AX)(DI*4), R8
+	SHRXQ BX, R8, R9
+	MOVQ  (CX)(R9*8), R9
+	MOVL  R8, (AX)(SI*4)
+	BTQ   R8, R9
+	SBBQ  $-1, SI
+	ADDQ  $0x08, DI
+	CMPQ  DI, DX
+	JLT   test
+	XORL  DX, DX
+	XORL  DI, DI
+	TESTQ SI, SI
+	JZ    done
 
 mark:
-	MOVL  (DX)(DI*4), R8
+	MOVL  (AX)(DI*4), R8
 	SHRXQ BX, R8, R9
-	MOVQ  (AX)(R9*8), R10
-	MOVL  R8, (DX)(CX*4)
+	MOVQ  (CX)(R9*8), R10
+	MOVL  R8, (AX)(DX*4)
 	BTQ   R8, R10
-	SBBQ  $-1, CX
+	SBBQ  $-1, DX
 	BTSQ  R8, R10
-	MOVQ  R10, (AX)(R9*8)
+	MOVQ  R10, (CX)(R9*8)
 	INCQ  DI
 	CMPQ  DI, SI
 	JLT   mark
 
 done:
-	MOVQ CX, ret+64(FP)
+	MOVQ DX, ret+64(FP)
 	RET
 
-// func gatherOwnBMI2(links *uint32, width int, lists *uint32, count int, visited *uint64, limit uint64, foreign uint64, fresh *uint32) int
-// Requires: BMI2, CMOV
-TEXT ·gatherOwnBMI2(SB), NOSPLIT, $0-72
-	MOVQ visited+32(FP), AX
-	MOVQ limit+40(FP), DX
-	MOVQ foreign+48(FP), BX
-	MOVQ fresh+56(FP), SI
-	MOVQ $0x00000006, DI
-	XORL R8, R8
-	XORL R9, R9
+// func gatherOwnAVX2(links *uint32, width int, lists *uint32, count int, visited *uint64, limit uint32, first uint32, span uint32, fresh *uint32) int
+// Requires: AVX, AVX2, BMI2, POPCNT
+TEXT ·gatherOwnAVX2(SB), NOSPLIT, $0-72
+	MOVQ         fresh+56(FP), AX
+	VBROADCASTSS limit+40(FP), Y0
+	LEAQ         ·packOrders+0(SB), CX
+	XORL         DX, DX
+	XORL         BX, BX
+	MOVL         $0x9e3779b9, SI
+	VMOVD        SI, X1
+	VPBROADCASTD X1, Y1
+	VBROADCASTSS first+44(FP), Y2
+	VBROADCASTSS span+48(FP), Y3
 
 list:
-	MOVQ  width+8(FP), R11
-	MOVQ  lists+16(FP), CX
-	MOVL  (CX)(R9*4), R10
-	SHLQ  $0x02, R11
-	IMULQ R11, R10
-	ADDQ  links+0(FP), R10
-	ADDQ  R10, R11
+	MOVQ  width+8(FP), DI
+	MOVQ  lists+16(FP), SI
+	MOVL  (SI)(BX*4), SI
+	SHLQ  $0x02, DI
+	IMULQ DI, SI
+	ADDQ  links+0(FP), SI
+	ADDQ  SI, DI
 
 links:
-	MOVL    (R10), R12
-	CMPQ    R12, DX
-	CMOVQCC DX, R12
-	SHRXQ   DI, R12, R13
-	MOVQ    R13, CX
-	MOVQ    BX, R14
-	RORQ    CL, R14
-	ORQ     (AX)(R13*8), R14
-	MOVL    R12, (SI)(R8*4)
-	BTQ     R12, R14
-	SBBQ    $-1, R8
-	MOVL    4(R10), R12
-	CMPQ    R12, DX
-	CMOVQCC DX, R12
-	SHRXQ   DI, R12, R13
-	MOVQ    R13, CX
-	MOVQ    BX, R14
-	RORQ    CL, R14
-	ORQ     (AX)(R13*8), R14
-	MOVL    R12, (SI)(R8*4)
-	BTQ     R12, R14
-	SBBQ    $-1, R8
-	MOVL    8(R10), R12
-	CMPQ    R12, DX
-	CMOVQCC DX, R12
-	SHRXQ   DI, R12, R13
-	MOVQ    R13, CX
-	MOVQ    BX, R14
-	RORQ    CL, R14
-	ORQ     (AX)(R13*8), R14
-	MOVL    R12, (SI)(R8*4)
-	BTQ     R12, R14
-	SBBQ    $-1, R8
-	MOVL    12(R10), R12
-	CMPQ    R12, DX
-	CMOVQCC DX, R12
-	SHRXQ   DI, R12, R13
-	MOVQ    R13, CX
-	MOVQ    BX, R14
-	RORQ    CL, R14
-	ORQ     (AX)(R13*8), R14
-	MOVL    R12, (SI)(R8*4)
-	BTQ     R12, R14
-	SBBQ    $-1, R8
-	MOVL    16(R10), R12
-	CMPQ    R12, DX
-	CMOVQCC DX, R12
-	SHRXQ   DI, R12, R13
-	MOVQ    R13, CX
-	MOVQ    BX, R14
-	RORQ    CL, R14
-	ORQ     (AX)(R13*8), R14
-	MOVL    R12, (SI)(R8*4)
-	BTQ     R12, R14
-	SBBQ    $-1, R8
-	MOVL    20(R10), R12
-	CMPQ    R12, DX
-	CMOVQCC DX, R12
-	SHRXQ   DI, R12, R13
-	MOVQ    R13, CX
-	MOVQ    BX, R14
-	RORQ    CL, R14
-	ORQ     (AX)(R13*8), R14
-	MOVL    R12, (SI)(R8*4)
-	BTQ     R12, R14
-	SBBQ    $-1, R8
-	MOVL    24(R10), R12
-	CMPQ    R12, DX
-	CMOVQCC DX, R12
-	SHRXQ   DI, R12, R13
-	MOVQ    R13, CX
-	MOVQ    BX, R14
-	RORQ    CL, R14
-	ORQ     (AX)(R13*8), R14
-	MOVL    R12, (SI)(R8*4)
-	BTQ     R12, R14
-	SBBQ    $-1, R8
-	MOVL    28(R10), R12
-	CMPQ    R12, DX
-	CMOVQCC DX, R12
-	SHRXQ   DI, R12, R13
-	MOVQ    R13, CX
-	MOVQ    BX, R14
-	RORQ    CL, R14
-	ORQ     (AX)(R13*8), R14
-	MOVL    R12, (SI)(R8*4)
-	BTQ     R12, R14
-	SBBQ    $-1, R8
-	ADDQ    $0x20, R10
-	CMPQ    R10, R11
-	JCS     links
-	INCQ    R9
-	CMPQ    R9, count+24(FP)
-	JLT     list
-	XORL    CX, CX
-	XORL    DX, DX
-	TESTQ   R8, R8
-	JZ      done
+	VPMINUD   (SI), Y0, Y4
+	VPCMPGTD  Y4, Y0, Y5
+	VPMULLD   Y1, Y4, Y6
+	VPSUBD    Y2, Y6, Y6
+	VPMAXUD   Y3, Y6, Y7
+	VPCMPEQD  Y6, Y7, Y7
+	VPANDN    Y5, Y7, Y5
+	VMOVMSKPS Y5, R8
+	VPMOVZXBD (CX)(R8*8), Y5
+	VPERMD    Y4, Y5, Y4
+	POPCNTL   R8, R8
+	VMOVDQU   Y4, (AX)(DX*4)
+	ADDQ      R8, DX
+	ADDQ      $0x20, SI
+	CMPQ      SI, DI
+	JCS       links
+	INCQ      BX
+	CMPQ      BX, count+24(FP)
+	JLT       list
+	VMOVDQU   Y0, (AX)(DX*4)
+	VZEROUPPER
+	MOVQ      visited+32(FP), CX
+	MOVQ      $0x00000006, BX
+	XORL      SI, SI
+	XORL      DI, DI
+
+test:
+	MOVL  (AX)(DI*4), R8
+	SHRXQ BX, R8, R9
+	MOVQ  (CX)(R9*8), R9
+	MOVL  R8, (AX)(SI*4)
+	BTQ   R8, R9
+	SBBQ  $-1, SI
+	MOVL  4(AX)(DI*4), R8
+	SHRXQ BX, R8, R9
+	MOVQ  (CX)(R9*8), R9
+	MOVL  R8, (AX)(SI*4)
+	BTQ   R8, R9
+	SBBQ  $-1, SI
+	MOVL  8(AX)(DI*4), R8
+	SHRXQ BX, R8, R9
+	MOVQ  (CX)(R9*8), R9
+	MOVL  R8, (AX)(SI*4)
+	BTQ   R8, R9
+	SBBQ  $-1, SI
+	MOVL  12(AX)(DI*4), R8
+	SHRXQ BX, R8, R9
+	MOVQ  (CX)(R9*8), R9
+	MOVL  R8, (AX)(SI*4)
+	BTQ   R8, R9
+	SBBQ  $-1, SI
+	MOVL  16(AX)(DI*4), R8
+	SHRXQ BX, R8, R9
+	MOVQ  (CX)(R9*8), R9
+	MOVL  R8, (AX)(SI*4)
+	BTQ   R8, R9
+	SBBQ  $-1, SI
+	MOVL  20(AX)(DI*4), R8
+	SHRXQ BX, R8, R9
+	MOVQ  (CX)(R9*8), R9
+	MOVL  R8, (AX)(SI*4)
+	BTQ   R8, R9
+	SBBQ  $-1, SI
+	MOVL  24(AX)(DI*4), R8
+	SHRXQ BX, R8, R9
+	MOVQ  (CX)(R9*8), R9
+	MOVL  R8, (AX)(SI*4)
+	BTQ   R8, R9
+	SBBQ  $-1, SI
+	MOVL  28(AX)(DI*4), R8
+	SHRXQ BX, R8, R9
+	MOVQ  (CX)(R9*8), R9
+	MOVL  R8, (AX)(SI*4)
+	BTQ   R8, R9
+	SBBQ  $-1, SI
+	ADDQ  $0x08, DI
+	CMPQ  DI, DX
+	JLT   test
+	XORL  DX, DX
+	XORL  DI, DI
+	TESTQ SI, SI
+	JZ    done
 
 mark:
-	MOVL  (SI)(DX*4), BX
-	SHRXQ DI, BX, R9
-	MOVQ  (AX)(R9*8), R10
-	MOVL  BX, (SI)(CX*4)
-	BTQ   BX, R10
-	SBBQ  $-1, CX
-	BTSQ  BX, R10
-	MOVQ  R10, (AX)(R9*8)
-	INCQ  DX
-	CMPQ  DX, R8
+	MOVL  (AX)(DI*4), R8
+	SHRXQ BX, R8, R9
+	MOVQ  (CX)(R9*8), R10
+	MOVL  R8, (AX)(DX*4)
+	BTQ   R8, R10
+	SBBQ  $-1, DX
+	BTSQ  R8, R10
+	MOVQ  R10, (CX)(R9*8)
+	INCQ  DI
+	CMPQ  DI, SI
 	JLT   mark
 
 done:
-	MOVQ CX, ret+64(FP)
+	MOVQ DX, ret+64(FP)
 	RET
 
 // func prefetchRows(rows *byte, stride int, slots *uint32, count int)
@@ -1635,6 +6689,185 @@ line:
 	INCQ       SI
 	CMPQ       SI, BX
 	JLT        row
+	RET
+
+// func admitAVX2(slots *uint32, scores *float32, count int, limit float32, keys *uint64) int
+// Requires: AVX, AVX2, POPCNT
+TEXT ·admitAVX2(SB), NOSPLIT, $0-48
+	MOVQ         slots+0(FP), AX
+	MOVQ         scores+8(FP), CX
+	MOVQ         count+16(FP), DX
+	MOVQ         keys+32(FP), BX
+	VBROADCASTSS limit+24(FP), Y0
+	VMOVD        DX, X1
+	VPBROADCASTD X1, Y1
+	MOVQ         $0x0706050403020100, SI
+	VMOVQ        SI, X2
+	VPMOVZXBD    X2, Y2
+	MOVL         $0x00000008, SI
+	VMOVD        SI, X3
+	VPBROADCASTD X3, Y3
+	MOVL         $0x80000000, SI
+	VMOVD        SI, X4
+	VPBROADCASTD X4, Y4
+	LEAQ         ·packOrders+0(SB), SI
+	XORL         DI, DI
+	XORL         R8, R8
+
+eight:
+	VPCMPGTD   Y2, Y1, Y5
+	VPSUBD     Y3, Y1, Y1
+	VPMASKMOVD (AX)(DI*4), Y5, Y6
+	VPMASKMOVD (CX)(DI*4), Y5, Y7
+	VCMPPS     $0x1a, Y0, Y7, Y8
+	VPAND      Y5, Y8, Y8
+	VMOVMSKPS  Y8, R9
+	VPMOVZXBD  (SI)(R9*8), Y5
+	VPERMD     Y6, Y5, Y6
+	VPERMD     Y7, Y5, Y7
+	POPCNTL    R9, R9
+	VPSRAD     $0x1f, Y7, Y5
+	VPOR       Y4, Y5, Y5
+	VPXOR      Y5, Y7, Y7
+	VPADDD     Y6, Y6, Y6
+	VPUNPCKLDQ Y7, Y6, Y5
+	VPUNPCKHDQ Y7, Y6, Y6
+	VMOVDQU    X5, (BX)(R8*8)
+	VMOVDQU    X6, 16(BX)(R8*8)
+	VPERM2I128 $0x31, Y6, Y5, Y5
+	VMOVDQU    Y5, 32(BX)(R8*8)
+	ADDQ       R9, R8
+	ADDQ       $0x08, DI
+	CMPQ       DI, DX
+	JLT        eight
+	MOVQ       R8, ret+40(FP)
+	VZEROUPPER
+	RET
+
+// func mergeAVX2(sorted *uint64, length int, fresh *uint64, count int, gaps *byte) int
+// Requires: AVX, AVX2, CMOV, POPCNT
+TEXT ·mergeAVX2(SB), NOSPLIT, $320-48
+	LEAQ     (SP), AX
+	MOVQ     sorted+0(FP), CX
+	MOVQ     fresh+16(FP), DX
+	MOVQ     count+24(FP), BX
+	XORL     SI, SI
+	VPCMPEQQ Y0, Y0, Y0
+	VPSLLQ   $0x3f, Y0, Y0
+
+eight:
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VPXOR  (DX)(SI*8), Y0, Y1
+	VPXOR  32(DX)(SI*8), Y0, Y2
+	MOVQ   count+24(FP), DI
+
+other:
+	VPBROADCASTQ -8(DX)(DI*8), Y5
+	VPXOR        Y0, Y5, Y5
+	VPCMPGTQ     Y5, Y1, Y6
+	VPSUBQ       Y6, Y3, Y3
+	VPCMPGTQ     Y5, Y2, Y5
+	VPSUBQ       Y5, Y4, Y4
+	DECQ         DI
+	JNZ          other
+	VMOVDQU      Y3, (AX)(SI*8)
+	VMOVDQU      Y4, 32(AX)(SI*8)
+	ADDQ         $0x08, SI
+	CMPQ         SI, BX
+	JLT          eight
+	XORL         SI, SI
+	CMPQ         length+8(FP), $0x00
+	JEQ          ranked
+
+searches:
+	MOVQ (DX)(SI*8), DI
+	MOVQ CX, R8
+	MOVQ 8(DX)(SI*8), R9
+	MOVQ CX, R10
+	MOVQ 16(DX)(SI*8), R11
+	MOVQ CX, R12
+	MOVQ length+8(FP), R13
+
+halve:
+	MOVQ    R13, R14
+	SHRQ    $0x01, R13
+	SUBQ    R13, R14
+	LEAQ    (R8)(R14*8), R15
+	CMPQ    (R8)(R13*8), DI
+	CMOVQCS R15, R8
+	LEAQ    (R10)(R14*8), R15
+	CMPQ    (R10)(R13*8), R9
+	CMOVQCS R15, R10
+	LEAQ    (R12)(R14*8), R14
+	CMPQ    (R12)(R13*8), R11
+	CMOVQCS R14, R12
+	TESTQ   R13, R13
+	JNZ     halve
+	SUBQ    CX, R8
+	SHRQ    $0x03, R8
+	ADDQ    R8, (AX)(SI*8)
+	SUBQ    CX, R10
+	SHRQ    $0x03, R10
+	ADDQ    R10, 8(AX)(SI*8)
+	SUBQ    CX, R12
+	SHRQ    $0x03, R12
+	ADDQ    R12, 16(AX)(SI*8)
+	ADDQ    $0x03, SI
+	CMPQ    SI, BX
+	JLT     searches
+
+ranked:
+	MOVQ gaps+32(FP), SI
+	MOVQ length+8(FP), DI
+	XORL R8, R8
+
+mark:
+	MOVQ    (AX)(R8*8), R9
+	CMPQ    R9, DI
+	CMOVQLT R9, DI
+	MOVQ    R9, R10
+	SHRQ    $0x02, R10
+	ANDL    $0x03, R9
+	MOVBLZX (SI)(R10*1), R11
+	BTSL    R9, R11
+	MOVB    R11, (SI)(R10*1)
+	INCQ    R8
+	CMPQ    R8, BX
+	JLT     mark
+	MOVQ    DI, ret+40(FP)
+	LEAQ    ·spreadOrders+0(SB), R8
+	MOVQ    length+8(FP), R9
+	LEAQ    -1(R9)(BX*1), R9
+	SHRQ    $0x02, R9
+	SHRQ    $0x02, DI
+	MOVQ    R9, R10
+	SHLQ    $0x05, R10
+	ADDQ    CX, R10
+	MOVQ    BX, R11
+	NEGQ    R11
+
+spread:
+	MOVBLZX (SI)(R9*1), R12
+	MOVB    $0x00, (SI)(R9*1)
+	POPCNTL R12, R13
+	ADDQ    R13, R11
+	SHLL    $0x05, R12
+	VMOVDQU (R8)(R12*1), Y0
+	VPERMD  (R10)(R11*8), Y0, Y0
+	VMOVDQU Y0, (R10)
+	SUBQ    $0x20, R10
+	DECQ    R9
+	CMPQ    R9, DI
+	JGE     spread
+
+place:
+	MOVQ -8(AX)(BX*8), R9
+	MOVQ -8(DX)(BX*8), SI
+	MOVQ SI, (CX)(R9*8)
+	DECQ BX
+	JNZ  place
+	VZEROUPPER
 	RET
 
 // func sieveBytesAVX2(groups *byte, rows int, codeBytes int, query *byte, weights *float32, out *float32) uint32
@@ -2083,6 +7316,65 @@ across_vectors:
 	ADDQ    CX, CX
 	CMPQ    CX, count+16(FP)
 	JLT     stage
+	VZEROUPPER
+	RET
+
+// func foldAVX2(first *float32, half int)
+// Requires: AVX, AVX2
+TEXT ·foldAVX2(SB), NOSPLIT, $0-16
+	MOVQ         first+0(FP), AX
+	MOVQ         half+8(FP), CX
+	MOVQ         half+8(FP), DX
+	MOVL         $0x3f3504f3, BX
+	VMOVD        BX, X0
+	VPBROADCASTD X0, Y0
+
+eight:
+	VMOVUPS (AX), Y1
+	VSUBPS  (AX)(CX*4), Y1, Y2
+	VADDPS  (AX)(CX*4), Y1, Y1
+	VMULPS  Y0, Y1, Y1
+	VMOVUPS Y1, (AX)
+	VMULPS  Y0, Y2, Y2
+	VMOVUPS Y2, (AX)(CX*4)
+	ADDQ    $0x20, AX
+	SUBQ    $0x08, DX
+	JGT     eight
+	VZEROUPPER
+	RET
+
+// func packBitsAVX2(levels *byte, count int, query *byte) int
+// Requires: AVX, AVX2, POPCNT
+TEXT ·packBitsAVX2(SB), NOSPLIT, $0-32
+	MOVQ levels+0(FP), AX
+	MOVQ count+8(FP), CX
+	MOVQ query+16(FP), DX
+	XORL BX, BX
+
+word:
+	VMOVUPS   (AX), Y0
+	VPMOVMSKB Y0, SI
+	MOVL      SI, (DX)
+	VPABSB    Y0, Y0
+	VPSLLW    $0x07, Y0, Y1
+	VPMOVMSKB Y1, SI
+	MOVL      SI, 64(DX)
+	POPCNTL   SI, SI
+	LEAQ      (BX)(SI*1), BX
+	VPSLLW    $0x06, Y0, Y0
+	VPMOVMSKB Y0, SI
+	MOVL      SI, 128(DX)
+	POPCNTL   SI, SI
+	LEAQ      (BX)(SI*2), BX
+	ADDQ      $0x20, AX
+	ADDQ      $0x04, DX
+	SUBQ      $0x20, CX
+	TESTQ     $0x000001ff, CX
+	JNZ       word
+	ADDQ      $0x000000c0, DX
+	TESTQ     CX, CX
+	JNZ       word
+	MOVQ      BX, ret+24(FP)
 	VZEROUPPER
 	RET
 

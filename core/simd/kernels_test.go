@@ -52,77 +52,128 @@ func testDims() []int {
 
 const testRows = 13
 
-// checkScores compares a kernel with the portable one, bit for bit, and with a
-// float64 sum, for every number of rows up to testRows.
-func checkScores[T byte | float32](t *testing.T, set kernelSet, m Measure, query, rows []T, scales []float32, term func(q, x T, scale float64) float64) {
+// checkScores compares a kernel with the portable one, bit for bit, for every number of rows up to
+// testRows, and that with a float64 sum of the terms of each row's values.
+func checkScores(t *testing.T, set kernelSet, m Measure, query *byte, rows []byte, scales []float32, dim int, term func(slot, column int) float64) {
 	t.Helper()
-	width := len(query)
-	stride := width * int(unsafe.Sizeof(query[0]))
+	stride := len(rows) / testRows
 	allSlots, allScores := guarded[uint32](t, testRows), guarded[float32](t, testRows)
 	for i := range allSlots {
 		allSlots[i] = uint32(i * 5 % testRows)
 	}
 	allWanted := make([]float32, testRows)
-	portable.score[m](Address(query), Address(rows), &scales[0], stride, &allSlots[0], testRows, 0, &allWanted[0])
+	portable.score[m](query, &rows[0], &scales[0], stride, &allSlots[0], testRows, 0, &allWanted[0])
 	for i, slot := range allSlots {
 		var sum, size float64
-		for j, q := range query {
-			value := term(q, rows[int(slot)*width+j], float64(scales[slot]))
+		for column := range dim {
+			value := term(int(slot), column)
 			sum, size = sum+value, size+math.Abs(value)
 		}
-		if math.Abs(float64(allWanted[i])-sum) > 1e-5*size {
-			t.Fatalf("measure %d, width %d: portable gives %v, float64 gives %v", m, width, allWanted[i], sum)
+		if !(math.Abs(float64(allWanted[i])-sum) <= 1e-5*size) {
+			t.Fatalf("measure %d, dim %d: portable gives %v, float64 gives %v", m, dim, allWanted[i], sum)
 		}
 	}
 	for start := range testRows {
 		clear(allScores)
 		slots, scores := allSlots[start:], allScores[start:]
-		set.prefetch(Address(rows), stride, &slots[0], len(slots))
-		set.score[m](Address(query), Address(rows), &scales[0], stride, &slots[0], len(slots), start%3*4, &scores[0])
+		set.prefetch(&rows[0], stride, &slots[0], len(slots))
+		set.score[m](query, &rows[0], &scales[0], stride, &slots[0], len(slots), start%3*4, &scores[0])
 		if want := append(make([]float32, start), allWanted[start:]...); !slices.Equal(allScores, want) {
-			t.Fatalf("measure %d, width %d, %d rows: got %v, want %v", m, width, len(slots), allScores, want)
+			t.Fatalf("measure %d, dim %d, %d rows: got %v, want %v", m, dim, len(slots), allScores, want)
 		}
 	}
 }
 
 func square(x float64) float64 { return x * x }
 
-func TestFloatKernels(t *testing.T) {
+func TestValueKernels(t *testing.T) {
 	eachSet(t, func(t *testing.T, set kernelSet, random *rand.Rand) {
-		draw := func() float32 { return float32(random.NormFloat64()) }
-		for _, dim := range testDims() {
-			width := Padded(dim, LineFloats)
-			query, rows := paddedRows(t, 1, dim, width, draw), paddedRows(t, testRows, dim, width, draw)
-			scales := paddedRows(t, testRows, 1, 1, draw)
-			checkScores(t, set, L2, query, rows, scales, func(q, x float32, _ float64) float64 { return square(float64(q) - float64(x)) })
-			checkScores(t, set, ScaledL2, query, rows, scales, func(q, x float32, s float64) float64 { return square(float64(q) - s*float64(x)) })
-			checkScores(t, set, NegDot, query, rows, scales, func(q, x float32, _ float64) float64 { return -float64(q) * float64(x) })
+		normal := func() float32 { return float32(random.NormFloat64()) }
+		draws := [...]func() float32{
+			Float32: normal,
+			Float16: func() float32 { return float32(math.Ldexp(float64(random.IntN(4001)-2000), random.IntN(30)-24)) },
+			Uint8:   func() float32 { return float32(random.IntN(256)) },
+			Int8:    func() float32 { return float32(random.IntN(256) - 128) },
+		}
+		for i, dim := range testDims() {
+			for e := range ElementCount {
+				if e != Float32 && i%5 != 0 {
+					continue
+				}
+				width := Padded(dim, LineBytes/e.Size())
+				query, values := paddedRows(t, 1, dim, width, normal), paddedRows(t, testRows, dim, width, draws[e])
+				rows, scales := guarded[byte](t, len(values)*e.Size()), paddedRows(t, testRows, 1, 1, normal)
+				if e == Float32 {
+					copy(rows, unsafe.Slice(Address(values), len(rows)))
+				} else if e.Narrow(values, rows) < len(values) {
+					t.Fatalf("element %d refuses a value", e)
+				}
+				for m, term := range []func(q, x, scale float64) float64{
+					L2:       func(q, x, _ float64) float64 { return square(q - x) },
+					ScaledL2: func(q, x, scale float64) float64 { return square(q - scale*x) },
+					NegDot:   func(q, x, _ float64) float64 { return -q * x },
+				} {
+					checkScores(t, set, Measure(m).On(e), Address(query), rows, scales, dim, func(slot, column int) float64 {
+						return term(float64(query[column]), float64(values[slot*width+column]), float64(scales[slot]))
+					})
+				}
+			}
 		}
 	})
 }
 
-func checkCodeKernels(t *testing.T, set kernelSet, dim int, row, query, signedQuery func() byte) {
-	width := Padded(dim, LineBytes)
-	rows, scales := paddedRows(t, testRows, dim, width, row), make([]float32, testRows)
-	checkScores(t, set, CodeL2, paddedRows(t, 1, dim, width, query), rows, scales,
-		func(q, x byte, _ float64) float64 { return square(float64(q) - float64(x)) })
-	checkScores(t, set, CodeNegDot, paddedRows(t, 1, dim, width, signedQuery), rows, scales,
-		func(q, x byte, _ float64) float64 { return -float64(int8(q)) * float64(x) })
+// checkCodeKernels draws the levels of nibbles, too, with level.
+func checkCodeKernels(t *testing.T, set kernelSet, dim int, random *rand.Rand, level, unsigned, signed func() byte) {
+	width, levels := Padded(dim, LineBytes), paddedRows(t, 1, 16, 16, level)
+	bytes, nibbles := paddedRows(t, testRows, width, width, level), paddedRows(t, testRows, width, width, func() byte { return byte(random.Uint32()) })
+	check := func(l2 Measure, rows []byte, columns int, value func(slot, column int) byte) {
+		scales := unsafe.Slice((*float32)(unsafe.Pointer(&levels[0])), 4)
+		query, signedQuery := paddedRows(t, 1, columns, columns, unsigned), paddedRows(t, 1, columns, columns, signed)
+		checkScores(t, set, l2, &query[0], rows, scales, columns, func(slot, column int) float64 { return square(float64(query[column]) - float64(value(slot, column))) })
+		checkScores(t, set, l2+1, &signedQuery[0], rows, scales, columns, func(slot, column int) float64 {
+			return -float64(int8(signedQuery[column])) * float64(value(slot, column))
+		})
+	}
+	check(CodeL2, bytes, width, func(slot, column int) byte { return bytes[slot*width+column] })
+	check(NibbleL2, nibbles, 2*width, func(slot, column int) byte {
+		return levels[nibbles[slot*width+column/(2*LineBytes)*LineBytes+column%LineBytes]>>(column/LineBytes%2*4)&15]
+	})
 }
 
 func TestCodeKernels(t *testing.T) {
 	eachSet(t, func(t *testing.T, set kernelSet, random *rand.Rand) {
 		code := func() byte { return byte(random.IntN(MaxCode + 1)) }
-		for _, dim := range testDims() {
-			checkCodeKernels(t, set, dim, code, code, func() byte { return byte(random.IntN(2*MaxCode+1) - MaxCode) })
+		for dim := LineBytes; dim < 2000; dim += LineBytes {
+			checkCodeKernels(t, set, dim, random, code, code, func() byte { return byte(random.IntN(2*MaxCode+1) - MaxCode) })
 		}
 	})
 }
 
 func TestCodeKernelsDoNotOverflow(t *testing.T) {
 	always := func(code int) func() byte { return func() byte { return byte(code) } }
-	eachSet(t, func(t *testing.T, set kernelSet, _ *rand.Rand) {
-		checkCodeKernels(t, set, 65536, always(MaxCode), always(0), always(-MaxCode))
+	eachSet(t, func(t *testing.T, set kernelSet, random *rand.Rand) {
+		checkCodeKernels(t, set, 65536, random, always(MaxCode), always(0), always(-MaxCode))
+	})
+}
+
+func TestBitKernels(t *testing.T) {
+	eachSet(t, func(t *testing.T, set kernelSet, random *rand.Rand) {
+		for _, size := range []int{64, 128, 192, 8256} {
+			columns := 8 * (size - BitFactorBytes)
+			levels := paddedRows(t, 1, columns, 8*size, func() byte { return byte(random.IntN(2*MaxMagnitude+1) - MaxMagnitude) })
+			rows, query := paddedRows(t, testRows, size, size, func() byte { return byte(random.Uint32()) }), guarded[byte](t, BitQueryBytes(size))
+			for slot := range testRows {
+				*FactorsOf(rows[slot*size:][:size]) = BitFactors{Square: float32(slot), Scale: float32(2 + slot)}
+			}
+			total := set.packBits(&levels[0], len(levels), &query[0])
+			*WeightsOf(query) = BitWeights{Constant: 3, Square: 5, Base: float32(total), Slope: -2}
+			checkScores(t, set, BitEstimate, &query[0], rows, []float32{0}, columns+1, func(slot, column int) float64 {
+				if column == columns {
+					return float64(3 + 5*slot)
+				}
+				return float64((2 + slot) * int(int8(levels[column])) * (1 - 2*int(rows[slot*size+column/8]>>(column%8)&1)))
+			})
+		}
 	})
 }
 
@@ -156,7 +207,10 @@ func TestEncode(t *testing.T) {
 func TestGatherAgreesWithAMap(t *testing.T) {
 	eachSet(t, func(t *testing.T, set kernelSet, random *rand.Rand) {
 		for trial := range 200 {
-			width, limit, foreign := LinkAlignment*(1+trial%5), 1+random.Uint32N(400), uint64(trial%2)*random.Uint64()
+			width, limit, share := LinkAlignment*(1+trial%5), 1+random.Uint32N(400), Share{}
+			if n := 2 + random.IntN(5); trial%2 == 1 {
+				share = ShareOf(random.IntN(n), n)
+			}
 			links := paddedRows(t, 20, width, width, func() uint32 { return random.Uint32N(limit+20) - 10 })
 			words := guarded[uint64](t, int(limit/64+1))
 			words[limit/64] = 1 << (limit % 64)
@@ -166,24 +220,44 @@ func TestGatherAgreesWithAMap(t *testing.T) {
 				var want []uint32
 				for _, list := range lists {
 					for _, slot := range links[int(list)*width:][:width] {
-						if slot < limit && !seen[slot] && foreign>>((slot+slot/64)%64)&1 == 0 {
+						if slot < limit && !seen[slot] && share.Owns(slot) {
 							seen[slot] = true
 							want = append(want, slot)
 						}
 					}
 				}
-				fresh := guarded[uint32](t, count*width)
+				fresh := guarded[uint32](t, count*width+LinkAlignment)
 				gather := set.gather
-				if foreign != 0 {
+				if share.Span != 0 {
 					gather = set.gatherOwn
 				}
-				n := gather(&links[0], width, &lists[0], count, &words[0], uint64(limit), foreign, &fresh[0])
+				n := gather(&links[0], width, &lists[0], count, &words[0], limit, share.First, share.Span, &fresh[0])
 				if !slices.Equal(fresh[:n], want) {
 					t.Fatalf("trial %d: got %v, want %v", trial, fresh[:n], want)
 				}
 			}
 		}
 	})
+}
+
+func TestSharesAreEvenAndCoverEachSlotOnce(t *testing.T) {
+	for n := 2; n <= 32; n++ {
+		counts := make([]int, n)
+		for slot := uint32(0); slot < 6400; slot += 2 {
+			for i := range counts {
+				if ShareOf(i, n).Owns(slot) {
+					counts[i]++
+				}
+			}
+		}
+		total := 0
+		for _, count := range counts {
+			total += count
+		}
+		if total != 3200 || slices.Max(counts) > slices.Min(counts)+8 {
+			t.Errorf("%d shares have %v slots", n, counts)
+		}
+	}
 }
 
 func TestCeilingCapsTheLevel(t *testing.T) {

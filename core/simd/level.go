@@ -7,6 +7,7 @@ package simd
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 )
@@ -16,27 +17,32 @@ type kernelSet struct {
 	name              string
 	score             [measureCount]kernel
 	encode            func(vector, origin *float32, count int, scale, perStep, lowest, highest float32, code *byte) float32
-	gather, gatherOwn func(links *uint32, width int, lists *uint32, count int, visited *uint64, limit, foreign uint64, fresh *uint32) int
+	gather, gatherOwn func(links *uint32, width int, lists *uint32, count int, visited *uint64, limit, first, span uint32, fresh *uint32) int
+	admit             func(slots *uint32, scores *float32, count int, limit float32, keys *uint64) int
+	merge             func(sorted *uint64, length int, fresh *uint64, count int, gaps *byte) int
 	prefetch          func(rows *byte, stride int, slots *uint32, count int)
 
 	sieve                  [codingCount]sieve
 	subtract               func(vector, centre *float32, count int, scale float32, out *float32) (squares, largest float32)
+	fold                   func(values *float32, half int)
+	packBits               func(levels *byte, count int, query *byte) int
 	hadamard               func(values, factors *float32, count int)
 	nearestWords, tabulate func(values *float32, count int, scale float32, words *float32, out *byte)
 }
 
-var levelNames = []string{"portable", "avx2", "avx512"}
+// levels rank the instruction sets of either architecture.
+var levels = map[string]int{"portable": 0, "avx2": 1, "neon": 1, "avx512": 2}
 
 var active, errLevel = choose(supported(), os.Getenv("ANNPAR_SIMD"))
 
-// choose picks the best of sets, which follow levelNames, that ceiling allows.
+// choose picks the best of sets, which follow levels, that ceiling allows.
 func choose(sets []kernelSet, ceiling string) (kernelSet, error) {
 	if ceiling == "" {
 		return sets[len(sets)-1], nil
 	}
-	level := slices.Index(levelNames, ceiling)
-	if level < 0 {
-		return sets[0], fmt.Errorf("ANNPAR_SIMD is %q; expected one of %q", ceiling, levelNames)
+	level, known := levels[ceiling]
+	if !known {
+		return sets[0], fmt.Errorf("ANNPAR_SIMD is %q; expected one of %q", ceiling, slices.Sorted(maps.Keys(levels)))
 	}
 	return sets[min(level, len(sets)-1)], nil
 }

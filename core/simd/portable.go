@@ -3,39 +3,88 @@ package simd
 import "unsafe"
 
 var portable = kernelSet{
-	name: "portable",
-	score: [...]kernel{
-		rowByRow(func(query, row []float32, _ float32) float32 { return scaledL2(query, row, 1) }),
-		rowByRow(scaledL2),
-		rowByRow(negDot),
-		rowByRow(codeL2),
-		rowByRow(codeNegDot),
-	},
+	name:      "portable",
+	score:     portableScores(),
 	encode:    encodePortable,
 	gather:    gatherPortable,
 	gatherOwn: gatherPortable,
+	admit:     admitPortable,
+	merge:     mergePortable,
 	prefetch:  func(*byte, int, *uint32, int) {},
 
 	sieve:        [...]sieve{laneByLane(sumBytes), laneByLane(sumNibbles)},
 	subtract:     subtractPortable,
+	fold:         foldPortable,
+	packBits:     packBitsPortable,
 	hadamard:     hadamardPortable,
 	nearestWords: nearestWordsPortable,
 	tabulate:     tabulatePortable,
 }
 
-func rowByRow[T byte | float32](score func(query, row []T, scale float32) float32) kernel {
+func portableScores() (scores [measureCount]kernel) {
+	for e := range ElementCount {
+		scores[L2.On(e)] = valueByValue(e, func(sums *lanes, query, row []float32, _ float32) { addScaledL2(sums, query, row, 1) }, 1)
+		scores[ScaledL2.On(e)] = valueByValue(e, addScaledL2, 1)
+		scores[NegDot.On(e)] = valueByValue(e, addDot, -1)
+	}
+	scores[CodeL2], scores[CodeNegDot] = byteByByte(codeL2), byteByByte(codeNegDot)
+	scores[NibbleL2], scores[NibbleNegDot] = nibbleByNibble(codeL2), nibbleByNibble(codeNegDot)
+	scores[BitEstimate] = rowByRow(estimateBits)
+	return scores
+}
+
+func rowByRow(score func(query *byte, row []byte, scales *float32, slot int) float32) kernel {
 	return func(query, rows *byte, scales *float32, stride int, slots *uint32, count, _ int, scores *float32) {
-		width := stride / int(unsafe.Sizeof(T(0)))
-		queryValues, out := unsafe.Slice((*T)(unsafe.Pointer(query)), width), unsafe.Slice(scores, count)
 		for i, slot := range unsafe.Slice(slots, count) {
-			row := unsafe.Slice((*T)(unsafe.Add(unsafe.Pointer(rows), int(slot)*stride)), width)
-			var scale float32
-			if scales != nil {
-				scale = *at(scales, int(slot))
-			}
-			out[i] = score(queryValues, row, scale)
+			*at(scores, i) = score(query, unsafe.Slice(at(rows, int(slot)*stride), stride), scales, int(slot))
 		}
 	}
+}
+
+func floatsAt(first *byte, n int) []float32 {
+	return unsafe.Slice((*float32)(unsafe.Pointer(first)), n)
+}
+
+func valueByValue(e Element, add func(sums *lanes, query, row []float32, scale float32), sign float32) kernel {
+	return rowByRow(func(first *byte, row []byte, scales *float32, slot int) float32 {
+		var sums lanes
+		var scale float32
+		if scales != nil {
+			scale = *at(scales, slot)
+		}
+		query := floatsAt(first, len(row)/e.Size())
+		if e == Float32 {
+			add(unescaped(&sums), query, floatsAt(&row[0], len(query)), scale)
+		} else {
+			var line [LineBytes]float32
+			values := unescaped(&line)[:LineBytes/e.Size()]
+			for ; len(row) > 0; row, query = row[LineBytes:], query[len(values):] {
+				e.Widen(row, values)
+				add(unescaped(&sums), query[:len(values)], values, scale)
+			}
+		}
+		return 0 + sign*sumLanes(&sums)
+	})
+}
+
+func byteByByte(score func(query, row []byte) int32) kernel {
+	return rowByRow(func(query *byte, row []byte, _ *float32, _ int) float32 {
+		return float32(score(unsafe.Slice(query, len(row)), row))
+	})
+}
+
+func nibbleByNibble(score func(query, row []byte) int32) kernel {
+	return rowByRow(func(query *byte, row []byte, scales *float32, _ int) float32 {
+		var bytes [2 * LineBytes]byte
+		levels, sum := (*[16]byte)(unsafe.Pointer(scales)), int32(0)
+		for start := 0; start < len(row); start += LineBytes {
+			for i, pair := range row[start:][:LineBytes] {
+				bytes[i], bytes[LineBytes+i] = levels[pair&15], levels[pair>>4]
+			}
+			sum += score(unsafe.Slice(at(query, 2*start), len(bytes)), unescaped(&bytes)[:])
+		}
+		return float32(sum)
+	})
 }
 
 func at[T any](base *T, index int) *T {
@@ -55,36 +104,30 @@ func sumLanes(l *lanes) float32 {
 // instruction only in the rare case that rounding twice matters.
 func fma(a, b, c float32) float32 { return float32(float64(a)*float64(b) + float64(c)) }
 
-func scaledL2(query, row []float32, scale float32) float32 {
-	var sums lanes
+func addScaledL2(sums *lanes, query, row []float32, scale float32) {
 	for i, x := range row[:len(query)] {
 		difference := fma(-scale, x, query[i])
 		sums[i%LineFloats] = fma(difference, difference, sums[i%LineFloats])
 	}
-	return sumLanes(&sums)
 }
 
-func negDot(query, row []float32, _ float32) float32 {
-	var sums lanes
+func addDot(sums *lanes, query, row []float32, _ float32) {
 	for i, x := range row[:len(query)] {
 		sums[i%LineFloats] = fma(query[i], x, sums[i%LineFloats])
 	}
-	return 0 - sumLanes(&sums)
 }
 
-func codeL2(query, row []byte, _ float32) float32 {
-	var sum int32
+func codeL2(query, row []byte) (sum int32) {
 	for i, x := range row[:len(query)] {
 		difference := int32(query[i]) - int32(x)
 		sum += difference * difference
 	}
-	return float32(sum)
+	return sum
 }
 
-func codeNegDot(query, row []byte, _ float32) float32 {
-	var sum int32
+func codeNegDot(query, row []byte) (sum int32) {
 	for i, x := range row[:len(query)] {
-		sum += int32(int8(query[i])) * int32(x)
+		sum -= int32(int8(query[i])) * int32(x)
 	}
-	return float32(-sum)
+	return sum
 }

@@ -5,6 +5,9 @@ import (
 	"unsafe"
 )
 
+// Zeros is as long as any padded vector, rotated or not.
+var Zeros [1<<16 + 8*LineBytes]float32
+
 // Subtract writes scale·vector − centre to out, and returns its length and its largest magnitude. All are padded.
 func Subtract(vector, centre []float32, scale float32, out []float32) (length float64, largest float32) {
 	n := len(vector)
@@ -42,6 +45,17 @@ func hadamardPortable(first, factors *float32, count int) {
 		for i := 0; i < count; i = (i + 1 + span) &^ span {
 			values[i], values[i+span] = values[i]+values[i+span], values[i]-values[i+span]
 		}
+	}
+}
+
+// Fold turns the halves of a padded vector into their sum and their difference, and keeps its length.
+func Fold(values []float32) { active.fold(&values[0], len(values)/2) }
+
+func foldPortable(first *float32, half int) {
+	const perRoot2 = 1 / math.Sqrt2
+	values := unsafe.Slice(first, 2*half)
+	for i, x := range values[:half] {
+		values[i], values[half+i] = (x+values[half+i])*perRoot2, (x-values[half+i])*perRoot2
 	}
 }
 

@@ -34,6 +34,19 @@ func TestSubtractMeasuresTinyAndHugeLengths(t *testing.T) {
 	}
 }
 
+func TestFold(t *testing.T) {
+	eachSet(t, func(t *testing.T, set kernelSet, random *rand.Rand) {
+		for half := 8; half < 100; half += 8 {
+			values := paddedRows(t, 2*half, 1, 1, random.Float32)
+			want := slices.Clone(values)
+			foldPortable(&want[0], half)
+			if set.fold(&values[0], half); !slices.Equal(values, want) {
+				t.Fatalf("got %v, want %v", values, want)
+			}
+		}
+	})
+}
+
 func TestHadamard(t *testing.T) {
 	eachSet(t, func(t *testing.T, set kernelSet, random *rand.Rand) {
 		for n := 16; n <= 512; n *= 2 {

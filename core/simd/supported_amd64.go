@@ -6,19 +6,30 @@ import "golang.org/x/sys/cpu"
 
 func supported() []kernelSet {
 	sets := []kernelSet{portable}
+	// Every CPU that has these has F16C and POPCNT too.
 	if !cpu.X86.HasAVX2 || !cpu.X86.HasFMA || !cpu.X86.HasBMI1 || !cpu.X86.HasBMI2 {
 		return sets
 	}
 	avx2 := kernelSet{
-		name:      "avx2",
-		score:     [...]kernel{l2AVX2, scaledL2AVX2, negDotAVX2, codeL2AVX2, codeNegDotAVX2},
+		name: "avx2",
+		score: [...]kernel{
+			l2Float32AVX2, scaledL2Float32AVX2, negDotFloat32AVX2,
+			l2Float16AVX2, scaledL2Float16AVX2, negDotFloat16AVX2,
+			l2Uint8AVX2, scaledL2Uint8AVX2, negDotUint8AVX2,
+			l2Int8AVX2, scaledL2Int8AVX2, negDotInt8AVX2,
+			l2BytesAVX2, negDotBytesAVX2, l2NibblesAVX2, negDotNibblesAVX2, estimateBitsAVX2,
+		},
 		encode:    encodeAVX2,
-		gather:    gatherBMI2,
-		gatherOwn: gatherOwnBMI2,
+		gather:    gatherAVX2,
+		gatherOwn: gatherOwnAVX2,
+		admit:     admitAVX2,
+		merge:     mergeAVX2,
 		prefetch:  prefetchRows,
 
 		sieve:        [...]sieve{sieveBytesAVX2, sieveNibblesAVX2},
 		subtract:     subtractAVX2,
+		fold:         foldAVX2,
+		packBits:     packBitsAVX2,
 		hadamard:     hadamardAVX2,
 		nearestWords: nearestWordsAVX2,
 		tabulate:     tabulateAVX2,
@@ -29,6 +40,15 @@ func supported() []kernelSet {
 	}
 	avx512 := avx2
 	avx512.name = "avx512"
-	avx512.score = [...]kernel{l2AVX512, scaledL2AVX512, negDotAVX512, codeL2AVX512, codeNegDotAVX512}
+	avx512.score = [...]kernel{
+		l2Float32AVX512, scaledL2Float32AVX512, negDotFloat32AVX512,
+		l2Float16AVX512, scaledL2Float16AVX512, negDotFloat16AVX512,
+		l2Uint8AVX512, scaledL2Uint8AVX512, negDotUint8AVX512,
+		l2Int8AVX512, scaledL2Int8AVX512, negDotInt8AVX512,
+		l2BytesAVX512, negDotBytesAVX512, l2NibblesAVX512, negDotNibblesAVX512, estimateBitsAVX512,
+	}
+	if !cpu.X86.HasAVX512VPOPCNTDQ {
+		avx512.score[BitEstimate] = avx2.score[BitEstimate]
+	}
 	return append(sets, avx512)
 }

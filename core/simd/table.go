@@ -15,12 +15,26 @@ func Padded(n, unit int) int { return (n + unit - 1) / unit * unit }
 // A Measure scores a row against a query. Smaller is nearer.
 type Measure int
 
+// These take a query of float32, and rows of any Element.
 const (
-	L2         Measure = iota // Σ (q − x)² on float32
-	ScaledL2                  // Σ (q − scale·x)² on float32, with a scale for each row
-	NegDot                    // −Σ q·x on float32
-	CodeL2                    // Σ (q − x)² on bytes up to MaxCode
-	CodeNegDot                // −Σ q·x for rows up to MaxCode and signed queries within ±MaxCode
+	L2       Measure = iota // Σ (q − x)²
+	ScaledL2                // Σ (q − scale·x)², with a scale for each row
+	NegDot                  // −Σ q·x
+	valueMeasures
+)
+
+// On is one of those measures for rows of another element than Float32.
+func (m Measure) On(e Element) Measure { return m + valueMeasures*Measure(e) }
+
+const (
+	CodeL2     = valueMeasures*Measure(ElementCount) + iota // Σ (q − x)² on bytes up to MaxCode
+	CodeNegDot                                              // −Σ q·x for rows up to MaxCode and signed queries within ±MaxCode
+	// In these two, a row's byte is two choices among 16 such bytes, which come in place of the scales. The low
+	// nibbles of a line meet one line of the query, and the high nibbles the next.
+	NibbleL2
+	NibbleNegDot
+	// BitEstimate is described at BitWeights.
+	BitEstimate
 	measureCount
 )
 
@@ -32,7 +46,7 @@ const MaxCode = 127
 type kernel func(query, rows *byte, scales *float32, stride int, slots *uint32, count, ahead int, scores *float32)
 
 // prefetchBytes is about how much is asked of memory ahead of its use.
-const prefetchBytes = 2048
+const prefetchBytes = 1536
 
 // A Table is rows in memory bound to the kernel that scores them.
 type Table struct {
@@ -43,7 +57,7 @@ type Table struct {
 	ahead  int
 }
 
-// NewTable binds rows of width elements each. Only ScaledL2 reads scales.
+// NewTable binds rows of width elements each. Only ScaledL2 and the measures of nibbles read scales.
 func NewTable[T byte | float32](m Measure, rows []T, width int, scales []float32) Table {
 	stride := width * int(unsafe.Sizeof(rows[0]))
 	return Table{
@@ -51,12 +65,15 @@ func NewTable[T byte | float32](m Measure, rows []T, width int, scales []float32
 		rows:   Address(rows),
 		scales: unsafe.SliceData(scales),
 		stride: stride,
-		ahead:  Padded(max(prefetchBytes/stride, 1), 4),
+		ahead:  Padded(max(Ahead/stride, 1), 4),
 	}
 }
 
 // Stride is the size of a row in bytes.
 func (t *Table) Stride() int { return t.stride }
+
+// Row is where a slot's row starts.
+func (t *Table) Row(slot uint32) *byte { return at(t.rows, int(slot)*t.stride) }
 
 // Address is how a padded query is handed to a Table.
 func Address[T any](values []T) *byte { return (*byte)(unsafe.Pointer(unsafe.SliceData(values))) }

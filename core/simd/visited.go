@@ -14,15 +14,25 @@ type Visited struct {
 	// Limit is the first slot to ignore, and its own bit must be set. That hides
 	// the padding of link lists, and vectors added after the search began.
 	Limit uint32
-	// Foreign has a bit for each value of (slot + slot/64) mod 64 that is left to other
-	// workers. By slot mod 64 alone, a filter of every other row would leave half of them idle.
-	Foreign uint64
+	Share
 }
 
-// Owns reports whether a slot is not foreign.
-func (v *Visited) Owns(slot uint32) bool { return v.Foreign>>((slot+slot/64)%64)&1 == 0 }
+// A Share is the slots whose hashes lie in a range. The zero Share is all.
+type Share struct{ First, Span uint32 }
 
-// Mark adds a slot to the set, and reports whether it is new and not foreign.
+// shareHash is the golden ratio, which spreads any run of slots evenly, and every n-th of a run too.
+const shareHash = 0x9E3779B9
+
+// ShareOf is one of n > 1 equal shares.
+func ShareOf(index, n int) Share {
+	first := uint32(uint64(index) << 32 / uint64(n))
+	return Share{first, uint32(uint64(index+1)<<32/uint64(n)) - first}
+}
+
+// Owns reports whether a slot is in the share.
+func (s Share) Owns(slot uint32) bool { return slot*shareHash-s.First <= s.Span-1 }
+
+// Mark adds a slot to the set, and reports whether it is new and in its share.
 func (v *Visited) Mark(slot uint32) bool {
 	word, bit := &v.Words[slot/64], uint64(1)<<(slot%64)
 	if *word&bit != 0 || !v.Owns(slot) {
@@ -33,25 +43,43 @@ func (v *Visited) Mark(slot uint32) bool {
 }
 
 // Gather marks the new slots in the given lists of links, writes them to fresh
-// and returns their number. fresh needs room for every link of those lists.
+// and returns their number. fresh needs room for every link of those lists, and LinkAlignment more.
 func (v *Visited) Gather(links []uint32, width int, lists, fresh []uint32) int {
 	if len(lists) == 0 {
 		return 0
 	}
-	_, _ = v.Words[v.Limit/64], fresh[len(lists)*width-1]
+	_, _ = v.Words[v.Limit/64], fresh[len(lists)*width+LinkAlignment-1]
 	gather := active.gather
-	if v.Foreign != 0 {
+	if v.Span != 0 {
 		gather = active.gatherOwn
 	}
-	return gather(&links[0], width, &lists[0], len(lists), &v.Words[0], uint64(v.Limit), v.Foreign, &fresh[0])
+	return gather(&links[0], width, &lists[0], len(lists), &v.Words[0], v.Limit, v.First, v.Span, &fresh[0])
 }
 
-func gatherPortable(links *uint32, width int, lists *uint32, count int, visited *uint64, limit, foreign uint64, fresh *uint32) int {
-	set := Visited{Words: unsafe.Slice(visited, limit/64+1), Foreign: foreign}
+// GatherInCommon is Gather for a set that other threads are marking too. Each slot goes to one of them.
+func (v *Visited) GatherInCommon(links []uint32, width int, lists, fresh []uint32) (kept int) {
+	found := 0
+	for _, list := range lists {
+		row := links[int(list)*width:][:width]
+		for i := range row {
+			slot := min(atomic.LoadUint32(&row[i]), v.Limit)
+			fresh[found] = slot
+			found += int(^atomic.LoadUint64(&v.Words[slot/64]) >> (slot % 64) & 1)
+		}
+	}
+	for _, slot := range fresh[:found] {
+		fresh[kept] = slot
+		kept += int(^atomic.OrUint64(&v.Words[slot/64], 1<<(slot%64)) >> (slot % 64) & 1)
+	}
+	return kept
+}
+
+func gatherPortable(links *uint32, width int, lists *uint32, count int, visited *uint64, limit, first, span uint32, fresh *uint32) int {
+	set := Visited{Words: unsafe.Slice(visited, limit/64+1), Share: Share{first, span}}
 	found := 0
 	for _, list := range unsafe.Slice(lists, count) {
 		for i := range width {
-			if slot := min(atomic.LoadUint32(at(links, int(list)*width+i)), uint32(limit)); set.Mark(slot) {
+			if slot := min(atomic.LoadUint32(at(links, int(list)*width+i)), limit); set.Mark(slot) {
 				*at(fresh, found) = slot
 				found++
 			}

@@ -45,8 +45,9 @@ func (s *Store) CheckIDs() error {
 // CheckVectors verifies that each row can be scored, and has the right padding and scale.
 func (s *Store) CheckVectors(budget team.Budget) error {
 	return budget.For(s.Count, s.Grain(), func(_, start, end int) error {
+		var buffer Buffer
 		for slot := uint32(start); slot < uint32(end); slot++ {
-			row := s.Row(slot)
+			row := s.Values(slot, &buffer)
 			scale, err := s.Metric.check(row)
 			if err != nil {
 				return fmt.Errorf("slot %d %w", slot, err)

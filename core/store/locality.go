@@ -59,7 +59,7 @@ func (s *Store) OrderByLocality(slots []uint32, budget team.Budget) error {
 
 // permute moves the slot order[i] to start + i, in place. It uses up order.
 func (s *Store) permute(start uint32, order []uint32, progress *team.Progress) error {
-	spare, records := make([]float32, s.Width()), s.Records.Items
+	spare, records := make([]byte, s.RowBytes()), s.Records.Items
 	for i := range order {
 		first := start + uint32(i)
 		slot := first
@@ -88,10 +88,11 @@ type splitter struct {
 	table     simd.Table
 	budget    team.Budget
 	direction []float32
+	from, to  Buffer
 }
 
 func newSplitter(v *Vectors, budget team.Budget) *splitter {
-	return &splitter{v, v.TableBy(simd.NegDot), budget, make([]float32, v.Width())}
+	return &splitter{vectors: v, table: v.TableBy(simd.NegDot), budget: budget, direction: make([]float32, v.Width())}
 }
 
 // divide splits p until its pieces have at most size slots, and hands those to done.
@@ -158,8 +159,8 @@ func (s *splitter) aim(from, to []uint32) {
 	direction := s.direction
 	clear(direction)
 	for i := range from {
-		a, aFactor := s.vectors.Row(from[i])[:len(direction)], s.vectors.Factor(from[i])
-		b, bFactor := s.vectors.Row(to[i])[:len(direction)], s.vectors.Factor(to[i])
+		a, aFactor := s.vectors.Values(from[i], &s.from)[:len(direction)], s.vectors.Factor(from[i])
+		b, bFactor := s.vectors.Values(to[i], &s.to)[:len(direction)], s.vectors.Factor(to[i])
 		for column := range direction {
 			direction[column] += float32(b[column]*bFactor) - float32(a[column]*aFactor)
 		}

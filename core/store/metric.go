@@ -90,9 +90,7 @@ func (m Metric) PrepareQuery(padded, query []float32) error {
 	clear(padded[copy(padded, query):])
 	scale, err := m.check(padded)
 	if m == Cosine {
-		for i := range query {
-			padded[i] *= scale
-		}
+		simd.Subtract(padded, simd.Zeros[:], scale, padded)
 	}
 	return err
 }

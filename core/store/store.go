@@ -43,7 +43,7 @@ func (s *Store) Grow(count int) error {
 
 // Shorten drops the room past Count.
 func (s *Store) Shorten() {
-	s.Rows.Shorten(s.Count * s.Width())
+	s.Rows.Shorten(s.Count * s.RowBytes())
 	s.Scales.Shorten(s.Count)
 	s.Records.Shorten(s.Count)
 }

@@ -118,7 +118,7 @@ func TestSortByLocalityBringsNeighboursTogetherAndKeepsIDs(t *testing.T) {
 	s := newStore(t, rows)
 	for slot := range uint32(rows) {
 		s.Records.Items[slot].ID = int64(slot)
-		if err := s.Set(slot, values[slot*dim:][:dim]); err != nil {
+		if err := s.Set(slot, values[slot*dim:][:dim], nil); err != nil {
 			t.Fatal(err)
 		}
 	}

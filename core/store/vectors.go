@@ -1,6 +1,9 @@
 package store
 
 import (
+	"fmt"
+	"unsafe"
+
 	"annpar/core/arena"
 	"annpar/core/simd"
 )
@@ -8,36 +11,77 @@ import (
 // MaxDim is the most values in a vector.
 const MaxDim = 1 << 16
 
-// Vectors are float32 rows, bit for bit as added, padded with zeros to whole cache lines.
+// ElementNames are indexed by simd.Element.
+var ElementNames = []string{"float32", "float16", "uint8", "int8"}
+
+var elementRanges = [...]string{
+	simd.Float16: "a finite value within ±65504", simd.Uint8: "a whole number from 0 to 255", simd.Int8: "a whole number from -128 to 127",
+}
+
+// Vectors are rows padded with zeros to whole cache lines. Those of float32 are bit for bit as added.
 type Vectors struct {
-	Metric Metric
-	Dim    int
-	Rows   arena.Array[float32]
-	Scales arena.Array[float32] // 1 / length; not kept under L2
+	Metric  Metric
+	Element simd.Element
+	Dim     int
+	Rows    arena.Array[byte]
+	Scales  arena.Array[float32] // 1 / length; not kept under L2
 }
 
 // Arrays lists the memory held.
 func (v *Vectors) Arrays() []arena.Shared { return []arena.Shared{&v.Rows, &v.Scales} }
 
 // Width is the length of a padded row.
-func (v *Vectors) Width() int { return PaddedWidth(v.Dim) }
+func (v *Vectors) Width() int { return v.RowBytes() / v.Element.Size() }
 
-// PaddedWidth is the length that a vector of dim values is padded to.
+// RowBytes is the size of a padded row.
+func (v *Vectors) RowBytes() int { return simd.Padded(v.Dim*v.Element.Size(), simd.LineBytes) }
+
+// PaddedWidth is the length that a vector of dim float32 values is padded to.
 func PaddedWidth(dim int) int { return simd.Padded(dim, simd.LineFloats) }
 
 // Grow makes room for count rows in all.
 func (v *Vectors) Grow(count int) error {
-	if err := v.Rows.Grow(count * v.Width()); err != nil || v.Metric == L2 {
+	if err := v.Rows.Grow(count * v.RowBytes()); err != nil || v.Metric == L2 {
 		return err
 	}
 	return v.Scales.Grow(count)
 }
 
-// Row is the padded row of a slot.
-func (v *Vectors) Row(slot uint32) []float32 {
-	width := v.Width()
-	return v.Rows.Items[int(slot)*width:][:width]
+// Bytes is the padded row of a slot, as it is stored.
+func (v *Vectors) Bytes(slot uint32) []byte {
+	size := v.RowBytes()
+	return v.Rows.Items[int(slot)*size:][:size]
 }
+
+// Row is the padded row of a slot, in a store of float32.
+func (v *Vectors) Row(slot uint32) []float32 {
+	row := v.Bytes(slot)
+	return unsafe.Slice((*float32)(unsafe.Pointer(&row[0])), len(row)/4)
+}
+
+// A Buffer holds one row at a time. The zero Buffer is ready.
+type Buffer []float32
+
+// Sized is the buffer at a length, with any content.
+func (b *Buffer) Sized(n int) []float32 {
+	if cap(*b) < n {
+		*b = make([]float32, n)
+	}
+	return (*b)[:n]
+}
+
+// Values is the padded row of a slot in any store. It may lie in the buffer.
+func (v *Vectors) Values(slot uint32, buffer *Buffer) []float32 {
+	if v.Element == simd.Float32 {
+		return v.Row(slot)
+	}
+	values := buffer.Sized(v.Width())
+	v.Element.Widen(v.Bytes(slot), values)
+	return values
+}
+
+// Prefetch starts loading the rows of some slots.
+func (v *Vectors) Prefetch(slots []uint32) { simd.Prefetch(v.Rows.Items, v.RowBytes(), slots) }
 
 // Grain is how many rows make a piece of work for one thread.
 func (v *Vectors) Grain() int { return 1 << 18 / max(v.Width(), 1) }
@@ -51,29 +95,41 @@ func (v *Vectors) Factor(slot uint32) float32 {
 }
 
 // Set checks a vector and stores it in a slot that no search can see yet.
-func (v *Vectors) Set(slot uint32, vector []float32) error {
-	row := v.Row(slot)
-	clear(row[copy(row, vector):])
-	scale, err := v.Metric.check(row)
+func (v *Vectors) Set(slot uint32, vector []float32, buffer *Buffer) error {
+	row := v.Bytes(slot)
+	clear(row[len(vector)*v.Element.Size():])
+	if v.Element == simd.Float32 {
+		copy(v.Row(slot), vector)
+	} else if column := v.Element.Narrow(vector, row); column < len(vector) {
+		return fmt.Errorf("has %v in column %d; expected %s, as the index stores %s", vector[column], column, elementRanges[v.Element], ElementNames[v.Element])
+	}
+	scale, err := v.Metric.check(v.Values(slot, buffer))
 	if v.Metric != L2 {
 		v.Scales.Items[slot] = scale
 	}
 	return err
 }
 
+// Check refuses a vector that Set would refuse.
+func Check(metric Metric, element simd.Element, vector []float32) error {
+	v := Vectors{Metric: metric, Element: element, Dim: len(vector)}
+	v.Rows.Items, v.Scales.Items = arena.AsBytes(make([]float32, v.RowBytes()/4)), make([]float32, 1)
+	return v.Set(0, vector, new(Buffer))
+}
+
 // Copy stores another slot's vector in a slot that no search can see.
 func (v *Vectors) Copy(slot uint32, from *Vectors, source uint32) {
-	copy(v.Row(slot), from.Row(source))
+	copy(v.Bytes(slot), from.Bytes(source))
 	if v.Metric != L2 {
 		v.Scales.Items[slot] = from.Scales.Items[source]
 	}
 }
 
 // Swap exchanges two slots that no search can see yet. spare holds a row.
-func (v *Vectors) Swap(a, b uint32, spare []float32) {
-	copy(spare, v.Row(a))
-	copy(v.Row(a), v.Row(b))
-	copy(v.Row(b), spare)
+func (v *Vectors) Swap(a, b uint32, spare []byte) {
+	copy(spare, v.Bytes(a))
+	copy(v.Bytes(a), v.Bytes(b))
+	copy(v.Bytes(b), spare)
 	if scales := v.Scales.Items; v.Metric != L2 {
 		scales[a], scales[b] = scales[b], scales[a]
 	}
@@ -84,5 +140,5 @@ func (v *Vectors) Table() simd.Table { return v.TableBy(measures[v.Metric]) }
 
 // TableBy scores the rows by another measure.
 func (v *Vectors) TableBy(m simd.Measure) simd.Table {
-	return simd.NewTable(m, v.Rows.Items, v.Width(), v.Scales.Items)
+	return simd.NewTable(m.On(v.Element), v.Rows.Items, v.RowBytes(), v.Scales.Items)
 }

@@ -13,6 +13,7 @@ from annpar._native import FLOATS, INT64S, IndexHandle
 from annpar._neighbors import Neighbors
 
 METRICS = ("l2", "cosine", "ip")  # in the order of enum annpar_metric
+DTYPES = ("float32", "float16", "uint8", "int8")  # and of enum annpar_dtype
 _MAX_DIM = 65_536
 _OWN_ATTRIBUTES = ("_handle", "_reads_per_row")
 
@@ -127,6 +128,7 @@ class BaseIndex:
         filter: Filter | Ids | None,
         exact: bool,
         timeout: float | None,
+        iqan: str = "owners",
     ) -> Neighbors:
         # One clean query skips all conversion: a whole search can take under 20 microseconds.
         handle = self._handle
@@ -139,7 +141,7 @@ class BaseIndex:
             and not native.inherited
         ):
             try:
-                options = _direct_options(k, threads, recall, ef, probes, exact, timeout)
+                options = _direct_options(k, threads, recall, ef, probes, exact, timeout, iqan)
                 query = _from_buffer(FLOATS, queries)
             except (TypeError, ValueError):  # it is strided, or the general way names the cause
                 options = None
@@ -161,7 +163,7 @@ class BaseIndex:
                 if width < 0:
                     native.fail(width)
                 return Neighbors(ids[:width].copy(), distances[:width].copy())
-        options = _queries.options(k, threads, recall, ef, probes, exact, timeout)
+        options = _queries.options(k, threads, recall, ef, probes, exact, timeout, iqan)
         return _queries.search(handle, queries, options, filter)
 
     def within(
@@ -182,16 +184,22 @@ class BaseIndex:
         radius = _inputs.real_number("radius", radius)
         return _queries.within(self._handle, queries, radius, options, filter)
 
-    def get(self, ids: ArrayLike) -> NDArray[np.float32]:
-        """The vectors with the given ids, bit for bit as added. One id gives shape (dim,)."""
-        wanted = _inputs.id_array(ids)
-        dim = self.dim or 0
-        vectors = np.empty((*wanted.shape, dim), np.float32)
+    def get(self, ids: ArrayLike) -> NDArray[Any]:
+        """The stored vectors with the given ids, in the index's dtype. One id gives shape (dim,).
+
+        float32 comes back bit for bit as added.
+        """
+        wanted, config = _inputs.id_array(ids), _queries.stats(self._handle).config
+        dim = config.dim
+        vectors = np.empty((*wanted.shape, dim), DTYPES[config.dtype])
         flat, rows = wanted.reshape(-1), vectors.reshape(wanted.size, dim)
         step = _inputs.CHUNK_VALUES // max(dim, 32)
         for start in range(0, wanted.size, step):  # in parts, so that Ctrl-C gets through
-            part, out = flat[start : start + step], _from_buffer(FLOATS, rows[start:])
+            part = flat[start : start + step]
+            floats = np.empty((len(part), dim), np.float32)
+            out = _from_buffer(FLOATS, floats)
             self._handle.call("annpar_get", _from_buffer(INT64S, part), len(part), dim, out)
+            rows[start : start + step] = floats
         return vectors
 
     def ids(self) -> NDArray[np.int64]:

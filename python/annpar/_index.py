@@ -6,9 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from annpar import _inputs, _queries
-from annpar._base import BaseIndex
+from annpar._base import DTYPES, BaseIndex
 from annpar._filter import Filter, Ids
 from annpar._neighbors import Neighbors
+
+_GRAPHS = ("hnsw", "nsg")
+_CODES = ("none", "8bit", "4bit", "1bit", "auto")  # in the order of enum annpar_codes
 
 
 class Index(BaseIndex):
@@ -17,11 +20,13 @@ class Index(BaseIndex):
     Args:
         dim: Values in each vector, 1 to 65,536. None takes it from the first `add`.
         metric: "l2" (squared Euclidean), "cosine" (1 - cosine) or "ip" (1 - dot product).
-        graph: "hnsw".
+        graph: "hnsw", or "nsg", which has one layer.
         degree: The most links that a vector has on the bottom layer, 4 to 512.
         ef_construction: How many candidates its links are chosen from, up to 16,384.
-        codes: What a walk reads: "8bit" codes, "none" for the vectors, or "auto".
-        dtype: How vectors are stored: "float32".
+        codes: What a walk reads: "8bit", "4bit" or "1bit" codes, or "none" for the vectors.
+            "auto" measures which reaches the default recall with the least work.
+        dtype: How vectors are stored: "float32", "float16", "uint8" or "int8". float16 rounds.
+            Overflow, or a fraction in an integer type, is an error.
         seed: The same data, order and seed give the same index.
     """
 
@@ -37,16 +42,15 @@ class Index(BaseIndex):
         dtype: DTypeLike = "float32",
         seed: int = 0,
     ) -> None:
-        _inputs.choice("graph", graph, ("hnsw",))
-        _inputs.choice("codes", codes, ("auto", "8bit", "none"))
-        _inputs.choice("dtype", np.dtype(dtype).name, ("float32",))
         self._create(
             dim,
             metric,
             seed,
             degree=_inputs.whole_number("degree", degree, 4, 512),
             ef_construction=_inputs.whole_number("ef_construction", ef_construction, 1, 16_384),
-            use_codes=codes != "none",
+            is_nsg=_inputs.choice("graph", graph, _GRAPHS),
+            codes=_inputs.choice("codes", codes, _CODES),
+            dtype=_inputs.choice("dtype", np.dtype(dtype).name, DTYPES),
         )
 
     def search(
@@ -59,6 +63,7 @@ class Index(BaseIndex):
         ef: int | None = None,
         filter: Filter | Ids | None = None,
         exact: bool = False,
+        iqan: str = "owners",
     ) -> Neighbors:
         """Find the nearest vectors, sorted by distance and then by id.
 
@@ -71,17 +76,19 @@ class Index(BaseIndex):
             ef: The length of the walk's queue, in place of `recall`. It is raised to k.
             filter: The ids that may be returned, or a `Filter`.
             exact: Scan every vector, which gives the ground truth.
+            iqan: How threads share one query: "owners", or "paper" for the slower form in which
+                they deal and merge their queues.
         """
-        return self._search(queries, k, threads, recall, ef, None, filter, exact, None)
+        return self._search(queries, k, threads, recall, ef, None, filter, exact, None, iqan)
 
     def _reads_to_add(self, config: Any) -> int:
         return int(max(config.ef_construction, config.degree) * _queries.READS_PER_PLACE)
 
     def _own_stats(self, stats: Any) -> tuple[dict[str, Any], dict[str, int]]:
         own = {
-            "graph": "hnsw",
-            "codes": "8bit" if stats.config.use_codes else "none",
-            "dtype": "float32",
+            "graph": _GRAPHS[stats.config.is_nsg],
+            "codes": _CODES[stats.codes],
+            "dtype": DTYPES[stats.config.dtype],
             "degree": stats.config.degree,
             "ef_construction": stats.config.ef_construction,
             "levels": stats.levels,

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from annpar import _inputs
-from annpar._base import METRICS
+from annpar._base import DTYPES, METRICS
 from annpar._errors import BusyError, Error
 from annpar._ffi import ffi
 from annpar._native import FLOATS, library
@@ -27,8 +27,7 @@ _REMEDY = "put this right on the index itself, and then call flush()"
 class _Target(Protocol):
     @property
     def dim(self) -> int | None: ...
-    @property
-    def metric(self) -> str: ...
+    def stats(self) -> dict[str, Any]: ...
     def upsert(self, vectors: Any, ids: Any, *, threads: int | None, progress: bool) -> object: ...
     def remove(self, ids: Any) -> object: ...
 
@@ -60,12 +59,14 @@ class Ingestor:
         capacity: int = 16_384,
         threads: int | None = 1,
     ) -> None:
-        if not all(hasattr(type(index), name) for name in ("upsert", "remove", "dim", "metric")):
+        if not all(hasattr(type(index), name) for name in ("upsert", "remove", "dim", "stats")):
             raise TypeError(f"index is a {type(index).__name__}; expected an annpar index")
         if not 0 <= (seconds := _inputs.real_number("delay", delay)) <= 86_400:
             raise ValueError(f"delay is {delay}; expected 0 to 86400 seconds")
         limit = _inputs.optional_count("threads", threads) or None
-        self._metric, self._dim = METRICS.index(index.metric), index.dim
+        stats = index.stats()
+        self._kind = METRICS.index(stats["metric"]), DTYPES.index(stats.get("dtype", "float32"))
+        self._dim = index.dim
         self._queue = _Queue(index, seconds, _inputs.whole_number("capacity", capacity), limit)
         weakref.finalize(self, self._queue.abandon).atexit = False
 
@@ -76,7 +77,7 @@ class Ingestor:
         """
         values, number = _one_vector(vector), _one_id(id)
         size = len(values)
-        library().call("annpar_check_vector", self._metric, ffi.from_buffer(FLOATS, values), size)
+        library().call("annpar_check_vector", *self._kind, ffi.from_buffer(FLOATS, values), size)
         with self._queue.changed:
             dim = self._dim or self._queue.index.dim or size
             if size != dim:

@@ -25,6 +25,7 @@ def options(
     probes: Any = None,
     exact: Any = False,
     timeout: Any = None,
+    iqan: Any = "owners",
 ) -> Any:
     """Check the arguments of a search, and make an `annpar_search_options` of them."""
     checked = ffi.new("annpar_search_options *")
@@ -33,6 +34,7 @@ def options(
     checked.ef = _inputs.optional_count("ef", ef)
     checked.probes = _inputs.optional_count("probes", probes)
     checked.exact = _inputs.flag("exact", exact)
+    checked.paper_iqan = _inputs.choice("iqan", iqan, ("owners", "paper"))
     if recall is not None:
         checked.recall = _inputs.real_number("recall", recall)
         if not 0 < checked.recall <= 1:

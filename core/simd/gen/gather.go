@@ -6,19 +6,20 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// linkUnroll is simd.LinkAlignment.
-const linkUnroll = 8
+// These are simd.LinkAlignment and simd.shareHash.
+const linkUnroll, shareHash = 8, 0x9E3779B9
 
-// gatherKernel emits the twin of simd.gatherPortable. The first loop only reads
-// the visited set, so its iterations do not wait on each other's stores. The
-// second marks what the first let through and drops repeats. Neither branches
-// on the data. Only the shared form heeds foreign.
+// gatherKernel emits the twin of simd.gatherPortable. The first loop packs the links
+// that count. The second only reads the visited set, so its iterations do not wait on each other's
+// stores. The third marks what the second let through and drops repeats. None branches
+// on the data. Only the shared form heeds the share.
 func gatherKernel(name string, shared bool) {
 	build.TEXT(name, build.NOSPLIT,
-		"func(links *uint32, width int, lists *uint32, count int, visited *uint64, limit, foreign uint64, fresh *uint32) int")
+		"func(links *uint32, width int, lists *uint32, count int, visited *uint64, limit, first, span uint32, fresh *uint32) int")
 	build.Pragma("noescape")
-	visited, limit, foreign, fresh := param("visited"), param("limit"), param("foreign"), param("fresh")
-	wordShift := build.GP64()
+	fresh := param("fresh")
+	valid := packLinks(fresh, shared)
+	visited, wordShift := param("visited"), build.GP64()
 	build.MOVQ(operand.U32(6), wordShift)
 	// keepIfUnset appends the slot to fresh, and counts it unless its bit in word is set.
 	keepIfUnset := func(slot, word, kept reg.GPVirtual) {
@@ -27,39 +28,18 @@ func gatherKernel(name string, shared bool) {
 		build.SBBQ(operand.I8(-1), kept)
 	}
 
-	found, list := zeroed(), zeroed()
-	build.Label("list")
-	link, end := build.GP64(), param("width")
-	build.MOVL(element(param("lists"), list, 4), link.As32())
-	build.SHLQ(operand.U8(2), end)
-	build.IMULQ(end, link)
-	build.ADDQ(paramAddress("links"), link)
-	build.ADDQ(link, end)
-	build.Label("links")
+	found, link := zeroed(), zeroed()
+	build.Label("test")
 	for i := range linkUnroll {
 		slot, word := build.GP64(), build.GP64()
-		build.MOVL(operand.Mem{Base: link, Disp: 4 * i}, slot.As32())
-		build.CMPQ(slot, limit)
-		build.CMOVQCC(limit, slot)
+		build.MOVL(element(fresh, link, 4).Offset(4*i), slot.As32())
 		build.SHRXQ(wordShift, slot, word)
-		if shared {
-			turned := build.GP64()
-			build.MOVQ(word, reg.RCX)
-			build.MOVQ(foreign, turned)
-			build.RORQ(reg.CL, turned)
-			build.ORQ(element(visited, word, 8), turned)
-			word = turned
-		} else {
-			build.MOVQ(element(visited, word, 8), word)
-		}
+		build.MOVQ(element(visited, word, 8), word)
 		keepIfUnset(slot, word, found)
 	}
-	build.ADDQ(operand.U8(4*linkUnroll), link)
-	build.CMPQ(link, end)
-	build.JCS(label("links"))
-	build.INCQ(list)
-	build.CMPQ(list, paramAddress("count"))
-	build.JLT(label("list"))
+	build.ADDQ(operand.U8(linkUnroll), link)
+	build.CMPQ(link, valid)
+	build.JLT(label("test"))
 
 	kept, next := zeroed(), zeroed()
 	build.TESTQ(found, found)
@@ -78,6 +58,46 @@ func gatherKernel(name string, shared bool) {
 	build.Label("done")
 	build.Store(kept, build.ReturnIndex(0))
 	build.RET()
+}
+
+// packLinks writes the links that are below the limit, and in the share, to fresh, and then a vector of limits. It returns their number.
+func packLinks(fresh reg.GPVirtual, shared bool) reg.GPVirtual {
+	limit, pack, valid, list := broadcast(paramAddress("limit")), packer(), zeroed(), zeroed()
+	var hash, first, span reg.VecVirtual
+	if shared {
+		hash, first, span = repeated(shareHash), broadcast(paramAddress("first")), broadcast(paramAddress("span"))
+	}
+	build.Label("list")
+	link, end := build.GP64(), param("width")
+	build.MOVL(element(param("lists"), list, 4), link.As32())
+	build.SHLQ(operand.U8(2), end)
+	build.IMULQ(end, link)
+	build.ADDQ(paramAddress("links"), link)
+	build.ADDQ(link, end)
+	build.Label("links")
+	slots, counts := build.YMM(), build.YMM()
+	build.VPMINUD(address(link, 0), limit, slots)
+	build.VPCMPGTD(slots, limit, counts)
+	if shared {
+		place, foreign := build.YMM(), build.YMM()
+		build.VPMULLD(hash, slots, place)
+		build.VPSUBD(first, place, place)
+		build.VPMAXUD(span, place, foreign)
+		build.VPCMPEQD(place, foreign, foreign)
+		build.VPANDN(counts, foreign, counts)
+	}
+	n := pack(counts, slots)
+	build.VMOVDQU(slots, element(fresh, valid, 4))
+	build.ADDQ(n, valid)
+	build.ADDQ(operand.U8(4*linkUnroll), link)
+	build.CMPQ(link, end)
+	build.JCS(label("links"))
+	build.INCQ(list)
+	build.CMPQ(list, paramAddress("count"))
+	build.JLT(label("list"))
+	build.VMOVDQU(limit, element(fresh, valid, 4))
+	build.VZEROUPPER()
+	return valid
 }
 
 // prefetchKernel emits a function that asks for every cache line of some rows.

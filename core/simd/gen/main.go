@@ -1,8 +1,11 @@
-// Command gen writes the amd64 kernels of package simd. It is a module of its
+// Command gen writes the amd64 and arm64 kernels of package simd. It is a module of its
 // own so that avo is no dependency of the library.
 package main
 
 import (
+	"errors"
+	"os"
+
 	"github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
@@ -13,21 +16,37 @@ const cacheLine = 64
 func main() {
 	build.ConstraintExpr("!race")
 	for _, set := range []instructionSet{avx2, avx512} {
-		for _, m := range measures {
-			scoreKernel(set, m)
+		for _, l := range valueLayouts {
+			for _, m := range floatMeasures {
+				scoreKernel(set, l, m)
+			}
 		}
+		for _, l := range []layout{byteLayout, nibbleLayout} {
+			for _, m := range codeMeasures {
+				scoreKernel(set, l, m)
+			}
+		}
+		scoreKernel(set, bitLayout, measure{name: "estimate"})
 	}
 	encodeKernel()
-	gatherKernel("gatherBMI2", false)
-	gatherKernel("gatherOwnBMI2", true)
+	gatherKernel("gatherAVX2", false)
+	gatherKernel("gatherOwnAVX2", true)
 	prefetchKernel()
+	admitKernel()
+	mergeKernel()
 	sieveKernel("sieveBytesAVX2", sumBytes)
 	sieveKernel("sieveNibblesAVX2", sumNibbles)
 	subtractKernel()
 	hadamardKernel()
+	foldKernel()
+	packBitsKernel()
 	nearestWordsKernel()
 	tabulateKernel()
 	build.Generate()
+	assembly, declarations := neonFiles()
+	if err := errors.Join(os.WriteFile("../kernels_arm64.s", []byte(assembly), 0o644), os.WriteFile("../kernels_arm64.go", []byte(declarations), 0o644)); err != nil {
+		panic(err)
+	}
 }
 
 // param loads an integer or pointer argument into a fresh register.
@@ -44,6 +63,17 @@ func paramAddress(name string) operand.Mem {
 		panic(err)
 	}
 	return resolved.Addr
+}
+
+// variable is one that package simd declares.
+func variable(name string) operand.Mem {
+	return operand.NewDataAddr(operand.Symbol{Name: "·" + name}, 0)
+}
+
+func addressOf(place operand.Mem) reg.GPVirtual {
+	r := build.GP64()
+	build.LEAQ(place, r)
+	return r
 }
 
 func zeroed() reg.GPVirtual {

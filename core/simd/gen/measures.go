@@ -22,40 +22,50 @@ type operands struct {
 	set               instructionSet
 	sum, query, scale reg.VecVirtual
 	ones              reg.VecVirtual // sixteen 16-bit ones, for AVX2's byte products
-	row               operand.Mem
+	row               operand.Op
 }
 
 // A measure says how a vector of a row is added to the row's sum.
 type measure struct {
-	name                   string
-	codes, scaled, negated bool
-	accumulate             func(o operands)
+	name            string
+	scaled, negated bool
+	accumulate      func(o operands)
 }
 
-var measures = []measure{
+func inRegister(o operands) reg.VecVirtual {
+	if loaded, isLoaded := o.row.(reg.VecVirtual); isLoaded {
+		return loaded
+	}
+	row := o.set.vector()
+	build.VMOVUPS(o.row, row)
+	return row
+}
+
+var floatMeasures = []measure{
 	{name: "l2", accumulate: func(o operands) {
 		difference := o.set.vector()
 		build.VSUBPS(o.row, o.query, difference)
 		build.VFMADD231PS(difference, difference, o.sum)
 	}},
 	{name: "scaledL2", scaled: true, accumulate: func(o operands) {
-		difference := o.set.vector()
-		build.VMOVUPS(o.row, difference)
+		difference := inRegister(o)
 		build.VFNMADD213PS(o.query, o.scale, difference)
 		build.VFMADD231PS(difference, difference, o.sum)
 	}},
 	{name: "negDot", negated: true, accumulate: func(o operands) {
 		build.VFMADD231PS(o.row, o.query, o.sum)
 	}},
-	{name: "codeL2", codes: true, accumulate: func(o operands) {
+}
+
+var codeMeasures = []measure{
+	{name: "l2", accumulate: func(o operands) {
 		difference := o.set.vector()
 		build.VPSUBB(o.row, o.query, difference)
 		build.VPABSB(difference, difference)
 		addByteProducts(o, difference, difference)
 	}},
-	{name: "codeNegDot", codes: true, negated: true, accumulate: func(o operands) {
-		row := o.set.vector()
-		build.VMOVUPS(o.row, row)
+	{name: "negDot", negated: true, accumulate: func(o operands) {
+		row := inRegister(o)
 		addByteProducts(o, row, o.query)
 	}},
 }

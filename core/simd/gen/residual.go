@@ -1,6 +1,8 @@
 package main
 
 import (
+	"math"
+
 	"github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
@@ -149,6 +151,26 @@ func tabulateKernel() {
 		build.VPADDB(zero, tables[0], tables[0])
 		build.VMOVUPS(tables[0], element(out, i, 8))
 	})
+	build.VZEROUPPER()
+	build.RET()
+}
+
+// foldKernel emits the twin of simd.foldPortable.
+func foldKernel() {
+	build.TEXT("foldAVX2", build.NOSPLIT, "func(first *float32, half int)")
+	build.Pragma("noescape")
+	values, half, left, perRoot2 := param("first"), param("half"), param("half"), repeated(math.Float32bits(1/math.Sqrt2))
+	build.Label("eight")
+	places, low, high := []operand.Mem{address(values, 0), element(values, half, 4)}, loadVector(address(values, 0)), build.YMM()
+	build.VSUBPS(places[1], low, high)
+	build.VADDPS(places[1], low, low)
+	for i, v := range []reg.VecVirtual{low, high} {
+		build.VMULPS(perRoot2, v, v)
+		build.VMOVUPS(v, places[i])
+	}
+	build.ADDQ(operand.U8(32), values)
+	build.SUBQ(operand.U8(8), left)
+	build.JGT(label("eight"))
 	build.VZEROUPPER()
 	build.RET()
 }

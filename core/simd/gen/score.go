@@ -11,27 +11,25 @@ import (
 // groupRows is how many rows share each load of the query.
 const groupRows = 4
 
+const kernelSignature = "func(query, rows *byte, scales *float32, stride int, slots *uint32, count, ahead int, scores *float32)"
+
 type scorer struct {
 	set   instructionSet
+	l     layout
 	m     measure
 	query reg.GPVirtual
 	index reg.GPVirtual // of the next slot to score
-	ones  reg.VecVirtual
+	line  func(query operand.Mem, rows []rowLine)
 }
 
 // scoreKernel emits a simd.kernel. Rows are scored four at a time while the
 // rows `ahead` places later are prefetched. A last, partial group overlaps the
 // one before it, so only lists of under four rows need the single-row loop.
-func scoreKernel(set instructionSet, m measure) {
-	build.TEXT(m.name+set.name, build.NOSPLIT,
-		"func(query, rows *byte, scales *float32, stride int, slots *uint32, count, ahead int, scores *float32)")
+func scoreKernel(set instructionSet, l layout, m measure) {
+	build.TEXT(m.name+l.name+set.name, build.NOSPLIT, kernelSignature)
 	build.Pragma("noescape")
-	s := scorer{set: set, m: m, query: param("query"), index: zeroed()}
-	if m.codes && set.bytes < cacheLine {
-		s.ones = build.YMM()
-		build.VPCMPEQW(s.ones, s.ones, s.ones)
-		build.VPSRLW(operand.U8(15), s.ones, s.ones)
-	}
+	s := scorer{set: set, l: l, m: m, query: param("query"), index: zeroed()}
+	s.line = l.begin(s)
 	build.CMPQ(paramAddress("count"), operand.U8(groupRows))
 	build.JLT(label("single"))
 
@@ -90,7 +88,7 @@ func (s scorer) score(n int, upcoming []reg.GPVirtual) {
 	parts := cacheLine / s.set.bytes
 	sums := make([][]reg.VecVirtual, n)
 	for i := range sums {
-		for len(sums[i]) == 0 || len(sums[i]) < parts && !s.m.codes {
+		for len(sums[i]) == 0 || len(sums[i]) < parts && !s.l.integers {
 			sum := s.set.vector()
 			build.VXORPS(sum, sum, sum)
 			sums[i] = append(sums[i], sum)
@@ -102,21 +100,21 @@ func (s scorer) score(n int, upcoming []reg.GPVirtual) {
 	for _, row := range upcoming {
 		build.PREFETCHT0(element(row, offset, 1))
 	}
-	for part := range parts {
-		query := s.set.vector()
-		build.VMOVUPS(element(s.query, offset, 1).Offset(part*s.set.bytes), query)
-		for i, row := range rows {
-			s.m.accumulate(operands{
-				set: s.set, sum: sums[i][part%len(sums[i])], query: query, scale: scales[i], ones: s.ones,
-				row: element(row, offset, 1).Offset(part * s.set.bytes),
-			})
-		}
+	lines := make([]rowLine, n)
+	for i, row := range rows {
+		lines[i] = rowLine{element(row, offset, 1), sums[i], scales[i]}
 	}
+	query := element(s.query, offset, s.l.queryBytes)
+	s.line(query, lines)
 	build.ADDQ(operand.U8(cacheLine), offset)
 	build.CMPQ(offset, paramAddress("stride"))
 	build.JLT(label(loop))
 
-	totals, scores := s.totals(sums), element(param("scores"), s.index, 4)
+	totals := s.totals(sums)
+	if s.l.end != nil {
+		s.l.end(totals, query, lines)
+	}
+	scores := element(param("scores"), s.index, 4)
 	if n == 1 {
 		build.VMOVSS(totals, scores)
 	} else {
@@ -130,7 +128,7 @@ func (s scorer) score(n int, upcoming []reg.GPVirtual) {
 // the rows' scores as floats.
 func (s scorer) totals(sums [][]reg.VecVirtual) reg.Register {
 	add, addPairs := build.VADDPS, build.VHADDPS
-	if s.m.codes {
+	if s.l.integers {
 		add, addPairs = build.VPADDD, build.VPHADDD
 	}
 	eights := make([]reg.Register, len(sums))
@@ -156,7 +154,7 @@ func (s scorer) totals(sums [][]reg.VecVirtual) reg.Register {
 	totals := build.XMM()
 	build.VEXTRACTF128(operand.U8(1), all, totals)
 	add(all.AsX(), totals, totals)
-	if s.m.codes {
+	if s.l.integers {
 		build.VCVTDQ2PS(totals, totals)
 	}
 	if s.m.negated {

@@ -60,7 +60,6 @@ func sieveKernel(name string, sum summer) {
 		build.VFMADD231PS(scales, total, bound)
 		build.VFMADD231PS(errors, errorWeight, bound)
 		build.VMOVUPS(bound, address(bounds, 32*i))
-		const notGreater = 0x1A
 		build.VCMPPS(operand.U8(notGreater), limit, bound, bound)
 		build.VMOVMSKPS(bound, bits)
 		build.SHLL(operand.U8(8*i), bits)

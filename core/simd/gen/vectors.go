@@ -8,6 +8,9 @@ import (
 
 // These make AVX2 vectors.
 
+// notGreater is a predicate of VCMPPS.
+const notGreater = 0x1A
+
 func address(base reg.Register, offset int) operand.Mem { return operand.Mem{Base: base, Disp: offset} }
 
 func zeroVector() reg.VecVirtual {
@@ -30,11 +33,9 @@ func broadcast(from operand.Mem) reg.VecVirtual {
 
 // repeated has a word in every lane.
 func repeated(word uint32) reg.VecVirtual {
-	r, v := build.GP32(), build.YMM()
-	build.MOVL(operand.U32(word), r)
-	build.VMOVD(r, v.AsX())
-	build.VPBROADCASTD(v.AsX(), v)
-	return v
+	r := build.GP64()
+	build.MOVL(operand.U32(word), r.As32())
+	return everywhere(r)
 }
 
 // fromBytes has a byte in each lane, the lowest first.
@@ -62,4 +63,12 @@ func reduce(v reg.VecVirtual, combine func(...operand.Op)) {
 	for span := 1; span < 8; span *= 2 {
 		combine(partners(v, span), v, v)
 	}
+}
+
+// everywhere has the low half of a register in every lane.
+func everywhere(r reg.GPVirtual) reg.VecVirtual {
+	v := build.YMM()
+	build.VMOVD(r.As32(), v.AsX())
+	build.VPBROADCASTD(v.AsX(), v)
+	return v
 }

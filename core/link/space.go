@@ -1,4 +1,4 @@
-package hnsw
+package link
 
 import (
 	"annpar/core/quant"
@@ -16,7 +16,7 @@ type space struct {
 	view    *search.View
 	onCodes bool
 	table   simd.Table
-	unit    []float32 // scratch for a normalised vector
+	row     store.Buffer
 }
 
 func codeSpace(view *search.View) space {
@@ -28,7 +28,7 @@ func codeSpace(view *search.View) space {
 
 func floatSpace(view *search.View) space {
 	if view.Metric == store.Cosine {
-		return space{view: view, table: view.Table(), unit: make([]float32, view.Width())}
+		return space{view: view, table: view.Table()}
 	}
 	return space{view: view, table: view.TableBy(simd.L2)}
 }
@@ -40,13 +40,11 @@ func (s *space) from(slot uint32) search.Target {
 	case s.onCodes:
 		target.Query, unit = simd.Address(s.view.Codes.Row(slot)), float64(s.view.Codes.Step)
 	case s.view.Metric == store.Cosine:
-		factor := s.view.Factor(slot)
-		for i, x := range s.view.Row(slot) {
-			s.unit[i] = x * factor
-		}
-		target.Query = simd.Address(s.unit)
+		row := s.row.Sized(s.view.Width())
+		simd.Subtract(s.view.Values(slot, &s.row), simd.Zeros[:], s.view.Factor(slot), row)
+		target.Query = simd.Address(row)
 	default:
-		target.Query = simd.Address(s.view.Row(slot))
+		target.Query = simd.Address(s.view.Values(slot, &s.row))
 	}
 	if s.view.Metric == store.InnerProduct {
 		target.Scales = s.view.Scales.Items
@@ -58,7 +56,7 @@ func (s *space) from(slot uint32) search.Target {
 
 // nearZero is the most that a vector lies from its copy. Under cosine, only one of the two is rounded.
 func (s *space) nearZero() float32 {
-	if s.unit != nil {
+	if !s.onCodes && s.view.Metric == store.Cosine {
 		return 0x1p-48
 	}
 	return 0
@@ -72,8 +70,8 @@ func (w *worker) codesResolve(slot uint32, candidates []search.Candidate) bool {
 	if len(candidates) == 0 {
 		return true
 	}
-	loss := w.view.Codes.Encode(&w.view.Vectors, slot, w.code)
+	code, loss := w.view.Codes.Recode(&w.view.Vectors, slot, &w.scratch)
 	w.slots[0] = candidates[min(resolveRank, len(candidates))-1].Slot()
-	w.codes.table.ScoreCached(simd.Address(w.code), w.slots[:1], w.scores)
+	w.codes.table.ScoreCached(simd.Address(code), w.slots[:1], w.scores)
 	return quant.Resolves(w.view.Dim, loss, w.scores[0])
 }

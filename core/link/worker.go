@@ -1,23 +1,27 @@
-package hnsw
+package link
 
 import (
+	"math"
 	"math/bits"
 	"slices"
 
+	"annpar/core/quant"
 	"annpar/core/search"
+	"annpar/core/simd"
 	"annpar/core/store"
 )
 
 // A worker is one thread's part in a build.
 type worker struct {
 	view          *search.View
-	beam          int
 	walker        search.Walker
 	wasted        int // about how many rows it has scored for the sake of removed nodes
 	codes, floats space
 
-	code               []byte
-	candidates         []search.Candidate
+	scratch            quant.Scratch
+	row                store.Buffer
+	candidates, fresh  []search.Candidate
+	gaps               []byte
 	slots, links, kept []uint32
 	scores, distances  []float32
 	met                slotSet
@@ -25,8 +29,10 @@ type worker struct {
 
 func newWorker(degree, beam int) *worker {
 	n := max(beam, 6*degree) + SmallBatch // the most candidates that links are chosen from
+	room := n + simd.MergeMost + simd.KeySlack
 	return &worker{
-		beam: beam, candidates: make([]search.Candidate, 0, n), met: make(slotSet, 2<<bits.Len(uint(n+1))),
+		candidates: make([]search.Candidate, 0, room), fresh: make([]search.Candidate, room), gaps: make([]byte, room/4+1),
+		met:   make(slotSet, 2<<bits.Len(uint(n+1))),
 		slots: make([]uint32, n), links: make([]uint32, 0, n), kept: make([]uint32, 0, degree),
 		scores: make([]float32, n), distances: make([]float32, n),
 	}
@@ -34,7 +40,6 @@ func newWorker(degree, beam int) *worker {
 
 func (w *worker) bind(view *search.View) {
 	w.view, w.codes, w.floats = view, codeSpace(view), floatSpace(view)
-	w.code = slices.Grow(w.code[:0], view.Codes.Width)[:view.Codes.Width]
 }
 
 // spaceOf is where a node's neighbours can be told apart.
@@ -50,7 +55,7 @@ func (w *worker) spaceOf(slot uint32) *space {
 type insertion struct {
 	slot            uint32
 	mates, replaced []uint32
-	count           int
+	count, beam     int
 }
 
 type outcome int
@@ -65,7 +70,7 @@ const (
 func (w *worker) link(in insertion) error {
 	node := &w.view.Graph.Nodes.Items[in.slot]
 	node.Anchored, node.Crowded = 0, false
-	for beam := w.beam; ; {
+	for beam := in.beam; ; {
 		switch result, err := w.chooseLinks(w.spaceOf(in.slot), in, beam); {
 		case err != nil || result == linked:
 			return err
@@ -85,6 +90,9 @@ func (w *worker) chooseLinks(s *space, in insertion, beam int) (outcome, error) 
 		if err := w.walker.Start(g, in.count, s.from(in.slot), beam); err != nil {
 			return 0, err
 		}
+		if w.view.Count > 0 {
+			w.walker.Scatter(&w.view.Store)
+		}
 	}
 	for level := max(int(node.Level), g.Levels-1); level >= 0; level-- {
 		if level > int(node.Level) {
@@ -96,7 +104,7 @@ func (w *worker) chooseLinks(s *space, in insertion, beam int) (outcome, error) 
 		if level < g.Levels {
 			w.walker.Explore(level, beam)
 			found := w.walker.Candidates()
-			if w.takeLive(found, in.replaced); level == 0 && len(found) == beam && len(w.candidates) < (w.beam+3)/4 {
+			if w.takeLive(found, in); level == 0 && len(found) == beam && len(w.candidates) < (in.beam+3)/4 {
 				return deserted, nil
 			}
 		}
@@ -106,7 +114,7 @@ func (w *worker) chooseLinks(s *space, in insertion, beam int) (outcome, error) 
 				present = append(present, mate)
 			}
 		}
-		w.consider(&target, present, w.beam)
+		w.consider(&target, present, in.beam)
 		if level == 0 && s.onCodes && !w.codesResolve(in.slot, w.candidates) {
 			return unresolved, nil
 		}
@@ -117,25 +125,26 @@ func (w *worker) chooseLinks(s *space, in insertion, beam int) (outcome, error) 
 }
 
 // takeLive makes candidates of the nearest found nodes that are neither removed nor being replaced.
-func (w *worker) takeLive(found []search.Candidate, replaced []uint32) {
-	holes, records := w.view.Live < w.view.Count, w.view.Records.Items
+func (w *worker) takeLive(found []search.Candidate, in insertion) {
 	for _, candidate := range found {
 		slot := candidate.Slot()
-		if len(w.candidates) < w.beam && (!holes || records[slot].Removed == store.Never) && !slices.Contains(replaced, slot) {
+		if len(w.candidates) < in.beam && w.isLive(slot) && !slices.Contains(in.replaced, slot) {
 			w.candidates = append(w.candidates, candidate)
 		}
 	}
 }
 
+func (w *worker) isLive(slot uint32) bool {
+	return w.view.Live == w.view.Count || w.view.Records.Items[slot].Removed == store.Never
+}
+
 // consider scores slots and sorts them in among the candidates, of which it keeps limit.
 func (w *worker) consider(target *search.Target, slots []uint32, limit int) {
 	target.Score(slots, w.scores)
-	for i, slot := range slots {
-		candidate := search.NewCandidate(slot, w.scores[i])
-		if len(w.candidates) < limit || candidate < w.candidates[limit-1] {
-			place, _ := slices.BinarySearch(w.candidates, candidate)
-			w.candidates = slices.Insert(w.candidates[:min(len(w.candidates), limit-1)], place, candidate)
-		}
+	for fresh := simd.Admit(slots, w.scores, store.Unbounded, w.fresh); len(fresh) > 0; {
+		n := min(len(fresh), simd.MergeMost)
+		simd.Merge(w.candidates, fresh[:n], w.gaps)
+		w.candidates, fresh = w.candidates[:min(len(w.candidates)+n, limit)], fresh[n:]
 	}
 }
 
@@ -143,10 +152,10 @@ func (w *worker) consider(target *search.Target, slots []uint32, limit int) {
 // that is nearer to a chosen one than to the node, or is a copy of a chosen one.
 func (w *worker) prune(s *space, limit int) []uint32 {
 	slots, distances := w.slots[:len(w.candidates)], w.distances[:len(w.candidates)]
+	chosen, least := w.links[:0], math.Nextafter32(s.nearZero(), 1)
 	for i, candidate := range w.candidates {
-		slots[i], distances[i] = candidate.Slot(), candidate.Score()
+		slots[i], distances[i] = candidate.Slot(), max(candidate.Score(), least)
 	}
-	chosen, zero := w.links[:0], s.nearZero()
 	for len(slots) > 0 {
 		if chosen = append(chosen, slots[0]); len(chosen) == limit {
 			break
@@ -155,10 +164,10 @@ func (w *worker) prune(s *space, limit int) []uint32 {
 		slots, distances = slots[1:], distances[1:]
 		nearest.ScoreCached(slots, w.scores)
 		kept := 0
+		distances = distances[:len(slots)]
 		for i, apart := range w.scores[:len(slots)] {
-			slots[kept], distances[kept] = slots[i], distances[i]
-			keep := 0
-			if apart >= distances[i] && apart > zero {
+			distance, keep := distances[i], 0
+			if slots[kept], distances[kept] = slots[i], distance; apart >= distance {
 				keep = 1
 			}
 			kept += keep
@@ -195,6 +204,9 @@ func (w *worker) linkBack(level int, target uint32, requests []request) {
 	}
 	s := w.spaceOf(target)
 	for _, r := range requests {
+		if slices.Contains(links, r.source()) {
+			continue
+		}
 		if links = append(links, r.source()); r.anchors() {
 			links[anchored], links[len(links)-1] = r.source(), links[anchored]
 			anchored++
@@ -206,13 +218,18 @@ func (w *worker) linkBack(level int, target uint32, requests []request) {
 	}
 	if limit := g.MaxLinks(level); len(links) > limit {
 		kept := append(w.kept[:0], links[:anchored]...)
-		chosen := w.chooseAnew(s, target, links, kept, limit)
-		links = append(w.slots[:0], kept...)
-		for _, slot := range chosen {
-			if len(links) < limit && !slices.Contains(kept, slot) {
-				links = append(links, slot)
-			}
-		}
+		links = fillUp(kept, w.chooseAnew(s, target, links, kept, limit), limit)
 	}
 	g.SetLinks(level, target, links)
+}
+
+// fillUp appends those of the chosen, which are distinct, that links does not have, up to a length.
+func fillUp(links, chosen []uint32, limit int) []uint32 {
+	had := links
+	for _, slot := range chosen {
+		if len(links) < limit && !slices.Contains(had, slot) {
+			links = append(links, slot)
+		}
+	}
+	return links
 }

@@ -1,4 +1,4 @@
-package hnsw
+package link
 
 import (
 	"slices"
@@ -27,7 +27,7 @@ func (w *worker) offerSeed(slot uint32) {
 		return
 	}
 	table, scores := w.view.Table(), w.scores[:len(seeds)]
-	table.Score(simd.Address(w.view.Row(slot)), seeds, scores)
+	table.Score(simd.Address(w.view.Values(slot, &w.row)), seeds, scores)
 	kept := append(append(w.slots[:0], seeds[:place]...), slot)
 	for i, seed := range seeds {
 		alike := -float64(scores[i])*float64(scales[seed])*float64(scales[slot]) > seedCosine

@@ -1,8 +1,8 @@
-// Package hnsw links new vectors into the graph, and unlinks removed ones. It
+// Package link links new vectors into the graph, and unlinks removed ones. It
 // works in batches: each new node searches the graph as it stood before its
 // batch, and then the reverse links are applied, grouped by target. That needs
 // no locks, and gives the same graph on any number of threads.
-package hnsw
+package link
 
 import (
 	"math/rand/v2"
@@ -63,6 +63,9 @@ func (b *Builder) Release() {
 
 // levelOf thins the levels geometrically, by the number of links that they have.
 func (b *Builder) levelOf(slot uint32) (level int) {
+	if b.view.Graph.Flat {
+		return 0
+	}
 	thinning := uint64(b.view.Graph.MaxLinks(1))
 	for draw := store.Mix(store.Mix(b.Seed+1) + uint64(slot)); draw%thinning == 1; draw /= thinning {
 		level++
@@ -88,7 +91,7 @@ func (b *Builder) LinkOut(batch, replaced []uint32) error {
 	if err := b.view.Graph.Extend(b.view.Count, end, b.levelOf); err != nil {
 		return err
 	}
-	return b.linkOut(batch, replaced, b.view.Count)
+	return b.linkOut(batch, replaced, b.view.Count, b.Beam)
 }
 
 // LinkIn makes the nodes that the batch links to link to it in turn. It cannot be cancelled.
@@ -96,14 +99,21 @@ func (b *Builder) LinkIn(batch []uint32) error {
 	return b.linkIn(batch, team.Budget{Threads: b.budget.Threads})
 }
 
-// LinkShuffled links the slots from view.Count to end into a detached graph,
-// which is of no use after an error. Each batch is a random draw, so that it is
+// LinkAll links the slots from view.Count to end into a detached graph, which is of no use after an error.
+func (b *Builder) LinkAll(end int) error {
+	defer b.Release()
+	if b.view.Graph.Flat {
+		return b.spreadOut(end)
+	}
+	return b.linkShuffled(end, b.Beam)
+}
+
+// linkShuffled inserts slots in batches. Each is a random draw, so that it is
 // spread thinly whatever the order of the input, and runs in slot order, so that
 // one walk finds the last one's rows in the cache.
-func (b *Builder) LinkShuffled(end int) error {
+func (b *Builder) linkShuffled(end, beam int) error {
 	var order arena.Array[uint32]
 	defer order.Release()
-	defer b.Release()
 	if err := b.view.Graph.Extend(b.view.Count, end, b.levelOf); err != nil {
 		return err
 	}
@@ -123,7 +133,7 @@ func (b *Builder) LinkShuffled(end int) error {
 			done++
 		}
 		slices.Sort(batch)
-		if err := b.linkOut(batch, nil, end); err != nil {
+		if err := b.linkOut(batch, nil, end, beam); err != nil {
 			return err
 		}
 		if err := b.linkIn(batch, b.budget); err != nil {
@@ -134,7 +144,7 @@ func (b *Builder) LinkShuffled(end int) error {
 }
 
 // linkOut gives each node of a batch its own links. Walks see the slots below count.
-func (b *Builder) linkOut(batch, replaced []uint32, count int) error {
+func (b *Builder) linkOut(batch, replaced []uint32, count, beam int) error {
 	if err := b.reverse.reserve(len(batch), b.view.Graph.Degree); err != nil {
 		return err
 	}
@@ -153,11 +163,13 @@ func (b *Builder) linkOut(batch, replaced []uint32, count int) error {
 			if err := b.budget.Err(); err != nil {
 				return err
 			}
-			if err := w.link(insertion{batch[i], batch[max(i-SmallBatch, 0):i], replaced, count}); err != nil {
+			if err := w.link(insertion{batch[i], batch[max(i-SmallBatch, 0):i], replaced, count, beam}); err != nil {
 				return err
 			}
 		}
-		b.budget.Advance(end - start)
+		if beam == b.Beam { // else this is only a draft
+			b.budget.Advance(end - start)
+		}
 		return nil
 	})
 }
@@ -167,17 +179,9 @@ func (b *Builder) linkIn(batch []uint32, budget team.Budget) error {
 		budget.Threads = 1
 	}
 	orphans := b.reverse.chooseAnchors(&b.view.Graph, batch)
-	for level := 0; b.reverse.collect(&b.view.Graph, level, batch); level++ {
-		buckets := b.reverse.filled
-		err := budget.For(len(buckets), 4, func(worker, start, end int) error {
-			for _, bucket := range buckets[start:end] {
-				for target, requests := range b.reverse.byTarget(bucket) {
-					b.worker(worker).linkBack(level, target, requests)
-				}
-			}
-			return nil
-		})
-		if err != nil {
+	for level, more := 0, true; more; level++ {
+		var err error
+		if more, err = b.grant(level, b.reverse.of(&b.view.Graph, level, batch), budget); err != nil {
 			return err
 		}
 	}
@@ -189,4 +193,18 @@ func (b *Builder) linkIn(batch []uint32, budget team.Budget) error {
 		w.offerSeed(slot)
 	}
 	return nil
+}
+
+// grant makes the links that are requested on a level, and reports whether there were any.
+func (b *Builder) grant(level int, requests requestSource, budget team.Budget) (bool, error) {
+	b.reverse.collect(requests)
+	buckets := b.reverse.filled
+	return len(buckets) > 0, budget.For(len(buckets), 4, func(worker, start, end int) error {
+		for _, bucket := range buckets[start:end] {
+			for target, requests := range b.reverse.byTarget(bucket) {
+				b.worker(worker).linkBack(level, target, requests)
+			}
+		}
+		return nil
+	})
 }

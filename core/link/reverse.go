@@ -1,4 +1,4 @@
-package hnsw
+package link
 
 import (
 	"cmp"
@@ -12,6 +12,8 @@ import (
 // A request asks a target to link to a new node. From the highest bits down it
 // holds the target, the source, and whether the link anchors the source.
 type request uint64
+
+func newRequest(target, source uint32) request { return request(target)<<32 | request(source)<<1 }
 
 func (r request) target() uint32 { return uint32(r >> 32) }
 func (r request) source() uint32 { return uint32(r) >> 1 }
@@ -39,7 +41,14 @@ func (r *reverseLinks) release() {
 	r.requests.Release()
 }
 
-// each calls visit with every request of a batch on a level.
+// A requestSource calls visit with each of some requests, as often as it is asked to.
+type requestSource func(visit func(request))
+
+// of are the requests of a batch of new nodes on a level.
+func (r *reverseLinks) of(g *graph.Graph, level int, batch []uint32) requestSource {
+	return func(visit func(request)) { r.each(g, level, batch, visit) }
+}
+
 func (r *reverseLinks) each(g *graph.Graph, level int, batch []uint32, visit func(request)) {
 	for i, slot := range batch {
 		if int(g.Nodes.Items[slot].Level) < level {
@@ -50,7 +59,7 @@ func (r *reverseLinks) each(g *graph.Graph, level int, batch []uint32, visit fun
 			anchor = r.anchors.Items[i]
 		}
 		if anchor != graph.NoLink {
-			visit(request(anchor)<<32 | request(slot)<<1 | 1)
+			visit(newRequest(anchor, slot) | 1)
 		}
 		links := g.Links(level, slot)
 		if level == 0 && g.Nodes.Items[slot].Copy {
@@ -58,16 +67,16 @@ func (r *reverseLinks) each(g *graph.Graph, level int, batch []uint32, visit fun
 		}
 		for _, link := range links {
 			if link != anchor {
-				visit(request(link)<<32 | request(slot)<<1)
+				visit(newRequest(link, slot))
 			}
 		}
 	}
 }
 
-// collect sorts the requests on a level into buckets, and reports whether there are any.
-func (r *reverseLinks) collect(g *graph.Graph, level int, batch []uint32) bool {
+// collect sorts requests into buckets.
+func (r *reverseLinks) collect(each requestSource) {
 	clear(r.ends[:])
-	r.each(g, level, batch, func(q request) { r.ends[bucketOf(q.target())]++ })
+	each(func(q request) { r.ends[bucketOf(q.target())]++ })
 	total := 0
 	r.filled = r.filled[:0]
 	for bucket, count := range r.ends {
@@ -76,12 +85,11 @@ func (r *reverseLinks) collect(g *graph.Graph, level int, batch []uint32) bool {
 			r.filled = append(r.filled, bucket)
 		}
 	}
-	r.each(g, level, batch, func(q request) {
+	each(func(q request) {
 		end := &r.ends[bucketOf(q.target())]
 		r.requests.Items[*end] = q
 		*end++
 	})
-	return total > 0
 }
 
 // byTarget yields a bucket's requests in runs of up to SmallBatch with one target.

@@ -1,4 +1,4 @@
-package hnsw
+package link
 
 import (
 	"slices"
@@ -92,12 +92,8 @@ func (w *worker) repair(level int, slot uint32) {
 		meet(g.Links(level, through[i]))
 	}
 
-	for _, chosen := range w.chooseAnew(w.spaceOf(slot), slot, reached, g.Anchors(slot), g.MaxLinks(level)) {
-		if len(links) < g.MaxLinks(level) && !slices.Contains(links, chosen) {
-			links = append(links, chosen)
-		}
-	}
-	g.SetLinks(level, slot, links)
+	chosen := w.chooseAnew(w.spaceOf(slot), slot, reached, g.Anchors(slot), g.MaxLinks(level))
+	g.SetLinks(level, slot, fillUp(links, chosen, g.MaxLinks(level)))
 }
 
 // A slotSet is a small hash set, which holds fewer slots than it has cells.

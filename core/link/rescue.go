@@ -1,4 +1,4 @@
-package hnsw
+package link
 
 import (
 	"math"

@@ -1,0 +1,86 @@
+package main
+
+import (
+	"fmt"
+
+	"annpar/core"
+	"annpar/core/search"
+	"annpar/core/team"
+)
+
+// walkTable adds one technique in each row, and times it at a recall of 0.99.
+func walkTable(s *subject) {
+	const plain = search.OnePath | search.FixedBeam
+	steps := []struct {
+		name string
+		core.Trial
+	}{
+		{"one pass", core.Trial{Ablation: plain | search.OnePass, Precision: search.Values}},
+		{"two passes", core.Trial{Ablation: plain | search.Unbatched, Precision: search.Values}},
+		{"four rows at a time", core.Trial{Ablation: plain, Precision: search.Values}},
+		{"8-bit codes", core.Trial{Ablation: plain, Precision: search.Codes}},
+		{"several paths in a step", core.Trial{Ablation: search.FixedBeam, Precision: search.Codes}},
+		{"a beam that fits the query", core.Trial{Precision: search.Codes}},
+		{`codes="auto"`, core.Trial{}},
+	}
+	header, rows := []string{"µs at recall 0.99, with"}, make([][]string, len(steps))
+	for _, k := range []int{10, 100, 1000} {
+		header = append(header, fmt.Sprint("k=", k))
+		searches, ef := make([]core.SearchOptions, len(steps)), min(k+k/2+60, s.size)
+		for i, step := range steps {
+			searches[i] = core.SearchOptions{K: k, Trial: step.Trial}
+			if i == 0 || i > 2 { // the others walk the same way
+				ef = s.leastEf(searches[i], 0.99, ef)
+			}
+			searches[i].Ef = ef
+		}
+		for i, microseconds := range s.inTurns(searches) {
+			rows[i] = append(rows[i], fmt.Sprintf("%.0f", microseconds))
+		}
+	}
+	printHeader(header...)
+	for i, step := range steps {
+		printRow(append([]string{step.name}, rows[i]...)...)
+	}
+}
+
+// iqanTable counts the work of workers in lockstep at k=100 and a recall of 0.999, over that of a walk that expands one
+// candidate at a time. The last column is the speed-up on all real cores over the default on one.
+func iqanTable(s *subject) {
+	const k, recall = 100, 0.999
+	lockstep, ef := new(search.Lockstep), min(5*k, s.size)
+	count := func(workers int, merging bool, ablation search.Ablation) (scored, rounds float64) {
+		options := core.SearchOptions{K: k, Threads: workers, Merging: merging, Trial: core.Trial{Ablation: ablation, Lockstep: lockstep}}
+		ef = s.leastEf(options, recall, ef)
+		options.Ef, lockstep.Scored, lockstep.Rounds = ef, 0, 0
+		s.run(options)
+		return float64(lockstep.Scored) / float64(s.count()), float64(lockstep.Rounds) / float64(s.count())
+	}
+	scoredAlone, roundsAlone := count(1, false, search.OnePath)
+	alone := core.SearchOptions{K: k, Threads: 1}
+	alone.Ef = s.leastEf(alone, recall, ef)
+	fmt.Printf("One at a time: %.0f distances in %.0f rounds.\n\n", scoredAlone, roundsAlone)
+	printHeader("distances, rounds", "2 workers", "4", "16", "32", fmt.Sprint("speed-up on ", team.CPUs, " cores"))
+	for _, form := range []struct {
+		name     string
+		merging  bool
+		ablation search.Ablation
+	}{
+		{"path-wise alone", true, search.OnePath | search.Unstaged | search.Unchecked},
+		{"with staging", true, search.OnePath | search.Unchecked},
+		{"with redundancy-aware merges", true, search.OnePath},
+		{`with several paths each: iqan="paper"`, true, 0},
+		{"owners, one path each", false, search.OnePath},
+		{"owners: the default", false, 0},
+	} {
+		cells := []string{form.name}
+		for _, workers := range []int{2, 4, 16, 32} {
+			scored, rounds := count(workers, form.merging, form.ablation)
+			cells = append(cells, fmt.Sprintf("%.2f, %.3f", scored/scoredAlone, rounds/roundsAlone))
+		}
+		shared := core.SearchOptions{K: k, Threads: team.CPUs, Merging: form.merging, Trial: core.Trial{Ablation: form.ablation}}
+		shared.Ef = s.leastEf(shared, recall, alone.Ef)
+		times := s.inTurns([]core.SearchOptions{alone, shared})
+		printRow(append(cells, fmt.Sprintf("%.2f", times[0]/times[1]))...)
+	}
+}
