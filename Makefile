@@ -1,12 +1,13 @@
 # Each target sets up what it needs in .venv. Only Python and a C compiler must be there.
 PYTHON ?= python3
+QEMU ?= qemu-aarch64
 VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)
 
 SOURCES := $(shell find core cuda capi python -type f \( -name '*.go' -o -name '*.s' -o -name '*.[ch]' -o -name '*.ptx' -o -name '*.py' \)) go.mod setup.py
 STATICCHECK := honnef.co/go/tools/cmd/staticcheck@v0.8.2
 
-.PHONY: demo test test-go test-python test-gpu lint bench
+.PHONY: demo test test-go test-python test-arm test-gpu lint bench
 
 demo: $(VENV)/annpar $(VENV)/group-demo
 	python -m bench.demo
@@ -27,12 +28,16 @@ test-go: $(VENV)/group-go
 test-python: $(VENV)/annpar $(VENV)/group-go $(VENV)/group-test
 	python -m pytest -q -n 2
 
+# The NEON kernels, under qemu-user on another CPU.
+test-arm: $(VENV)/group-go
+	GOARCH=arm64 go test -exec $(QEMU) ./core/simd ./core/quant ./core/store ./core/search
+
 # The same tests with the real driver in place of the emulated one.
 test-gpu: $(VENV)/annpar $(VENV)/group-go $(VENV)/group-test
 	python -m pytest -q --gpu -k "cuda or gpu"
 
 lint: $(VENV)/annpar $(VENV)/group-go $(VENV)/group-lint
-	test -z "$$(gofmt -l core cuda capi | tee /dev/stderr)"
+	test -z "$$(gofmt -l core cuda capi bench | tee /dev/stderr)"
 	go vet ./...
 	go vet -tags baseline ./cuda ./capi
 	go vet -race ./core/...
@@ -43,8 +48,8 @@ lint: $(VENV)/annpar $(VENV)/group-go $(VENV)/group-lint
 	ruff format --check
 	mypy
 
-bench: $(VENV)/annpar $(VENV)/group-bench
-	for name in race scaling crowding costs defaults filters churn writes files interrupts ivf mixed; do python -m bench.$$name || exit; done
+bench: $(VENV)/annpar $(VENV)/group-go $(VENV)/group-bench
+	for name in race building growth ablation scaling crowding costs defaults filters churn writes files interrupts ivf mixed; do python -m bench.$$name || exit; done
 
 $(VENV)/ready:
 	$(PYTHON) -m venv $(VENV)

@@ -1,36 +1,50 @@
-"""Builds a peer's index in a process of its own, and keeps it, since that can take minutes."""
+"""Builds a peer's index in a process of its own, and keeps it with the efforts that it needs."""
 
 import json
 import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
-from bench import datasets
-from bench.entrants import CPUS
-from bench.peers import PEERS
-
-_COST = "cost.json"
+from bench import datasets, measure
+from bench.peers import PEERS, Peer
 
 
-def built(peer: str, set_name: str, kept: Path) -> tuple[Path, dict[str, float]]:
-    """The folder of the peer's index, and what it cost to build."""
+def built(peer: str, set_name: str, kept: Path) -> tuple[Path, dict[str, Any]]:
+    """The folder of the peer's index, what that cost to build, and the efforts that it needs."""
     folder = kept / Path(set_name).stem / peer
-    if not (folder / _COST).exists():
-        subprocess.run([sys.executable, "-m", "bench.builds", peer, set_name, folder], check=True)
-    return folder, json.loads((folder / _COST).read_text())
+    known: dict[str, Any] = {}
+    for step in _STEPS:
+        if not (note := folder / f"{step}.json").exists():
+            subprocess.run(
+                [sys.executable, "-m", "bench.builds", step, peer, set_name, folder], check=True
+            )
+        known |= json.loads(note.read_text())
+    return folder, known
 
 
-def _build(peer: str, set_name: str, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    library = PEERS[peer](datasets.load(set_name), folder)
+def _cost(library: Peer) -> dict[str, Any]:
     library.prepare()
-    start, cpu = time.perf_counter(), time.process_time()
+    start = time.process_time()
     index = library.build()
-    cost = {"seconds": time.perf_counter() - start, "cpu_seconds": time.process_time() - cpu}
+    seconds = time.process_time() - start
     library.save(index)
-    (folder / _COST).write_text(json.dumps({**cost, "cpus": CPUS}))
+    return {"cpu_seconds": seconds}
+
+
+def _efforts(library: Peer) -> dict[str, Any]:
+    return {"efforts": measure.efforts(library.data, library.load(""))}
+
+
+_STEPS = {"cost": _cost, "efforts": _efforts}
+
+
+def main(step: str, peer: str, set_name: str, folder: str) -> None:
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    found = _STEPS[step](PEERS[peer](datasets.load(set_name), Path(folder)))
+    Path(folder, f"{step}.json").write_text(json.dumps(found))
 
 
 if __name__ == "__main__":
-    _build(sys.argv[1], sys.argv[2], Path(sys.argv[3]))
+    main(*sys.argv[1:])

@@ -26,16 +26,21 @@ class Entrant:
     version: str
     searcher: Searcher
     batcher: Searcher | None = None
+    # The least effort and its recall at each point of the race, if they are known already.
+    efforts: list[tuple[int, float] | None] | None = None
 
 
-def annpar_on(index: annpar.Index, threads: int) -> Entrant:
+def annpar_on(index: annpar.Index, threads: int, iqan: str = "owners") -> Entrant:
     def on(threads: int) -> Searcher:
-        return lambda k, ef: lambda query: index.search(query, k, threads=threads, ef=ef)[0]
+        return lambda k, ef: (
+            lambda query: index.search(query, k, threads=threads, ef=ef, iqan=iqan)[0]
+        )
 
     stats = index.stats()
     release = f"{version('annpar')} ({stats['simd']}, {stats['codes']})"
     batcher = on(CPUS) if threads == 1 else None
-    return Entrant(f"annpar, threads={threads}", release, on(threads), batcher)
+    name = f"annpar, threads={threads}" + ', iqan="paper"' * (iqan == "paper")
+    return Entrant(name, release, on(threads), batcher)
 
 
 def annpar_index(data: Dataset, **settings: Any) -> annpar.Index:

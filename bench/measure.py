@@ -1,5 +1,6 @@
 """Equal-recall timing: find each entrant's least effort for a point, then time all in turns."""
 
+import itertools
 import math
 import re
 import statistics
@@ -18,8 +19,9 @@ from bench.entrants import CPUS, Entrant, Search
 POINTS = ((10, 0.95), (10, 0.99), (100, 0.99), (100, 0.999))
 ROUNDS = 5
 MAX_EFFORT = 8192
-# An entrant that keeps this share of its misses when a large effort is doubled has got as far as it can.
+# An entrant that keeps this share of its misses when a large effort is doubled can get no further.
 _STALL = 0.97
+_PAUSED_DIVISOR = 20
 # The seconds in which one library's threads stop spinning, before the next one's start.
 _SPIN_DOWN = 0.03
 
@@ -41,7 +43,7 @@ def recall_of(data: Dataset, found: np.ndarray) -> float:
     found, k = np.sort(found.astype(np.int64), axis=1), found.shape[1]
     real = (found >= 0) & (found < len(data.vectors)) & (np.diff(found, axis=1, prepend=-1) > 0)
     true = (found[:, :, None] == data.truth[:, None, :k]).any(axis=2)
-    for line in np.flatnonzero((real & ~true).any(axis=1)):  # the others may be ties
+    for line in np.flatnonzero((real & ~true).any(axis=1)).tolist():  # the others may be ties
         others = real[line] & ~true[line]
         *distances, kth = data.distances(line, [*found[line, others], data.truth[line, k - 1]])
         true[line, others] = np.array(distances) <= kth + 1e-9 * abs(kth)
@@ -107,7 +109,10 @@ def each_latency(search: Search, queries: Sequence[np.ndarray], pause: float = 0
 
 
 def time_in_turns(
-    runners: Collection[tuple[Entrant, Timing | None]], k: int, queries: Sequence[np.ndarray], pause: float = 0
+    runners: Collection[tuple[Entrant, Timing | None]],
+    k: int,
+    queries: Sequence[np.ndarray],
+    pause: float = 0,
 ) -> None:
     for _ in range(ROUNDS):
         for entrant, timing in runners:
@@ -117,14 +122,25 @@ def time_in_turns(
                 timing.tails.append(float(np.percentile(latencies, 99)))
 
 
-def at_equal_recall(data: Dataset, entrants: list[Entrant]) -> dict[str, list[Timing | None]]:
-    """Each entrant's timing at each of `POINTS`."""
-    results: dict[str, list[Timing | None]] = {entrant.name: [] for entrant in entrants}
-    for k, target in POINTS:
-        runners = [(entrant, least_effort(data, entrant, k, target, k)) for entrant in entrants]
-        time_in_turns(runners, k, list(data.queries))
-        for entrant, timing in runners:
-            results[entrant.name].append(timing)
+def efforts(data: Dataset, entrant: Entrant) -> list[tuple[int, float] | None]:
+    """The least effort for each of `POINTS`, and its recall."""
+    found = (least_effort(data, entrant, k, target, k) for k, target in POINTS)
+    return [(timing.effort, timing.recall) if timing else None for timing in found]
+
+
+def at_equal_recall(
+    data: Dataset, entrants: list[Entrant], pause: float = 0
+) -> dict[str, list[Timing | None]]:
+    """Each entrant's timing at each of `POINTS`. With pauses, it takes fewer queries."""
+    results = {}
+    for entrant in entrants:
+        entrant.efforts = entrant.efforts or efforts(data, entrant)
+        results[entrant.name] = [least and Timing(*least, []) for least in entrant.efforts]
+    queries = list(data.queries[: len(data.queries) // _PAUSED_DIVISOR + 1 if pause else None])
+    for point, (k, _) in enumerate(POINTS):
+        time_in_turns(
+            [(entrant, results[entrant.name][point]) for entrant in entrants], k, queries, pause
+        )
     return results
 
 
@@ -133,7 +149,10 @@ def in_batches(
 ) -> dict[str, list[Timing | None]]:
     """The microseconds for each query of one batch, at the efforts found for single queries."""
     results = {
-        entrant.name: [entrant.batcher and one and Timing(one.effort, one.recall, []) for one in singly[entrant.name]]
+        entrant.name: [
+            entrant.batcher and one and Timing(one.effort, one.recall, [])
+            for one in singly[entrant.name]
+        ]
         for entrant in entrants
     }
     for point, (k, _) in enumerate(POINTS):
@@ -146,11 +165,15 @@ def in_batches(
     return results
 
 
-def curves(data: Dataset, entrant: Entrant, timings: list[Timing | None]) -> dict[int, list[tuple[float, float]]]:
-    """For each k, some pairs of recall and microseconds: those of the points, and one each at less and at more effort."""
+def curves(
+    data: Dataset, entrant: Entrant, timings: list[Timing | None]
+) -> dict[int, list[tuple[float, float]]]:
+    """For each k, pairs of recall and microseconds: those of the points, and some beside them."""
     found: dict[int, list[tuple[float, float]]] = {}
     for k in dict(POINTS):
-        reached = [timing for (at, _), timing in zip(POINTS, timings, strict=True) if at == k and timing]
+        reached = [
+            timing for (at, _), timing in zip(POINTS, timings, strict=True) if at == k and timing
+        ]
         found[k] = [(timing.recall, timing.median) for timing in reached]
         efforts = [timing.effort for timing in reached] or [4 * k]
         for effort in {(k + efforts[0]) // 2, 2 * efforts[-1] if k < 100 else k} - set(efforts):
@@ -161,7 +184,9 @@ def curves(data: Dataset, entrant: Entrant, timings: list[Timing | None]) -> dic
     return found
 
 
-def speed_up(timings: list[Timing | None], baseline: list[Timing | None], spread: bool = True) -> str:
+def speed_up(
+    timings: list[Timing | None], baseline: list[Timing | None], spread: bool = True
+) -> str:
     """The geometric mean over the points that both reach, and its range over the rounds."""
     pairs = [(a, b) for a, b in zip(timings, baseline, strict=True) if a and b]
     if not pairs:
@@ -183,8 +208,14 @@ def latencies(timings: list[Timing | None]) -> list[str]:
     return [f"{timing.median:.0f}" if timing else "not reached" for timing in timings]
 
 
+def tail_ratio(timings: list[Timing | None]) -> str:
+    """The 99th percentile over the mean, as the geometric mean over the points."""
+    ratios = [statistics.median(timing.tails) / timing.median for timing in timings if timing]
+    return f"{statistics.geometric_mean(ratios):.1f}" if ratios else ""
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    for cells in (header, ["---"] * len(header), *rows):
+    for cells in itertools.chain([header, ["---"] * len(header)], rows):
         print("| " + " | ".join(map(str, cells)) + " |", flush=True)
     print()
 

@@ -1,4 +1,4 @@
-"""The race against the peers at equal recall: one query per call from Python, and whole batches."""
+"""The race against the peers at equal recall: one query per call from Python, and batches."""
 
 import argparse
 import json
@@ -15,7 +15,9 @@ from bench.peers import PEERS
 MEMORY_CLASS = 1.5
 
 
-def _enter(set_name: str, data: datasets.Dataset, peers: list[str], kept: Path) -> tuple[list[Entrant], dict[str, Any]]:
+def _enter(
+    set_name: str, data: datasets.Dataset, peers: list[str], kept: Path
+) -> tuple[list[Entrant], dict[str, Any]]:
     """The entrants, with annpar's last, and what each has cost."""
     field: list[Entrant] = []
     figures: dict[str, Any] = {}
@@ -24,7 +26,11 @@ def _enter(set_name: str, data: datasets.Dataset, peers: list[str], kept: Path) 
         PEERS[peer].prepare()
         memory = measure.megabytes()
         field.append(PEERS[peer](data, folder).load(peer))
-        figures[peer] = {**cost, "megabytes": measure.megabytes() - memory}
+        field[-1].efforts = cost["efforts"]
+        figures[peer] = {
+            "cpu_seconds": cost["cpu_seconds"],
+            "megabytes": measure.megabytes() - memory,
+        }
     memory, start = measure.megabytes(), time.process_time()
     index = entrants.annpar_index(data)
     cost = {"cpu_seconds": time.process_time() - start, "megabytes": measure.megabytes() - memory}
@@ -46,15 +52,27 @@ def race(set_name: str, peers: list[str], kept: Path) -> tuple[str, dict[str, An
     rows, dim = data.vectors.shape
     print(f"{data.name}: {rows:,} x {dim}, {data.metric}; microseconds for a query\n")
     measure.print_table(
-        ["", *measure.POINT_NAMES, "annpar's lead", "in batches", "build, CPU s", "MB"],
+        [
+            "",
+            *measure.POINT_NAMES,
+            "p99 over mean",
+            "annpar's lead",
+            "in batches",
+            "build, CPU s",
+            "MB",
+        ],
         (
             [
                 name,
                 *measure.latencies(singly[name]),
+                measure.tail_ratio(singly[name]),
                 measure.speed_up(singly[ours], singly[name]) if name in peers else "",
-                measure.speed_up(batched[ours], batched[name], spread=False) if name in peers else "",
+                measure.speed_up(batched[ours], batched[name], spread=False)
+                if name in peers
+                else "",
                 f"{cost['cpu_seconds']:.0f}",
-                f"{cost['megabytes']:.0f}" + "*" * (cost["megabytes"] > MEMORY_CLASS * figures[ours]["megabytes"]),
+                f"{cost['megabytes']:.0f}"
+                + "*" * (cost["megabytes"] > MEMORY_CLASS * figures[ours]["megabytes"]),
             ]
             for name, cost in figures.items()
         ),
@@ -72,7 +90,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", default=datasets.REAL_SETS, help="names or HDF5 files")
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
-    parser.add_argument("--kept", type=Path, default=datasets.CACHE / "peers", help="where the peers' indexes stay between runs")
+    parser.add_argument(
+        "--kept",
+        type=Path,
+        default=datasets.CACHE / "peers",
+        help="where the peers' indexes stay between runs",
+    )
     parser.add_argument("--out", type=Path, default=Path("bench/results"))
     arguments = parser.parse_args()
 

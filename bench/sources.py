@@ -2,16 +2,14 @@
 
 import gzip
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
 
 SIFT_ROWS = 1_001_000
-TEXT_MODEL = "Xenova/all-MiniLM-L6-v2"
-WIDE_TEXT_MODEL = "sentence-transformers/all-mpnet-base-v2"
-WIDE_TEXT_ROWS = 61_000
+MPNET_ROWS = 61_000
 TEXT_SHARD_ROWS = 4096
 
 
@@ -102,18 +100,17 @@ def _glosses(cache: Path) -> list[str]:
     return sorted(glosses, key=lambda gloss: (len(gloss), gloss))
 
 
-def _embedded(
-    texts: list[str], embed: Callable[[list[str]], np.ndarray], folder: Path
-) -> np.ndarray:
+def _embedded(texts: list[str], model_name: str, folder: Path) -> np.ndarray:
     """The texts' vectors in random order. A stopped run resumes from the shards in the folder."""
+    from sentence_transformers import SentenceTransformer
+
+    model = SentenceTransformer(f"sentence-transformers/{model_name}")
     folder.mkdir(exist_ok=True)
     shards = []
-    for start in tqdm(range(0, len(texts), TEXT_SHARD_ROWS), desc=folder.name):
+    for start in tqdm(range(0, len(texts), TEXT_SHARD_ROWS), desc=model_name):
         shard = folder / f"{start}.npy"
         if not shard.exists():
-            part = texts[start : start + TEXT_SHARD_ROWS]
-            rows = np.concatenate([embed(part[i : i + 32]) for i in range(0, len(part), 32)])
-            np.save(folder / "partial.npy", rows)
+            np.save(folder / "partial.npy", model.encode(texts[start : start + TEXT_SHARD_ROWS]))
             (folder / "partial.npy").rename(shard)
         shards.append(np.load(shard))
     return np.random.default_rng(0).permutation(np.concatenate(shards))
@@ -121,29 +118,9 @@ def _embedded(
 
 def text(cache: Path) -> np.ndarray:
     """WordNet's glosses (Princeton University) embedded by MiniLM."""
-    import onnxruntime
-    from huggingface_hub import hf_hub_download
-    from tokenizers import Padding, Tokenizer, Truncation
-
-    settings = Tokenizer.from_file(hf_hub_download(TEXT_MODEL, "tokenizer.json"))
-    settings.padding, settings.truncation = Padding(), Truncation(max_length=256)
-    tokenizer = settings.compile()
-    model = onnxruntime.InferenceSession(hf_hub_download(TEXT_MODEL, "onnx/model.onnx"))
-
-    def embed(texts: list[str]) -> np.ndarray:
-        encoded = tokenizer.encode_batch(texts)
-        tokens = np.array([each.ids for each in encoded])
-        mask = np.array([each.attention_mask for each in encoded])
-        feed = {"input_ids": tokens, "attention_mask": mask, "token_type_ids": 0 * tokens}
-        pooled = (model.run(None, feed)[0] * mask[..., None]).sum(axis=1)
-        return (pooled / np.linalg.norm(pooled, axis=1, keepdims=True)).astype(np.float32)
-
-    return _embedded(_glosses(cache), embed, cache / "text-shards")
+    return _embedded(_glosses(cache), "all-MiniLM-L6-v2", cache / "text-shards")
 
 
 def mpnet(cache: Path) -> np.ndarray:
-    """The shorter half of WordNet's glosses, embedded by MPNet."""
-    from sentence_transformers import SentenceTransformer
-
-    model = SentenceTransformer(WIDE_TEXT_MODEL, device="cpu")
-    return _embedded(_glosses(cache)[:WIDE_TEXT_ROWS], model.encode, cache / "mpnet-shards")
+    """The shorter half of those, embedded by MPNet."""
+    return _embedded(_glosses(cache)[:MPNET_ROWS], "all-mpnet-base-v2", cache / "mpnet-shards")

@@ -14,6 +14,8 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 EMULATOR = ROOT / "cuda" / "emulator"
+# To the other modules, one sketch is like the other.
+ON_EVERY_CODING = ("test_results", "test_filters", "test_calibration", "test_files")
 
 
 def pytest_addoption(parser):
@@ -34,6 +36,8 @@ def pytest_generate_tests(metafunc):
     marks = {mark.name for mark in metafunc.definition.iter_markers()}
     on_cpu = "cpu_only" in marks or ("heavy" in marks and not metafunc.config.getoption("gpu"))
     chosen = [each for each in VARIANTS.values() if not (on_cpu and each.on_gpu)]
+    if metafunc.module.__name__ not in ON_EVERY_CODING:
+        chosen.remove(VARIANTS["graph-1bit"])
     lists = [each for each in chosen if not each.is_graph]
     for name, variants in (("variant", chosen), ("ivf", lists)):
         if name in metafunc.fixturenames:

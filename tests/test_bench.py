@@ -10,13 +10,14 @@ import pytest
 from helpers import ROOT, sample
 
 from bench import datasets, measure
+from bench.peers import PEERS
 
 
 @pytest.fixture
 def tiny(tmp_path):
     with h5py.File(tmp_path / "tiny.hdf5", "w") as file:
         file.attrs["distance"] = "angular"
-        file["train"], file["test"] = sample(1200), sample(10, seed=1)
+        file["train"], file["test"] = sample(1200, 64), sample(10, 64, seed=1)
     return str(tmp_path / "tiny.hdf5")
 
 
@@ -26,13 +27,22 @@ def bench(module, *arguments):
 
 
 def test_the_race_times_every_entrant_at_the_recall_asked(tiny, tmp_path):
-    bench("race", tiny, "--out", tmp_path)
-    entrants = json.loads((tmp_path / "race.json").read_text())["sets"]["tiny"]
-    for name in ("annpar, threads=1", "hnswlib", "faiss HNSW"):
+    bench("race", tiny, "--out", tmp_path, "--kept", tmp_path)
+    entrants = json.loads((tmp_path / "race-tiny.json").read_text())
+    assert entrants.keys() >= PEERS.keys()
+    for name in ("annpar, threads=1", "hnswlib", "faiss-hnsw"):
         for (_, target), point in zip(measure.POINTS, entrants[name]["points"], strict=True):
             assert point["recall"] >= target
             assert len(point["rounds"]) == measure.ROUNDS
-    assert (tmp_path / "race.png").stat().st_size > 0
+    assert all(entrants[name]["points"][0]["recall"] >= 0.95 for name in PEERS)
+    assert (tmp_path / "race-tiny.png").stat().st_size > 0
+
+
+def test_growth_runs_on_forms_of_descriptors(tmp_path):
+    with h5py.File(tmp_path / "bytes.hdf5", "w") as file:
+        file.attrs["distance"] = "euclidean"
+        file["train"], file["test"] = np.split(abs(10 * sample(210, 128)).round(), [200])
+    assert "| 3,000 | " in bench("growth", tmp_path / "bytes.hdf5", "--sizes", "3000")
 
 
 def test_recall_gives_nothing_for_fillers_or_repeats(tiny):
@@ -47,6 +57,8 @@ def test_recall_gives_nothing_for_fillers_or_repeats(tiny):
     "module",
     [
         "scaling",
+        "building",
+        "ablation",
         "crowding",
         "costs",
         "defaults",

@@ -1,4 +1,4 @@
-"""Every kind of codes gives the recall asked for and exact distances, and "auto" chooses by the data."""
+"""Every kind of codes keeps recall and exact distances, and "auto" chooses by the data."""
 
 import pickle
 

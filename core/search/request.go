@@ -108,7 +108,10 @@ func (p *plan) make(r *Request, memory *encodings) {
 	*p = plan{Request: *r, sieves: !r.Narrow && (r.Mask.Active || view.Live < view.Count)}
 	p.beam = p.beamFor(r.Ef)
 	p.pool = p.beam
-	if p.Precision = view.Coarsest(r.Precision); !p.onCodes() {
+	if r.Ef >= view.Live { // whoever asks for a walk past every vector wants no misses
+		p.Precision = max(p.Precision, Codes)
+	}
+	if p.Precision = view.Coarsest(p.Precision); !p.onCodes() {
 		p.target = Target{Table: view.Table(), Query: simd.Address(r.Query)}
 		return
 	}

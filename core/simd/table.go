@@ -65,7 +65,7 @@ func NewTable[T byte | float32](m Measure, rows []T, width int, scales []float32
 		rows:   Address(rows),
 		scales: unsafe.SliceData(scales),
 		stride: stride,
-		ahead:  Padded(max(Ahead/stride, 1), 4),
+		ahead:  Padded(max(prefetchBytes/stride, 1), 4),
 	}
 }
 
