@@ -4,6 +4,8 @@ import json
 import subprocess
 import sys
 import time
+import zlib
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +14,16 @@ from bench.peers import PEERS, Peer
 
 
 def built(peer: str, set_name: str, kept: Path) -> tuple[Path, dict[str, Any]]:
-    """The folder of the peer's index, what that cost to build, and the efforts that it needs."""
-    folder = kept / Path(set_name).stem / peer
+    """The folder of the peer's index, what that cost to build, and the efforts that it needs.
+
+    Another CPU, version or set gets another folder.
+    """
+    facts = (
+        measure.processor(),
+        version(PEERS[peer].distribution),
+        datasets.load(set_name).truth.tolist(),
+    )
+    folder = kept / Path(set_name).stem / f"{peer}-{zlib.crc32(repr(facts).encode()):08x}"
     known: dict[str, Any] = {}
     for step in _STEPS:
         if not (note := folder / f"{step}.json").exists():

@@ -148,14 +148,14 @@ def in_batches(
     data: Dataset, entrants: list[Entrant], singly: dict[str, list[Timing | None]]
 ) -> dict[str, list[Timing | None]]:
     """The microseconds for each query of one batch, at the efforts found for single queries."""
-    results = {
-        entrant.name: [
-            entrant.batcher and one and Timing(one.effort, one.recall, [])
-            for one in singly[entrant.name]
-        ]
-        for entrant in entrants
-    }
+    results: dict[str, list[Timing | None]] = {entrant.name: [] for entrant in entrants}
     for point, (k, _) in enumerate(POINTS):
+        for entrant in entrants:
+            results[entrant.name].append(None)
+            if entrant.batcher and (one := singly[entrant.name][point]):
+                recall = recall_of(data, entrant.batcher(k, one.effort)(data.queries))
+                if 1 - recall <= 1.2 * (1 - one.recall) + 1e-4:  # else it is not the same search
+                    results[entrant.name][point] = Timing(one.effort, recall, [])
         for _ in range(ROUNDS):
             for entrant in entrants:
                 if entrant.batcher and (timing := results[entrant.name][point]):
@@ -232,8 +232,12 @@ def megabytes(field: str = "VmRSS") -> float:
     return int(_proc_field("/proc/self/status", field).split()[0]) * 1024 / 1e6
 
 
+def processor() -> str:
+    return _proc_field("/proc/cpuinfo", "(?:model name|CPU part)")
+
+
 def machine() -> str:
-    return f"{_proc_field('/proc/cpuinfo', '(?:model name|CPU part)')}, {CPUS} CPUs"
+    return f"{processor()}, {CPUS} CPUs"
 
 
 def _proc_field(path: str, name: str) -> str:

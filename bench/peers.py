@@ -17,6 +17,7 @@ class Peer:
     """An index that one process builds and saves, and another loads."""
 
     module: str
+    distribution: str
 
     def __init__(self, data: Dataset, folder: Path) -> None:
         self.data, self.folder, self.file = data, folder, str(folder / "index")
@@ -45,7 +46,7 @@ class Peer:
 
 
 class Hnswlib(Peer):
-    module = "hnswlib"
+    module, distribution = "hnswlib", "hnswlib"
 
     def _empty(self) -> Any:
         import hnswlib
@@ -72,11 +73,11 @@ class Hnswlib(Peer):
 
             return searcher
 
-        return Entrant(name, version("hnswlib"), on(1), on(CPUS))
+        return Entrant(name, version(self.distribution), on(1), on(CPUS))
 
 
 class FaissHnsw(Peer):
-    module = "faiss"
+    module, distribution = "faiss", "faiss-cpu"
 
     def recipe(self) -> str:
         return "HNSW16,Flat"
@@ -124,7 +125,7 @@ class FaissHnsw(Peer):
             return lambda queries: index.search(queries, k)[1]
 
         level = faiss.get_compile_options().strip()
-        return Entrant(name, f"{version('faiss-cpu')} ({level})", searcher, batcher)
+        return Entrant(name, f"{version(self.distribution)} ({level})", searcher, batcher)
 
 
 class FaissHnsw8Bit(FaissHnsw):
@@ -148,7 +149,7 @@ class FaissFastScan(FaissHnsw):
 
 
 class USearch(Peer):
-    module = "usearch.index"
+    module, distribution = "usearch.index", "usearch"
 
     def build(self) -> Any:
         from usearch.index import Index
@@ -170,12 +171,14 @@ class USearch(Peer):
 
             return searcher
 
-        release = f"{version('usearch')} ({index.hardware_acceleration}, {index.dtype.name})"
+        release = (
+            f"{version(self.distribution)} ({index.hardware_acceleration}, {index.dtype.name})"
+        )
         return Entrant(name, release, on(1), on(CPUS))
 
 
 class SymphonyQG(Peer):
-    module = "rabitqlib"
+    module, distribution = "rabitqlib", "rabitqlib"
 
     def build(self) -> Any:
         from rabitqlib import SymqgIndex
@@ -190,7 +193,7 @@ class SymphonyQG(Peer):
         search = SymqgIndex.load(self.file).search
         return Entrant(
             name,
-            f"rabitqlib {version('rabitqlib')}",
+            f"rabitqlib {version(self.distribution)}",
             lambda k, ef: lambda query: search(query[None], k, ef, num_threads=1)[0],
             lambda k, ef: lambda queries: search(queries, k, ef, num_threads=CPUS)[0],
         )
@@ -199,7 +202,7 @@ class SymphonyQG(Peer):
 class Svs(Peer):
     """Vamana on float16. Its compressed forms, LVQ and LeanVec, run on Intel's CPUs only."""
 
-    module = "svs"
+    module, distribution = "svs", "scalable-vs"
 
     def _distance(self) -> Any:
         import svs
@@ -232,13 +235,13 @@ class Svs(Peer):
 
             return searcher
 
-        return Entrant(name, version("scalable-vs"), on(1), on(CPUS))
+        return Entrant(name, version(self.distribution), on(1), on(CPUS))
 
 
 class Vsag(Peer):
     """HGraph on uniform 8-bit codes, reordered on floats."""
 
-    module = "pyvsag"
+    module, distribution = "pyvsag", "pyvsag"
 
     def _empty(self) -> Any:
         import pyvsag
@@ -269,11 +272,11 @@ class Vsag(Peer):
             settings = json.dumps({"hgraph": {"ef_search": min(effort, max(1000, 100 * k))}})
             return lambda query: index.knn_search(query, k, settings)[0]
 
-        return Entrant(name, version("pyvsag"), searcher)  # it has no call for a batch
+        return Entrant(name, version(self.distribution), searcher)  # it has no call for a batch
 
 
 class Scann(Peer):
-    module = "scann"
+    module, distribution = "scann", "scann"
 
     def build(self) -> Any:
         import scann
@@ -303,7 +306,9 @@ class Scann(Peer):
 
             return searcher
 
-        return Entrant(name, version("scann"), by(index.search), by(index.search_batched_parallel))
+        return Entrant(
+            name, version(self.distribution), by(index.search), by(index.search_batched_parallel)
+        )
 
 
 PEERS: dict[str, type[Peer]] = {

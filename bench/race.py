@@ -2,11 +2,13 @@
 
 import argparse
 import json
+import tempfile
 import time
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import annpar
 from bench import builds, datasets, entrants, measure, plot
 from bench.entrants import CPUS, Entrant
 from bench.peers import PEERS
@@ -31,9 +33,13 @@ def _enter(
             "cpu_seconds": cost["cpu_seconds"],
             "megabytes": measure.megabytes() - memory,
         }
-    memory, start = measure.megabytes(), time.process_time()
-    index = entrants.annpar_index(data)
-    cost = {"cpu_seconds": time.process_time() - start, "megabytes": measure.megabytes() - memory}
+    start = time.process_time()
+    with entrants.annpar_index(data) as built, tempfile.TemporaryDirectory() as scratch:
+        cost = {"cpu_seconds": time.process_time() - start}
+        built.save(Path(scratch, "index"))
+        memory, index = measure.megabytes(), annpar.load(Path(scratch, "index"))  # as the peers are
+        cost["megabytes"] = measure.megabytes() - memory
+    assert isinstance(index, annpar.Index)
     for threads in sorted({1, CPUS}):
         field.append(entrants.annpar_on(index, threads))
         figures[field[-1].name] = dict(cost)

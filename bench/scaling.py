@@ -29,7 +29,7 @@ def scale(data: datasets.Dataset) -> None:
                 [
                     name,
                     *measure.latencies(row),
-                    measure.tail_ratio(row),
+                    "" if pause else measure.tail_ratio(row),  # too few queries for one
                     *(measure.speed_up(row, one) for one in (serial, long)),
                 ]
                 for name, row in timings.items()

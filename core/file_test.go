@@ -136,6 +136,21 @@ func TestAGridWithNoDimensionIsRefused(t *testing.T) {
 	}
 }
 
+func TestLinksThatABuildCannotTakeAreRefused(t *testing.T) {
+	t.Parallel()
+	for name, spoil := range map[string]func(*generation){
+		"a repeated link":    func(g *generation) { links := g.Graph.Links(0, 5); links[len(links)-1] = links[0] },
+		"an NSG with levels": func(g *generation) { g.Graph.Flat = true },
+	} {
+		ix := emptyIndex(t, store.L2)
+		add(t, ix, sample.Vectors(1, 200, dim), 200, 0)
+		spoil(ix.current.Load())
+		if _, err := tryLoad(save(t, ix)); !errors.Is(err, ErrCorrupt) {
+			t.Errorf("%s gave %v", name, err)
+		}
+	}
+}
+
 func TestEveryByteIsChecked(t *testing.T) {
 	t.Parallel()
 	ix := emptyIndex(t, store.Cosine)

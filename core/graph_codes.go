@@ -57,9 +57,6 @@ func (s *state) keptCodes() (kept []*quant.Codes) {
 	if s.keepsBytes() {
 		kept = append(kept, &s.Codes)
 	}
-	if s.mustSketch() {
-		s.Sketch.Kind = sketchKinds[s.coding]
-	}
 	if s.Sketch.Kind != quant.Bytes {
 		kept = append(kept, &s.Sketch)
 	}

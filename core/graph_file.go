@@ -114,6 +114,7 @@ func (proximityGraph) read(s *state, file *indexfile.Reader, budget team.Budget)
 	_, upperWidth := g.Lists(1)
 	indexfile.Array(file, "links", sectionVersion, s.Count*width, &g.Bottom)
 	indexfile.Array(file, "upper links", sectionVersion, g.UpperRows(s.Count)*upperWidth, &g.Upper)
+	s.Sketch.Kind = sketchKinds[s.coding]
 	for _, l := range s.codeLayouts() {
 		if err := l.read(s, file); err != nil {
 			return err
@@ -145,5 +146,5 @@ func (proximityGraph) check(s *state) error {
 	if err := s.checkGraph(team.Budget{Threads: team.CPUs}); err != nil {
 		return err
 	}
-	return errors.Join(s.Graph.CheckNodes(s.Count), s.Graph.CheckRepeats(&s.Store), s.Codes.Check(&s.Store), s.Sketch.Check(&s.Store))
+	return errors.Join(s.Graph.CheckNodes(s.Count), s.Codes.Check(&s.Store), s.Sketch.Check(&s.Store))
 }

@@ -144,7 +144,7 @@ func (c *call) walkOne(s *scratch, row int, r *search.Request, route route, thre
 		case !again && !answer.Coarse:
 			return c.write(row, answer.Hits)
 		case !again:
-			r.Precision, next = c.Coarsest(r.Precision)+1, route
+			r.Precision, next = r.Reads()+1, route
 		}
 		if !answer.Sparse {
 			spent += c.cost(route)
@@ -158,7 +158,7 @@ func (c *call) walkOne(s *scratch, row int, r *search.Request, route route, thre
 
 func (c *call) search(s *scratch, r *search.Request) (search.Answer, error) {
 	if c.Lockstep != nil {
-		r.Workers = max(c.Threads, 1)
+		r.Workers = min(max(c.Threads, 1), search.MaxWorkers)
 		return c.Lockstep.Search(r)
 	}
 	return s.searcher.Search(r)

@@ -86,7 +86,7 @@ func New(config Config, openGPU OpenGPU) (*Index, error) {
 	s.Dim, s.Metric = config.Dim, config.Metric
 	if !s.isIVF {
 		s.Graph.Degree, s.efConstruction, s.coding = config.Degree, config.EfConstruction, config.Codes
-		s.Graph.Flat, s.Element = config.Flat, config.Element
+		s.Graph.Flat, s.Element, s.Sketch.Kind = config.Flat, config.Element, sketchKinds[config.Codes]
 		return newIndex(&s, nil), nil
 	}
 	s.ivf = *config.IVF

@@ -60,7 +60,7 @@ func iqanTable(s *subject) {
 	alone := core.SearchOptions{K: k, Threads: 1}
 	alone.Ef = s.leastEf(alone, recall, ef)
 	fmt.Printf("One at a time: %.0f distances in %.0f rounds.\n\n", scoredAlone, roundsAlone)
-	printHeader("distances, rounds", "2 workers", "4", "16", "32", fmt.Sprint("speed-up on ", team.CPUs, " cores"))
+	printHeader("distances, rounds", "2 workers", "4", "16", "32", fmt.Sprint("speed on ", team.CPUs, " cores over the default on one"))
 	for _, form := range []struct {
 		name     string
 		merging  bool

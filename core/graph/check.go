@@ -3,7 +3,6 @@ package graph
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"annpar/core/arena"
 	"annpar/core/simd"
@@ -14,7 +13,7 @@ import (
 // CheckNodes verifies what the size of the lists follows from.
 func (g *Graph) CheckNodes(count int) error {
 	for slot := range g.Nodes.Items[:count] {
-		if node := &g.Nodes.Items[slot]; int(node.UpperRow) != g.UpperRows(slot) || int(node.Anchored) > g.AnchorRoom() {
+		if node := &g.Nodes.Items[slot]; int(node.UpperRow) != g.UpperRows(slot) || int(node.Anchored) > g.AnchorRoom() || g.Flat && node.Level > 0 {
 			return fmt.Errorf("node %d is impossible", slot)
 		}
 	}
@@ -38,7 +37,13 @@ func (g *Graph) CheckLinks(s *store.Store, budget team.Budget) error {
 	if int(g.Nodes.Items[g.Entry].Level) != g.Levels-1 {
 		return errors.New("the entry point is not on the top level")
 	}
-	err := budget.For(s.Count, 4096, func(_, start, end int) error {
+	var marks arena.Array[uint64]
+	defer marks.Release()
+	words := simd.Padded(s.Count/64+1, simd.LineBytes)
+	if err := marks.Scratch(words * budget.Threads); err != nil {
+		return err
+	}
+	err := budget.For(s.Count, 4096, func(worker, start, end int) error {
 		for slot := uint32(start); slot < uint32(end); slot++ {
 			swept := int(slot) < s.Cursor && !s.IsCondemned(slot)
 			for level := 0; level <= int(g.Nodes.Items[slot].Level) && !s.IsFree(slot); level++ {
@@ -49,7 +54,7 @@ func (g *Graph) CheckLinks(s *store.Store, budget team.Budget) error {
 						sound = false
 					}
 				}
-				if !sound {
+				if !sound || repeats(links, marks.Items[worker*words:]) {
 					return fmt.Errorf("node %d has impossible links on level %d", slot, level)
 				}
 			}
@@ -101,15 +106,15 @@ func (g *Graph) prefetch(slots []uint32) {
 	simd.Prefetch(g.Nodes.Items, 1, slots)
 }
 
-// CheckRepeats verifies that no list has a link twice, which would only waste its room.
-func (g *Graph) CheckRepeats(s *store.Store) error {
-	for slot := range uint32(s.Count) {
-		for level := 0; level <= int(g.Nodes.Items[slot].Level) && !s.IsFree(slot); level++ {
-			links := g.Links(level, slot)
-			if len(slices.Compact(slices.Sorted(slices.Values(links)))) < len(links) {
-				return fmt.Errorf("node %d has a link twice on level %d", slot, level)
-			}
-		}
+// repeats reports whether a list has a link twice, which a merge cannot sort. It leaves the set of marks empty.
+func repeats(links []uint32, marks []uint64) bool {
+	var found uint64
+	for _, link := range links {
+		found |= marks[link/64] >> (link % 64)
+		marks[link/64] |= 1 << (link % 64)
 	}
-	return nil
+	for _, link := range links {
+		marks[link/64] = 0
+	}
+	return found&1 != 0
 }

@@ -157,7 +157,7 @@ func (c *Codes) Sound() bool {
 		return c.Width == 0
 	}
 	infinite := func(x float32) bool { return !(x >= -math.MaxFloat32 && x <= math.MaxFloat32) }
-	return c.Step >= minStep && !infinite(c.Step) && min(c.Reach, c.Spread, c.Loss) >= 0 && !slices.ContainsFunc(c.Origin.Items, infinite) &&
+	return c.Step >= minStep && !slices.ContainsFunc([]float32{c.Step, c.Spread, c.Loss}, infinite) && min(c.Reach, c.Spread, c.Loss) >= 0 && !slices.ContainsFunc(c.Origin.Items, infinite) &&
 		slices.IsSorted(c.Levels[:]) && slices.Max(c.Levels[:]) <= simd.MaxCode
 }
 

@@ -34,14 +34,14 @@ func (r *rescorer) finer(p *plan) *plan {
 
 // doubt looks again at what a walk has scored above one score and up to another, and returns how many that was.
 func (r *rescorer) doubt(p *plan, w *Walker, above Candidate, upTo float32) (count int) {
-	buffer := &r.held
+	buffer, last := &r.held, lastWithScore(upTo)
 	held := buffer[:0]
 	for start := 0; start < len(w.trail) && p.Err() == nil; start += len(r.slots) {
 		end := min(start+len(r.slots), len(w.trail))
 		n := len(held)
 		for _, candidate := range simd.Admit(w.trail[start:end], w.trailScores.Items[start:], min(upTo, math.MaxFloat32), buffer[n:]) {
 			buffer[n] = candidate
-			if candidate > above {
+			if candidate > above && candidate <= last { // which a NaN is not
 				n++
 			}
 		}

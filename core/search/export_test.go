@@ -25,3 +25,16 @@ func (l *Lockstep) ScoredTwice(workers int) int {
 	slices.Sort(all)
 	return len(all) - len(slices.Compact(all))
 }
+
+// MarksLeft ends every walk, and counts the words of the visited sets that are not clear then.
+func (l *Lockstep) MarksLeft() (count int) {
+	walkers := []*Walker{&l.leader.Walker, &l.table.rounds.merged}
+	for i := range l.workers {
+		walkers = append(walkers, &l.workers[i].Walker)
+	}
+	for _, w := range walkers {
+		w.forget()
+		count += len(slices.DeleteFunc(slices.Clone(w.words.Items), func(word uint64) bool { return word == 0 }))
+	}
+	return count
+}

@@ -92,7 +92,8 @@ func (t *table) dealRound() {
 }
 
 func (w *worker) sitToMerge() {
-	w.merger, w.common, w.visited = merger{}, true, w.table.rounds.merged.visited
+	w.merger, w.paths = merger{}, 1
+	w.visitInCommon(w.table.rounds.merged.visited)
 	if w.beam = w.table.share(w.table.plan.Ef); w.index == 0 {
 		w.inherit()
 	}

@@ -243,3 +243,26 @@ func TestTheLeaderDoesNotWaitForAStalledHelper(t *testing.T) {
 		}
 	}
 }
+
+func TestASearchLeavesNothingBehindForTheNext(t *testing.T) {
+	f := shared()
+	var odd []int64
+	for id := int64(1); id < rows; id += 2 {
+		odd = append(odd, id)
+	}
+	filter, _ := store.NewFilter(odd, false)
+	defer filter.Close()
+	mask, _ := filter.Mask(&f.view.Store, nil)
+	defer mask.Release()
+	eachForm(t, func(t *testing.T, form func(searchFunc) searchFunc) {
+		for _, narrow := range []bool{false, true} {
+			l, r := lockstep(t, nil), request(f.queries[0], search.MaxWorkers, 20)
+			if r.K, r.Depth = 5, 5; narrow {
+				r.Mask, r.Narrow = mask, true
+			}
+			if _, err := form(l.Search)(r); err != nil || l.MarksLeft() > 0 {
+				t.Errorf("narrow %v: %d words of visited sets are not cleared (%v)", narrow, l.MarksLeft(), err)
+			}
+		}
+	})
+}

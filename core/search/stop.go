@@ -40,6 +40,9 @@ func (p *plan) stopFor(beam, depth int) stop {
 
 // bound is the last candidate to expand, given the scores at the two ranks.
 func (s stop) bound(atAnchor, atFloor float32) Candidate {
+	if s.anchor == 0 {
+		return lastCandidate
+	}
 	return lastWithScore(max(atAnchor*s.falloff, atFloor, s.radius))
 }
 

@@ -110,6 +110,14 @@ func (w *Walker) forget() {
 	w.visited, w.trail, w.trailLost, w.narrowed = simd.Visited{}, nil, false, false
 }
 
+// visitInCommon empties the walker's own visited set, which has no trail yet, and takes one that others mark too.
+func (w *Walker) visitInCommon(visited simd.Visited) {
+	if w.visited.Words[w.visited.Limit/64] = 0; w.narrowed {
+		clear(w.visited.Words)
+	}
+	w.visited, w.common = visited, true
+}
+
 // Start begins a walk at the graph's entry point. It keeps the best capacity
 // candidates and sees only the slots below count.
 func (w *Walker) Start(g *graph.Graph, count int, target Target, capacity int) error {

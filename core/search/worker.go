@@ -50,7 +50,7 @@ func (w *worker) sit(t *table, index int) error {
 		return err
 	}
 	w.level, w.ablation = 0, p.Ablation
-	if w.maxPaths = w.pathsFor(t.share(p.Ef) / 2); p.Merging {
+	if w.maxPaths = w.pathsFor((t.share(p.Ef) + 1) / 2); p.Merging {
 		w.sitToMerge()
 	} else {
 		w.sitToOwn(lists)
