@@ -135,6 +135,9 @@ func (c *call) walkOne(s *scratch, row int, r *search.Request, route route, thre
 		if c.matches != nil {
 			r.K = route.ef
 		}
+		if route.ef >= c.Live { // whoever asks for a walk past every vector wants none of a sketch's misses
+			r.Precision = max(r.Precision, search.Codes)
+		}
 		answer, err := c.search(s, r)
 		if err = cmp.Or(err, c.Err()); err != nil {
 			return err
@@ -144,7 +147,7 @@ func (c *call) walkOne(s *scratch, row int, r *search.Request, route route, thre
 		case !again && !answer.Coarse:
 			return c.write(row, answer.Hits)
 		case !again:
-			r.Precision, next = r.Reads()+1, route
+			r.Precision, next = c.Coarsest(r.Precision)+1, route
 		}
 		if !answer.Sparse {
 			spent += c.cost(route)

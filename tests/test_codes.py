@@ -105,3 +105,10 @@ def test_any_width_and_a_far_query(codes, dim):
 def test_an_unknown_form_of_iqan_is_refused():
     with pytest.raises(ValueError, match="iqan is 'fast'; expected 'owners' or 'paper'"):
         built(sample(5)).search(sample(1)[0], iqan="fast")
+
+
+@pytest.mark.parametrize("codes", ["4bit", "1bit"])
+def test_recall_holds_where_lengths_vary_and_long_walks_are_needed(codes):
+    lengths = np.random.default_rng(0).lognormal(0, 1.5, (5500, 1))
+    rows = sample(5500, 384, freedom=60) * lengths
+    assert_recall(built(rows[:5000], codes=codes), rows[5000:], at_least=0.98)

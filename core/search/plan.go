@@ -26,7 +26,7 @@ func (p *plan) make(r *Request, memory *encodings) {
 	*p = plan{Request: *r, sieves: !r.Narrow && (r.Mask.Active || view.Live < view.Count)}
 	p.beam = p.beamFor(r.Ef)
 	p.pool = p.beam
-	if p.Precision = r.Reads(); !p.onCodes() {
+	if p.Precision = view.Coarsest(r.Precision); !p.onCodes() {
 		p.target = Target{Table: view.Table(), Query: simd.Address(r.Query)}
 		return
 	}

@@ -31,14 +31,6 @@ type Request struct {
 	Ablation Ablation
 }
 
-// Reads is the precision that the search starts on.
-func (r *Request) Reads() Precision {
-	if r.Ef >= r.View.Live { // whoever asks for a walk past every vector wants none of a sketch's misses
-		return r.View.Coarsest(max(r.Precision, Codes))
-	}
-	return r.View.Coarsest(r.Precision)
-}
-
 // An Answer lasts until its searcher's next search.
 type Answer struct {
 	Hits []store.Hit

@@ -104,6 +104,9 @@ func (v *Vectors) Set(slot uint32, vector []float32, buffer *Buffer) error {
 		return fmt.Errorf("has %v in column %d; expected %s, as the index stores %s", vector[column], column, elementRanges[v.Element], ElementNames[v.Element])
 	}
 	scale, err := v.Metric.check(v.Values(slot, buffer))
+	if err != nil && v.Element == simd.Float16 {
+		err = fmt.Errorf("%w once it is rounded to float16", err)
+	}
 	if v.Metric != L2 {
 		v.Scales.Items[slot] = scale
 	}

@@ -14,6 +14,11 @@ _GRAPHS = ("hnsw", "nsg")
 _CODES = ("none", "8bit", "4bit", "1bit", "auto")  # in the order of enum annpar_codes
 
 
+def _name_of(dtype: Any) -> object:
+    """The name of a numpy type. Anything else is left for the error to show."""
+    return np.dtype(dtype).name if isinstance(dtype, type | np.dtype) else dtype
+
+
 class Index(BaseIndex):
     """A graph index that grows as vectors are added. Any number of threads may share it.
 
@@ -50,7 +55,7 @@ class Index(BaseIndex):
             ef_construction=_inputs.whole_number("ef_construction", ef_construction, 1, 16_384),
             is_nsg=_inputs.choice("graph", graph, _GRAPHS),
             codes=_inputs.choice("codes", codes, _CODES),
-            dtype=_inputs.choice("dtype", np.dtype(dtype).name, DTYPES),
+            dtype=_inputs.choice("dtype", _name_of(dtype), DTYPES),
         )
 
     def search(
