@@ -103,24 +103,20 @@ func (c *call) walkAll() error {
 	case !walks:
 		return c.scanAll()
 	case c.rows == 1:
-		return c.walk(0, 1, first, c.Threads)
+		return c.walk([]uint32{0}, first, c.Threads)
 	default:
-		shared := *c // only a batch moves the call to the heap
-		inner := min(c.Threads, team.CPUs) / max(c.rows, 1)
-		return c.budget(float64(c.rows)*c.cost(first)).For(c.rows, 1+min(c.rows/256, 7), func(_, start, end int) error {
-			return shared.walk(start, end, first, inner)
-		})
+		return c.walkBatch(first)
 	}
 }
 
-// walk answers queries start to end, each on up to threads threads.
-func (c *call) walk(start, end int, first route, threads int) error {
+// walk answers some queries, each on up to threads threads.
+func (c *call) walk(rows []uint32, first route, threads int) error {
 	s, longest := takeScratch(), 0
 	defer func() { s.giveBack(longest) }()
-	for row := start; row < end; row++ {
-		r, err := c.request(s, row, 0)
+	for _, row := range rows {
+		r, err := c.request(s, int(row), 0)
 		if err == nil {
-			err = c.walkOne(s, row, &r, first, threads)
+			err = c.walkOne(s, int(row), &r, first, threads)
 		}
 		if longest = max(longest, r.Ef, r.K); err != nil {
 			return err

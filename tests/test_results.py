@@ -164,3 +164,13 @@ def test_small_indexes_give_the_exact_order_with_ties_by_id(variant, data, dim, 
     for arguments in ({}, variant.effort(len(stored)), {"exact": True}):
         ids, found = index.search(query, k, **arguments)
         assert list(zip(found.tolist(), ids.tolist(), strict=True)) == truth
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_a_large_batch_keeps_its_order(metric):
+    index, queries = built(VECTORS, metric, ef_construction=32), sample(700, seed=3)
+    alone = [index.search(query, ef=50).ids for query in queries]
+    np.testing.assert_array_equal(index.search(queries, ef=50).ids, alone)
+    queries[333, 2] = np.nan
+    with pytest.raises(ValueError, match="queries row 333 "):
+        index.search(queries, ef=50)

@@ -36,14 +36,14 @@ func (s *Store) SortByLocality(start, end int, budget team.Budget) error {
 
 // OrderByLocality puts a list of slots in an order in which near vectors follow each
 // other. It halves them again and again along a direction in which they spread widely.
-func (s *Store) OrderByLocality(slots []uint32, budget team.Budget) error {
+func (v *Vectors) OrderByLocality(slots []uint32, budget team.Budget) error {
 	var heights arena.Array[float32]
 	defer heights.Release()
 	if err := heights.Scratch(len(slots)); err != nil {
 		return err
 	}
 	var tasks []part
-	shared := newSplitter(&s.Vectors, budget)
+	shared := newSplitter(v, budget)
 	err := shared.divide(part{slots, heights.Items}, taskRows, func(p part) { tasks = append(tasks, p) })
 	if err != nil {
 		return err
@@ -51,7 +51,7 @@ func (s *Store) OrderByLocality(slots []uint32, budget team.Budget) error {
 	splitters := make([]*splitter, budget.Threads)
 	return budget.For(len(tasks), 1, func(worker, task, _ int) error {
 		if splitters[worker] == nil {
-			splitters[worker] = newSplitter(&s.Vectors, team.Budget{Threads: 1, Progress: budget.Progress})
+			splitters[worker] = newSplitter(v, team.Budget{Threads: 1, Progress: budget.Progress})
 		}
 		return splitters[worker].divide(tasks[task], leafRows, func(part) {})
 	})
@@ -88,7 +88,7 @@ type splitter struct {
 	table     simd.Table
 	budget    team.Budget
 	direction []float32
-	from, to  Buffer
+	row       Buffer
 }
 
 func newSplitter(v *Vectors, budget team.Budget) *splitter {
@@ -156,20 +156,13 @@ func (s *splitter) chooseDirection(slots []uint32) (median float32) {
 
 // aim points the direction from some slots to as many others.
 func (s *splitter) aim(from, to []uint32) {
+	var largest float32
 	direction := s.direction
 	clear(direction)
-	for i := range from {
-		a, aFactor := s.vectors.Values(from[i], &s.from)[:len(direction)], s.vectors.Factor(from[i])
-		b, bFactor := s.vectors.Values(to[i], &s.to)[:len(direction)], s.vectors.Factor(to[i])
-		for column := range direction {
-			direction[column] += float32(b[column]*bFactor) - float32(a[column]*aFactor)
+	for i := range from { // each row flips the sign of the sum so far
+		for _, slot := range [...]uint32{from[i], to[i]} {
+			_, largest = simd.Subtract(s.vectors.Values(slot, &s.row), direction, s.vectors.Factor(slot), direction)
 		}
 	}
-	largest := math.SmallestNonzeroFloat32
-	for _, x := range direction {
-		largest = max(largest, math.Abs(float64(x)))
-	}
-	for column := range direction { // heights then neither overflow nor vanish
-		direction[column] = float32(float64(direction[column]) / largest)
-	}
+	simd.Subtract(direction, simd.Zeros[:], min(1/largest, math.MaxFloat32), direction) // heights then neither overflow nor vanish
 }
