@@ -3,7 +3,6 @@ package core
 import (
 	"errors"
 	"fmt"
-	"math"
 
 	"annpar/core/team"
 )
@@ -56,5 +55,3 @@ func (s *state) checkScalars() error {
 	}
 	return checkQueries(s.Metric, s.tuning.Items, s.Dim, 0)
 }
-
-func finite(x float32) bool { return math.Abs(float64(x)) <= math.MaxFloat32 }
