@@ -9,6 +9,9 @@ from annpar._ingestor import Ingestor
 from annpar._ivf import IVFIndex
 from annpar._load import load
 from annpar._neighbors import Neighbors, recall
+from annpar._rag.passages import Hit, Passage
+from annpar._rag.retriever import Retriever
+from annpar._vector_files import read_vectors
 
 __version__ = "0.1.0"
 
@@ -18,13 +21,17 @@ __all__ = [
     "DeviceError",
     "Error",
     "Filter",
+    "Hit",
     "IVFIndex",
     "Index",
     "Ingestor",
     "Neighbors",
+    "Passage",
     "PoolFullError",
+    "Retriever",
     "devices",
     "load",
+    "read_vectors",
     "recall",
     "testing",
 ]

@@ -14,7 +14,6 @@ from annpar._neighbors import Neighbors
 
 METRICS = ("l2", "cosine", "ip")  # in the order of enum annpar_metric
 DTYPES = ("float32", "float16", "uint8", "int8")  # and of enum annpar_dtype
-_MAX_DIM = 65_536
 _OWN_ATTRIBUTES = ("_handle", "_reads_per_row")
 
 # `_search` reaches these with no attribute lookup.
@@ -32,7 +31,7 @@ class BaseIndex:
 
     def _create(self, dim: int | None, metric: str, seed: int, **own_settings: object) -> None:
         config = {
-            "dim": 0 if dim is None else _inputs.whole_number("dim", dim, 1, _MAX_DIM),
+            "dim": 0 if dim is None else _inputs.whole_number("dim", dim, 1, _inputs.MAX_DIM),
             "metric": _inputs.choice("metric", metric, METRICS),
             "seed": _inputs.whole_number("seed", seed, 0, 2**64 - 1),
             **own_settings,

@@ -38,11 +38,11 @@ def _naming(path: str) -> Iterator[None]:
         raise CorruptIndexError(f"{path!r} is {error}") from None
 
 
-def _require_regular(mode: int) -> None:
+def require_regular(mode: int, name: str) -> None:
     if stat.S_ISDIR(mode):
-        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), name)
     if not stat.S_ISREG(mode):
-        raise OSError(errno.EINVAL, "Not a regular file")
+        raise OSError(errno.EINVAL, "Not a regular file", name)
 
 
 def _remove_abandoned(folder: Path, prefix: str) -> None:
@@ -60,7 +60,7 @@ def _replacing(target: Path) -> Iterator[int]:
     """Yield the descriptor of a new file, which takes the target's place if all goes well."""
     old = target.stat() if target.exists() else None
     if old is not None:
-        _require_regular(old.st_mode)
+        require_regular(old.st_mode, str(target))
         if not os.access(target, os.W_OK, effective_ids=True):
             raise OSError(errno.EACCES, os.strerror(errno.EACCES))
     prefix = f".annpar-{zlib.crc32(os.fsencode(target.name)):08x}-"
@@ -121,7 +121,7 @@ def _open(function: str, *source: object) -> IndexHandle:
 def load(path: PathLike, mmap: bool, device: int, pool_bytes: int) -> IndexHandle:
     name = os.fsdecode(path)
     with _naming(name):
-        _require_regular(os.stat(name).st_mode)
+        require_regular(os.stat(name).st_mode, name)
         with open(name, "rb") as file:
             return _open("annpar_load", file.fileno(), mmap, device, pool_bytes)
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 INT64_MAX = 2**63 - 1
 INT64_MIN = -(2**63)
+MAX_DIM = 65_536
 CHUNK_VALUES = 1 << 21
 # A call that reads about this many values ends too soon for Ctrl-C or a bar to matter.
 _SHORT_VALUES = 100_000_000

@@ -2,14 +2,13 @@
 
 import _thread
 import sys
-import time
 from collections.abc import Callable
 from typing import Any
 
 from annpar._ffi import ffi
+from annpar._progress import Bar
 
 _POLL_SECONDS = 0.02
-_QUIET_SECONDS = 1.0
 
 
 def run(
@@ -45,7 +44,7 @@ def run(
         finally:
             unfinished.release()
 
-    bar = _Bar(rows, progress)
+    bar = Bar(rows, progress, "vectors")
     try:
         try:
             _thread.start_new_thread(target, ())
@@ -62,30 +61,3 @@ def run(
     if failures:
         raise failures.pop()
     return state
-
-
-class _Bar:
-    """A tqdm bar that by default appears after a second, and only where a person sees it."""
-
-    def __init__(self, total: int, progress: bool | None) -> None:
-        self._total = total
-        self._bar: Any = None
-        self._wanted = _is_watched() if progress is None else progress
-        self._due = time.monotonic() + (0 if progress else _QUIET_SECONDS)
-
-    def show(self, done: int) -> None:
-        done = min(done, self._total)  # upkeep may link more
-        if self._bar is not None:
-            self._bar.update(done - self._bar.n)
-        elif self._wanted and time.monotonic() >= self._due:
-            from tqdm.auto import tqdm
-
-            self._bar = tqdm(total=self._total, initial=done, unit=" vectors", unit_scale=True)
-
-    def close(self) -> None:
-        if self._bar is not None:
-            self._bar.close()
-
-
-def _is_watched() -> bool:
-    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())

@@ -1,0 +1,1 @@
+"""Texts and metadata beside an index: what `Retriever` and the frameworks' stores share."""

@@ -1,0 +1,87 @@
+"""Finds the numbers of the passages that meet a condition, and remembers recent conditions."""
+
+import sqlite3
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from annpar._filter import Filter
+from annpar._rag.where import All, Condition, Lookup, Not
+
+_REMEMBERED = 64
+_NONE = np.empty(0, np.int64)
+
+
+@dataclass(frozen=True)
+class Matches:
+    """These numbers, or all but these. Some may be repeated, or of removed passages."""
+
+    numbers: NDArray[np.int64]
+    negated: bool = False
+
+    @cached_property
+    def filter(self) -> Filter:
+        return Filter(self.numbers, exclude=self.negated)
+
+
+@dataclass(frozen=True)
+class _Memory:
+    matches: Matches
+    last: int  # the highest number that has been looked at
+    limit: int  # with more numbers than this, many may be of removed passages
+
+
+class Matcher:
+    """A changed passage gets a new number, so after a write only higher ones need a look."""
+
+    def __init__(self) -> None:
+        self._recent: dict[Condition, _Memory] = {}
+
+    def matches(self, db: sqlite3.Connection, condition: Condition, last: int) -> Matches:
+        memory = self._recent.pop(condition, None)
+        if memory is None or len(memory.matches.numbers) > memory.limit:
+            found = self._find(db, condition, 0, last)
+            memory = _Memory(found, last, 2 * len(found.numbers) + 1024)
+        elif memory.last < last:
+            found = memory.matches
+            if len(new := self._find(db, condition, memory.last, last).numbers):
+                found = replace(found, numbers=np.concatenate([found.numbers, new]))
+            memory = _Memory(found, last, memory.limit)
+        self._recent[condition] = memory
+        while len(self._recent) > _REMEMBERED:
+            del self._recent[next(iter(self._recent))]
+        return memory.matches
+
+    def _find(self, db: sqlite3.Connection, condition: Condition, after: int, last: int) -> Matches:
+        """The matches among the numbers above `after`."""
+
+        def of(part: Condition) -> Matches:
+            whole = self.matches(db, part, last)
+            if not after:
+                return whole
+            return replace(whole, numbers=whole.numbers[whole.numbers > after])
+
+        match condition:
+            case Lookup(source, parameters):
+                # One string of all numbers is read several times as fast as a row for each.
+                sql = f"SELECT group_concat(number) FROM {source} AND number > ?"
+                lists = (db.execute(sql, (*each, after)).fetchone()[0] for each in parameters)
+                return Matches(np.fromstring(",".join(filter(None, lists)), np.int64, sep=","))
+            case Not(part):
+                found = of(part)
+                return replace(found, negated=not found.negated)
+            case All(parts):
+                return _common([of(part) for part in parts])
+
+
+def _common(parts: list[Matches]) -> Matches:
+    forbidden = np.concatenate([_NONE, *(part.numbers for part in parts if part.negated)])
+    required = sorted((part.numbers for part in parts if not part.negated), key=len)
+    if not required:
+        return Matches(forbidden, negated=True)
+    numbers = required[0]
+    for others in required[1:]:
+        numbers = numbers[np.isin(numbers, others)]
+    return Matches(numbers[~np.isin(numbers, forbidden)])

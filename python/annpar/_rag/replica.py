@@ -1,0 +1,123 @@
+"""This process's index of the database's vectors, and the snapshots that let it start quickly."""
+
+import secrets
+import sqlite3
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from annpar._errors import CorruptIndexError
+from annpar._index import Index
+from annpar._load import load
+
+# A snapshot is due when it lacks this share of the passages, and at least this many changes.
+_BACKLOG_SHARE = 1 / 16
+_LEAST_BACKLOG = 1000
+
+
+class State(NamedTuple):
+    epoch: int  # names the snapshot
+    saved: int  # the highest number when that was taken, or 0 if there is none
+    last: int  # the highest number ever given to a passage
+    removed: int  # the serial of the latest removal in this epoch
+    dim: int | None
+
+    @classmethod
+    def of(cls, db: sqlite3.Connection) -> "State":
+        return cls(*db.execute("SELECT epoch, saved, last, removed, dim FROM state").fetchone())
+
+
+class SnapshotGoneError(Exception):
+    """Another process may have just replaced it, which a new transaction would show."""
+
+
+class Replica:
+    """Its ids are the passages' numbers. Any step may be interrupted, and is then done again."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self.folder = folder
+        self.index = Index(metric="cosine")
+        self.lacks_snapshot = False
+        self._epoch: int | None = None
+        self._gone_epoch: int | None = None
+        self._last = self._removed = 0
+
+    def catch_up(self, db: sqlite3.Connection) -> State:
+        state = State.of(db)
+        if state.epoch != self._epoch:
+            self._start_from_snapshot(state)
+        self._replay(db, state)
+        return state
+
+    def _file(self, epoch: int) -> Path:
+        assert self.folder
+        return self.folder / f"index-{epoch:016x}.annpar"
+
+    def _start_from_snapshot(self, state: State) -> None:
+        self._epoch, self._last, self._removed = None, 0, 0
+        self.index, self.lacks_snapshot = Index(metric="cosine"), False
+        if state.saved:
+            try:
+                loaded = load(self._file(state.epoch))
+                assert isinstance(loaded, Index)
+                self.index, self._last = loaded, state.saved
+            except (FileNotFoundError, CorruptIndexError):
+                if self._gone_epoch != state.epoch:
+                    self._gone_epoch = state.epoch
+                    raise SnapshotGoneError from None
+                self.lacks_snapshot = True
+        self._epoch = state.epoch
+
+    def _replay(self, db: sqlite3.Connection, state: State, progress: bool | None = False) -> None:
+        if state.removed > self._removed:
+            gone = db.execute("SELECT number FROM removals WHERE serial > ?", (self._removed,))
+            self.index.remove(np.fromiter((number for (number,) in gone), np.int64))
+            self._removed = state.removed
+        if state.last > self._last:
+            numbers, vectors = [], bytearray()
+            for number, vector in db.execute(
+                "SELECT number, vector FROM passages CROSS JOIN vectors USING (digest) "
+                "WHERE number > ?",
+                (self._last,),
+            ):
+                numbers.append(number)
+                vectors += vector
+            if numbers:
+                matrix = np.frombuffer(vectors, "<f4").reshape(len(numbers), -1)
+                self.index.upsert(matrix, numbers, progress=progress)
+            self._last = state.last
+
+    def follow_write(self, db: sqlite3.Connection, progress: bool | None) -> None:
+        """Take in this process's own write, once that is committed."""
+        if (state := State.of(db)).epoch == self._epoch:
+            self._replay(db, state, progress)
+        if not self.folder:  # no other process needs the log, and the index has the vectors
+            db.execute("DELETE FROM removals")
+            db.execute("DELETE FROM vectors")
+
+    def save_if_due(self, db: sqlite3.Connection, progress: bool | None) -> Path | None:
+        """Start a new epoch within a write, and return the file to delete after its commit.
+
+        So other processes load the snapshot of a large write, and do not each repeat its work.
+        """
+        state = State.of(db)
+        backlog = state.last - state.saved + state.removed
+        is_due = backlog >= max(_LEAST_BACKLOG, _BACKLOG_SHARE * len(self.index))
+        if not self.folder or not (is_due or self.lacks_snapshot):
+            return None
+        outdated = self._file(state.epoch)
+        files = {*self.folder.glob(f"index-{'?' * 16}.annpar"), *self.folder.glob(".annpar-*.tmp")}
+        for left_by_a_kill in files - {outdated}:
+            with suppress(OSError):
+                left_by_a_kill.unlink()
+        # If the write is rolled back, this epoch is not the database's, and the index is dropped.
+        self._epoch = epoch = secrets.randbits(63)
+        self._replay(db, state, progress)
+        self.index.save(self._file(epoch))
+        db.execute("UPDATE state SET epoch = ?, saved = last, removed = 0", (epoch,))
+        db.execute("DELETE FROM removals")
+        db.execute("DELETE FROM vectors WHERE digest NOT IN (SELECT digest FROM passages)")
+        self._removed, self.lacks_snapshot = 0, False
+        return outdated

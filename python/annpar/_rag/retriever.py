@@ -1,0 +1,194 @@
+"""Searches texts by meaning, with the user's embedding model."""
+
+import reprlib
+import sqlite3
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from annpar import _inputs
+from annpar._files import PathLike
+from annpar._progress import Bar
+from annpar._rag import passages, tables
+from annpar._rag.collection import Collection
+from annpar._rag.passages import Hit, Passage, Row
+from annpar._rag.where import selection
+
+Embed = Callable[[list[str]], ArrayLike]
+Where = Mapping[str, Any]
+
+_PROBE = "In 1912 the old ferry took music, medicine and a question of law across the river."
+# Between unit vectors, this is a cosine of 0.99. Other hardware or half precision moves them less.
+_SAME_MODEL_DISTANCE = 0.14
+
+
+class Retriever:
+    """Texts with string ids and metadata. Threads may share it, and processes its folder.
+
+    Args:
+        embed: Maps a list of strings to an array with a row for each.
+        path: A folder, which is made if need be. Each write is on the disk when it returns.
+            None keeps everything in memory.
+        embed_query: The same for the text of a search, if the model treats those differently.
+        batch_size: The most texts in one call of `embed`.
+    """
+
+    def __init__(
+        self,
+        embed: Embed,
+        path: PathLike | None = None,
+        *,
+        embed_query: Embed | None = None,
+        batch_size: int = 256,
+    ) -> None:
+        self._embed, self._embed_query = embed, embed if embed_query is None else embed_query
+        for name, function in (("embed", self._embed), ("embed_query", self._embed_query)):
+            if not callable(function):
+                raise TypeError(f"{name} is {reprlib.repr(function)}; expected a function of texts")
+        self._batch_size = _inputs.whole_number("batch_size", batch_size)
+        self._collection = Collection(path)
+        if path is not None:
+            try:
+                self._check_model()
+            except BaseException:
+                self.close()
+                raise
+
+    def _check_model(self) -> None:
+        def stored(db: sqlite3.Connection) -> Any:
+            return db.execute("SELECT probe_text, probe FROM state").fetchone()
+
+        def store(db: sqlite3.Connection) -> Any:
+            if stored(db)[1] is None:  # another process may have been first
+                tables.require_dim(db, len(vector))
+                db.execute("UPDATE state SET probe_text = ?, probe = ?", (text, vector.tobytes()))
+            return stored(db)
+
+        text, probe = self._collection.read(stored)
+        text = text or _PROBE
+        [vector] = passages.embeddings(self._embed([text]), 1)
+        if not np.isfinite(vector).all():
+            raise ValueError(f"embed gave NaN or infinity for {text!r}")
+        vector = (vector / (np.linalg.norm(vector) or 1)).astype("<f4")
+        earlier = np.frombuffer(probe or self._collection.write(store)[1], "<f4")
+        if len(earlier) != len(vector):
+            difference = f"{len(earlier)} values, and this one gives {len(vector)}"
+        elif np.linalg.norm(earlier - vector) > _SAME_MODEL_DISTANCE:
+            difference = f"a vector with a cosine of {earlier @ vector:.3f} to this one's"
+        else:
+            return
+        raise ValueError(
+            f"{self._collection.folder} was made with another embedding model: for the same text "
+            f"that gave {difference}. Pass that model, or use a new folder"
+        )
+
+    def add(
+        self,
+        texts: str | Iterable[str],
+        metadatas: Where | Iterable[Where | None] | None = None,
+        ids: str | Iterable[str | None] | None = None,
+        *,
+        progress: bool | None = None,
+    ) -> list[str]:
+        """Add all of the texts or none, and return their ids. An id that is there is replaced.
+
+        A text that is stored already, under any id, is not embedded again.
+
+        Args:
+            texts: One string or many.
+            metadatas: A dict for each, of values that JSON can hold.
+            ids: A string for each. None makes up a new one.
+            progress: Whether to show a bar. None shows one after a second, on a terminal
+                or in a notebook.
+        """
+        rows = passages.rows(texts, metadatas, ids)
+        progress = None if progress is None else _inputs.flag("progress", progress)
+        return self._collection.put(rows, self._vectors(rows, progress), progress and None)
+
+    def _vectors(self, rows: list[Row], progress: bool | None) -> dict[bytes, bytes]:
+        vectors = self._collection.known_vectors(row.digest for row in rows)
+        firsts: dict[bytes, int] = {}
+        for place, row in enumerate(rows):
+            if row.digest not in vectors:
+                firsts.setdefault(row.digest, place)
+        places = list(firsts.values())
+        bar = Bar(len(places), progress, "texts")
+        try:
+            for start in range(0, len(places), self._batch_size):
+                batch = places[start : start + self._batch_size]
+                given = self._embed([passages.decoded(rows[place].text) for place in batch])
+                digests = (rows[place].digest for place in batch)
+                fresh = dict(zip(digests, passages.unit_vectors(given, batch), strict=True))
+                if len(places) > self._batch_size:
+                    self._collection.keep_vectors(fresh)
+                vectors |= fresh
+                bar.show(start + len(batch))
+        finally:
+            bar.close()
+        return vectors
+
+    def remove(self, ids: str | Iterable[str] | None = None, *, where: Where | None = None) -> int:
+        """Remove the passages that have one of the ids and meet `where`, and count them."""
+        if (condition := selection(ids, where)) is None:
+            raise ValueError("neither ids nor where was given; to remove everything, pass ids()")
+        return self._collection.remove(condition)
+
+    @overload
+    def get(self, ids: str) -> Passage: ...  # type: ignore[overload-overlap]
+    @overload
+    def get(self, ids: Iterable[str]) -> list[Passage]: ...
+    def get(self, ids: str | Iterable[str]) -> Passage | list[Passage]:
+        """The passage with an id, or a list for many. An unknown id is a KeyError."""
+        wanted = [passages.decoded(id) for id in passages.strings("ids", ids)]
+        found = self._collection.get(wanted)
+        if len(found) < len(wanted):
+            known = {passage.id for passage in found}
+            raise KeyError(next(id for id in wanted if id not in known))
+        return found[0] if isinstance(ids, str) else found
+
+    def ids(self, *, where: Where | None = None) -> list[str]:
+        """The ids of all passages, or of those that meet `where`, from the oldest write on."""
+        return [passage.id for passage in self._collection.select(selection(None, where))]
+
+    def search(
+        self, text: str, k: int = 4, where: Where | None = None, *, exact: bool = False
+    ) -> list[Hit]:
+        """The k passages most like the text, best first, among those that meet `where`.
+
+        `exact` scans them all, which gives the ground truth.
+        """
+        k, condition = _inputs.whole_number("k", k), selection(None, where)
+        return self._collection.search(self._query_vector(text), k, condition, exact)
+
+    def _query_vector(self, text: str) -> np.ndarray:
+        if not isinstance(text, str):
+            raise TypeError(f"text is {reprlib.repr(text)}; expected a string")
+        return passages.embeddings(self._embed_query([text]), 1)[0].astype(np.float32)
+
+    def close(self) -> None:
+        """Free the memory and the folder's files. Nothing is lost without it."""
+        self._collection.close()
+
+    def __len__(self) -> int:
+        return self._collection.size()
+
+    def __contains__(self, id: object) -> bool:
+        return isinstance(id, str) and bool(self._collection.get(id))
+
+    def __enter__(self) -> "Retriever":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a Retriever cannot be pickled: give it a path, and open that again")
+
+    def __repr__(self) -> str:
+        place = repr(str(self._collection.folder)) if self._collection.folder else "memory"
+        try:
+            return f"<annpar.Retriever of {len(self):,} passages in {place}>"
+        except ValueError:
+            return "<annpar.Retriever, closed>"

@@ -1,0 +1,131 @@
+"""Parses `where` into lookups. Keys and values only ever become parameters of fixed SQL."""
+
+import reprlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from annpar._rag import passages
+
+_FIELDS = "fields WHERE key = ?"
+_RANGES = {"$gt": ">", "$gte": ">=", "$lt": "<", "$lte": "<="}
+_OPERATORS = ("$eq", "$ne", "$in", "$nin", "$exists", *_RANGES)
+_MAX_DEPTH = 50
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """The passages that the end of a SELECT gives, with any of the tuples of parameters."""
+
+    source: str
+    parameters: tuple[tuple[object, ...], ...]
+
+
+@dataclass(frozen=True)
+class All:
+    parts: tuple["Condition", ...]
+
+
+@dataclass(frozen=True)
+class Not:
+    part: "Condition"
+
+
+Condition = Lookup | All | Not
+
+
+def all_of(parts: Iterable[Condition]) -> Condition:
+    listed = tuple(parts)
+    return listed[0] if len(listed) == 1 else All(listed)
+
+
+def selection(ids: Any, where: Any) -> Condition | None:
+    """The passages that have one of the ids and meet `where`. None for either allows all."""
+    parts = [] if where is None else [parse(where)]
+    if ids is not None:
+        wanted = tuple((id,) for id in passages.strings("ids", ids))
+        parts.append(Lookup("passages WHERE id = ?", wanted))
+    return all_of(parts) if parts else None
+
+
+def parse(where: object, depth: int = 0) -> Condition:
+    if not isinstance(where, Mapping):
+        raise TypeError(f"where holds {reprlib.repr(where)}; expected a dict of conditions")
+    if not where:
+        raise ValueError("where holds an empty condition; to allow everything, pass None")
+    if depth > _MAX_DEPTH:
+        raise ValueError(f"where is nested more than {_MAX_DEPTH} deep")
+    return all_of(_entry(key, value, depth + 1) for key, value in where.items())
+
+
+def _entry(key: object, value: Any, depth: int) -> Condition:
+    if not isinstance(key, str):
+        raise TypeError(f"where has the key {reprlib.repr(key)}; expected a string")
+    if not key.startswith("$"):
+        return _on_key(key, value if isinstance(value, Mapping) else {"$eq": value})
+    if key == "$not":
+        return Not(parse(value, depth))
+    if key not in ("$and", "$or"):
+        raise ValueError(
+            f"where has the unknown operator {key!r}; expected $and, $or, $not or a key"
+        )
+    if not (parts := [parse(part, depth) for part in _items(f"where[{key!r}]", value)]):
+        raise ValueError(f"where[{key!r}] is empty; expected at least one condition")
+    return all_of(parts) if key == "$and" else Not(all_of(map(Not, parts)))
+
+
+def _on_key(key: str, tests: Mapping[str, Any]) -> Condition:
+    name, stored = f"where[{key!r}]", passages.encoded(key)
+    if not tests:
+        raise ValueError(f"{name} is an empty condition; expected a value or an operator")
+    parts: list[Condition] = []
+    for operator, value in tests.items():
+        if operator not in _OPERATORS:
+            raise ValueError(
+                f"{name} has the unknown operator {operator!r}; expected {', '.join(_OPERATORS)}"
+            )
+        if operator == "$exists":
+            kind, wanted = _field(name, value)
+            if kind != passages.BOOLEAN:
+                raise TypeError(
+                    f"{name} has $exists: {reprlib.repr(value)}; expected True or False"
+                )
+            found = Lookup(_FIELDS, ((stored,),))
+            parts.append(found if wanted else Not(found))
+        elif operator not in _RANGES:
+            values = _items(name, value) if operator in ("$in", "$nin") else [value]
+            parameters = tuple((stored, *_field(name, each)) for each in values)
+            found = Lookup(f"{_FIELDS} AND kind = ? AND value = ?", parameters)
+            parts.append(found if operator in ("$eq", "$in") else Not(found))
+    if bounds := {
+        sign: _field(name, tests[each]) for each, sign in _RANGES.items() if each in tests
+    }:
+        kinds, limits = zip(*bounds.values(), strict=True)
+        if set(kinds) not in ({passages.NUMBER}, {passages.STRING}):
+            raise TypeError(
+                f"{name} is {reprlib.repr(tests)}; expected a range of numbers or strings"
+            )
+        source = f"{_FIELDS} AND kind = ?" + "".join(f" AND value {sign} ?" for sign in bounds)
+        parts.append(Lookup(source, ((stored, kinds[0], *limits),)))
+    return all_of(parts)
+
+
+def _items(name: str, values: object) -> Iterable[Any]:
+    if values is None:
+        raise ValueError(f"{name} has None; expected a list")
+    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+        raise TypeError(f"{name} has {reprlib.repr(values)}; expected a list")
+    return values
+
+
+def _field(name: str, value: object) -> passages.Field:
+    if isinstance(value, np.generic) and value.dtype.kind in "biuf":
+        value = value.item()
+    if found := passages.field(value):
+        return found
+    if value is None or isinstance(value, float):
+        raise ValueError(f"{name} has {value}, which nothing equals; expected a value")
+    hint = ", or $in for any of several" if isinstance(value, list | tuple | set) else ""
+    raise TypeError(f"{name} has {reprlib.repr(value)}; expected a string, number or boolean{hint}")

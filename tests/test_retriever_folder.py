@@ -1,0 +1,287 @@
+"""A Retriever's folder: reopening, kills, damage, and processes that share it."""
+
+import itertools
+import multiprocessing
+import os
+import random
+import resource
+import shutil
+import signal
+import sqlite3
+import tempfile
+import threading
+import time
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import ROOT, run
+from texts import AWKWARD, Model, contents, names
+
+import annpar
+from annpar._rag import replica
+
+FORK = multiprocessing.get_context("fork")
+
+
+def in_children(*targets):
+    children = [FORK.Process(target=target, daemon=True) for target in targets]
+    for child in children:
+        child.start()
+    for child in children:
+        child.join(100)
+    assert [child.exitcode for child in children] == [0] * len(children)
+
+
+@pytest.fixture
+def many_snapshots(monkeypatch):
+    monkeypatch.setattr(replica, "_LEAST_BACKLOG", 30)
+
+
+def filled(folder, count=1200):
+    retriever = annpar.Retriever(Model(), folder)
+    retriever.add(names(count), ids=names(count))
+    return retriever
+
+
+def test_reopening_embeds_only_the_probe(tmp_path):
+    with filled(tmp_path) as first:
+        first.add(AWKWARD, [{"k": text} for text in AWKWARD], AWKWARD)
+        first.remove("text 3")
+        expected = contents(first)
+    second = annpar.Retriever(model := Model(), os.fsencode(tmp_path))
+    second.add(["text 5", "nul"], ids=["again", "nul"])
+    assert len(model.take()) == 1
+    assert contents(second) == expected | {"again": ("text 5", {}), "nul": ("nul", {})}
+
+
+def test_a_folder_of_format_1_opens(tmp_path):
+    shutil.copytree(ROOT / "tests" / "data" / "retriever-1", tmp_path / "copy")
+    retriever = annpar.Retriever(model := Model(), tmp_path / "copy")
+    expected = {text: (text, {"k": text, "n": row}) for row, text in enumerate(AWKWARD)}
+    assert contents(retriever) == {id: row for id, row in expected.items() if id != "7"}
+    assert retriever.ids(where={"n": {"$gt": 2.5, "$lt": 5}, "k": {"$ne": "a_b"}}) == ["100%"]
+    model.take()
+    retriever.add(["nul", "1e3"])
+    assert model.take() == []
+    assert retriever.search("007")[0].score == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("other", "message"), [(Model(seed=1), "cosine of"), (Model(8), "gives 8")]
+)
+def test_another_model_is_refused(tmp_path, other, message):
+    filled(tmp_path, 5).close()
+    with pytest.raises(ValueError, match=f"another embedding model.*{message}"):
+        annpar.Retriever(other, tmp_path)
+    rounded = annpar.Retriever(lambda texts: np.float16(3 * Model()(texts)), tmp_path)
+    assert len(contents(rounded)) == 5
+
+
+def test_a_small_write_leaves_the_index_file_alone(tmp_path):
+    retriever = filled(tmp_path)
+    [snapshot] = tmp_path.glob("*.annpar")
+    before = snapshot.stat()
+    retriever.add("one more")
+    retriever.remove("text 1")
+    retriever.add(names(1200)[2:], ids=names(1200)[2:])
+    retriever.close()
+    assert len(annpar.Retriever(Model(), tmp_path)) == 1200
+    assert list(tmp_path.glob("*.annpar")) == [snapshot]
+    assert snapshot.stat().st_mtime_ns == before.st_mtime_ns
+
+
+def test_replacing_everything_keeps_the_folder_level(tmp_path):
+    sizes = []
+    for version in range(4):
+        with annpar.Retriever(Model(64), tmp_path) as retriever:
+            retriever.add(names(1100, version), [{"v": version}] * 1100, names(1100))
+        sizes.append(sum(file.stat().st_size for file in tmp_path.iterdir()))
+    assert max(sizes) < 1.3 * sizes[0]
+
+
+def step(number):
+    """The arguments of a write: ids, and their text, or None to remove them."""
+    chance = random.Random(number)
+    ids = chance.sample(names(200, "id"), chance.choice([1, 1, 3, 40]))
+    return ids, None if chance.random() < 0.25 else f"step {number}"
+
+
+def after(expected, number):
+    ids, text = step(number)
+    kept = {id: row for id, row in expected.items() if id not in ids}
+    return kept | {id: (f"{text} {id}", {"step": number}) for id in ids if text}
+
+
+@pytest.mark.usefixtures("many_snapshots")
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+def test_what_has_returned_survives_being_stopped(tmp_path, stop):
+    """After Ctrl-C, the same object must also agree with the folder."""
+    chance, expected, done = random.Random(0), {}, 0
+
+    def write(acknowledge):
+        retriever = annpar.Retriever(Model(), tmp_path)
+        try:
+            for number in itertools.count(done):
+                os.write(acknowledge, b".")
+                ids, text = step(number)
+                if text:
+                    retriever.add(
+                        [f"{text} {id}" for id in ids], [{"step": number}] * len(ids), ids
+                    )
+                else:
+                    retriever.remove(ids)
+        except KeyboardInterrupt:
+            assert contents(retriever) == contents(annpar.Retriever(Model(), tmp_path))
+
+    for _ in range(50 if stop == signal.SIGKILL else 25):
+        listen, acknowledge = os.pipe()
+        (child := FORK.Process(target=write, args=[acknowledge], daemon=True)).start()
+        os.close(acknowledge)
+        with open(listen, "rb") as pipe:
+            assert pipe.read(1)
+            time.sleep(chance.uniform(0, 0.06))
+            os.kill(child.pid, stop)
+            child.join(30)
+            assert child.exitcode == (-stop if stop == signal.SIGKILL else 0)
+            for _ in pipe.read():
+                expected, done = after(expected, done), done + 1
+        with annpar.Retriever(Model(), tmp_path) as reopened:
+            assert contents(reopened) in (expected, after(expected, done))
+    assert done > 25
+    filled(tmp_path).close()
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+@pytest.mark.usefixtures("many_snapshots")
+@pytest.mark.parametrize("inherits", [True, False])
+def test_processes_see_each_others_writes(tmp_path, inherits):
+    parent = annpar.Retriever(Model(), tmp_path) if inherits else None
+    returned = FORK.Array("i", 3)
+
+    def work(own):
+        retriever = parent if inherits else annpar.Retriever(Model(), tmp_path)
+        for number in range(40):
+            retriever.add([f"{own} {number}", "latest"], [{"by": own}, None], [None, f"of {own}"])
+            returned[own] = number + 1
+            for other, count in enumerate(returned[:]):
+                assert len(retriever.search("query", 100, {"by": other})) >= count
+
+    in_children(*(lambda own=own: work(own) for own in range(3)))
+    assert len(contents(parent if inherits else annpar.Retriever(Model(), tmp_path))) == 123
+
+
+@pytest.mark.parametrize("has_folder", [True, False])
+def test_a_fork_beside_a_writing_thread(tmp_path, has_folder):
+    retriever, done = filled(tmp_path if has_folder else None, 50), threading.Event()
+
+    def write():
+        while not done.is_set():
+            retriever.add(str(time.time()), ids="text 0")
+
+    def child():
+        retriever.add("from a child", ids="child")
+        assert retriever.search("from a child")[0].id == "child"
+
+    (thread := threading.Thread(target=write)).start()
+    try:
+        for _ in range(10):
+            in_children(child)
+    finally:
+        done.set()
+        thread.join()
+    assert len(contents(retriever)) == 50 + has_folder
+
+
+def test_a_waiting_write_holds_up_neither_searches_nor_ctrl_c(tmp_path):
+    retriever = filled(tmp_path, 5)
+    with closing(sqlite3.connect(tmp_path / "passages.sqlite")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        (thread := threading.Thread(target=retriever.add, args=["late"])).start()
+        run(f"""
+            import os, threading, texts
+            retriever = annpar.Retriever(texts.Model(), {str(tmp_path)!r})
+            try:
+                threading.Timer(0.1, os.kill, [os.getpid(), 2]).start()
+                retriever.add("never")
+            except KeyboardInterrupt:
+                assert len(retriever) == 5
+            else:
+                sys.exit(1)
+            """)
+        assert len(retriever.search("query", 10)) == 5
+    thread.join()
+    assert len(retriever) == 6
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda file: os.truncate(file, 5000)])
+def test_a_lost_index_is_made_again_from_the_database(tmp_path, damage):
+    filled(tmp_path).close()
+    damage(*tmp_path.glob("*.annpar"))
+    retriever = annpar.Retriever(model := Model(), tmp_path)
+    assert len(model.take()) == 1
+    assert retriever.search("text 7")[0].id == "text 7"
+    assert len(annpar.load(*tmp_path.glob("*.annpar"))) == len(contents(retriever)) == 1200
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [("PRAGMA user_version = 2", "newer annpar"), ("PRAGMA application_id = 0", "another program")],
+)
+def test_a_database_that_is_not_ours_is_left_alone(tmp_path, change, message):
+    filled(tmp_path, 5).close()
+    with closing(sqlite3.connect(file := tmp_path / "passages.sqlite")) as db:
+        db.execute(change)
+    before = file.read_bytes()
+    with pytest.raises(annpar.CorruptIndexError, match=message):
+        annpar.Retriever(Model(), tmp_path)
+    assert file.read_bytes() == before
+    for damaged in (before[:20_000], b"not a database" * 100):
+        file.write_bytes(damaged)
+        with pytest.raises(annpar.CorruptIndexError):
+            annpar.Retriever(Model(), tmp_path)
+    with pytest.raises(FileExistsError):
+        annpar.Retriever(Model(), file)
+
+
+@pytest.mark.parametrize("limit", [100_000, 600_000])
+def test_a_full_disk_changes_nothing(tmp_path, limit):
+    filled(tmp_path, 5).close()
+
+    def fill():
+        retriever = annpar.Retriever(Model(), tmp_path, batch_size=5000)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
+        with pytest.raises(OSError, match=tmp_path.name):
+            retriever.add([text * 100 for text in names(1500)])
+        assert len(contents(retriever)) == 5
+        resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+        retriever.add("fits")
+
+    in_children(fill)
+    assert len(contents(annpar.Retriever(Model(), tmp_path))) == 6
+
+
+def test_a_read_only_folder_can_be_searched():
+    def search():
+        annpar.Index()  # loads the library while it can be read
+        if os.getuid() == 0:
+            os.setuid(65534)
+        retriever = annpar.Retriever(Model(), folder)
+        assert retriever.search("text 7")[0].id == "text 7"
+        with pytest.raises(OSError, match="readonly"):
+            retriever.add("more")
+
+    with tempfile.TemporaryDirectory() as folder:
+        filled(folder).close()
+        for path in (*Path(folder).iterdir(), Path(folder)):
+            path.chmod(0o555)
+        in_children(search)
+
+
+def test_a_relative_path_outlasts_a_change_of_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    retriever = annpar.Retriever(Model(), "deep/store")
+    monkeypatch.chdir("deep")
+    retriever.add(names(1100))
+    assert len(list((tmp_path / "deep" / "store").glob("*.annpar"))) == 1

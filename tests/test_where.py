@@ -1,0 +1,156 @@
+"""`where` against a plain reading of the same conditions."""
+
+import operator
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from texts import Model, names
+
+import annpar
+
+KEYS = st.sampled_from("ab")
+NUMBERS = st.sampled_from([-1, 0, 1, 1.0, 1.5, 2**53, 2**53 + 1, float("inf")])
+STRINGS = st.sampled_from(["", "1", "a", "A", "a\0", "é", "🦆"])
+VALUES = NUMBERS | STRINGS | st.booleans()
+METADATA = st.dictionaries(KEYS, VALUES | st.none() | st.lists(VALUES, max_size=3))
+RANGES = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
+TESTS = st.one_of(
+    VALUES,
+    st.dictionaries(st.sampled_from(["$eq", "$ne"]), VALUES, min_size=1),
+    st.dictionaries(st.sampled_from(["$in", "$nin"]), st.lists(VALUES, max_size=3), min_size=1),
+    st.dictionaries(st.sampled_from(list(RANGES)), NUMBERS, min_size=1),
+    st.dictionaries(st.sampled_from(list(RANGES)), STRINGS, min_size=1),
+    st.fixed_dictionaries({"$exists": st.booleans()}),
+)
+WHERE = st.recursive(
+    st.dictionaries(KEYS, TESTS, min_size=1),
+    lambda inner: (
+        st.fixed_dictionaries({"$not": inner})
+        | st.dictionaries(
+            st.sampled_from(["$and", "$or"]), st.lists(inner, min_size=1, max_size=3), min_size=1
+        )
+    ),
+    max_leaves=5,
+)
+
+
+def kind(value):
+    return float if type(value) is int else type(value)
+
+
+def holds(key, test, metadata):
+    if key == "$not":
+        return not meets(test, metadata)
+    if key in ("$and", "$or"):
+        return (all if key == "$and" else any)(meets(part, metadata) for part in test)
+    stored = metadata.get(key)
+    values = stored if isinstance(stored, list) else [] if stored is None else [stored]
+    test = test if isinstance(test, dict) else {"$eq": test}
+    if "$exists" in test:
+        return bool(values) == test["$exists"]
+    if test.keys() <= RANGES.keys():
+        return any(
+            all(kind(value) == kind(end) and RANGES[name](value, end) for name, end in test.items())
+            for value in values
+        )
+    return all(
+        any(
+            (kind(value), value) == (kind(other), other)
+            for value in values
+            for other in (given if isinstance(given, list) else [given])
+        )
+        == (name in ("$eq", "$in"))
+        for name, given in test.items()
+    )
+
+
+def meets(where, metadata):
+    return all(holds(key, test, metadata) for key, test in where.items())
+
+
+@settings(max_examples=100)
+@given(
+    st.lists(st.lists(METADATA, min_size=3, max_size=9), min_size=2, max_size=3),
+    st.lists(WHERE, min_size=1, max_size=3),
+)
+def test_conditions_hold_through_writes(writes, conditions):
+    retriever, stored = annpar.Retriever(Model()), {}
+    for metadatas in writes:
+        ids = names(len(metadatas))
+        retriever.add(ids, metadatas, ids)
+        stored |= zip(ids, metadatas, strict=True)
+        for where in conditions:
+            expected = {id for id, metadata in stored.items() if meets(where, metadata)}
+            assert {hit.id for hit in retriever.search("query", 20, where)} == expected
+            assert set(retriever.ids(where=where)) == expected
+    assert retriever.remove(where=where) == len(expected)
+    assert set(retriever.ids()) == stored.keys() - expected
+
+
+@pytest.fixture(scope="module")
+def large():
+    retriever = annpar.Retriever(Model())
+    retriever.add(names(6000), [{"row": row} for row in range(6000)], names(6000))
+    return retriever
+
+
+@pytest.mark.parametrize(
+    ("where", "rows"),
+    [
+        ({"row": {"$gte": 5990}}, range(5990, 6000)),
+        ({"row": {"$in": range(0, 100_000, 2)}}, range(0, 6000, 2)),
+        ({"row": {"$nin": range(12, 6000)}}, range(12)),
+        ({"row": {"$in": []}}, []),
+        ({"other": 1}, []),
+    ],
+)
+def test_a_rare_match_still_fills_k(large, where, rows):
+    best = sorted(rows, key=lambda row: -Model().score("query", f"text {row}"))[:10]
+    assert [hit.metadata["row"] for hit in large.search("query", 10, where)] == best
+
+
+@pytest.mark.parametrize(
+    ("where", "error", "message"),
+    [
+        ({}, ValueError, "empty condition"),
+        ({"row": {}}, ValueError, "empty condition"),
+        ({"$and": []}, ValueError, "is empty"),
+        ({"$or": []}, ValueError, "is empty"),
+        ({"$or": [{"row": 1}, {}]}, ValueError, "empty condition"),
+        ({"$not": {}}, ValueError, "empty condition"),
+        ({"row": None}, ValueError, "has None"),
+        ({"row": {"$ne": None}}, ValueError, "has None"),
+        ({"row": {"$in": None}}, ValueError, "has None"),
+        ({"row": {"$nin": [1, None]}}, ValueError, "has None"),
+        ({"row": {"$gt": None}}, ValueError, "has None"),
+        ({"row": {"$ne": float("nan")}}, ValueError, "has nan"),
+        ({"row": {"$like": "%"}}, ValueError, "unknown operator '\\$like'"),
+        ({"row": {"gt": 1}}, ValueError, "unknown operator 'gt'"),
+        ({"$nor": [{"row": 1}]}, ValueError, "unknown operator '\\$nor'"),
+        ({"row": 2**70}, ValueError, "does not fit int64"),
+        ({"row": [1, 2]}, TypeError, "\\$in for any of several"),
+        ({"row": {"$in": "abc"}}, TypeError, "expected a list"),
+        ({"row": {"$gt": 1, "$lt": "z"}}, TypeError, "a range of numbers or strings"),
+        ({"row": {"$exists": "false"}}, TypeError, "True or False"),
+        ({"$and": {"row": 1}}, TypeError, "expected a list"),
+        ({1: 1}, TypeError, "the key 1"),
+        ("row = 1", TypeError, "expected a dict"),
+        (False, TypeError, "expected a dict"),
+        (lambda metadata: True, TypeError, "expected a dict"),
+    ],
+)
+def test_it_fails_closed(large, where, error, message):
+    for retriever in (large, annpar.Retriever(Model())):
+        with pytest.raises(error, match=message):
+            retriever.search("query", where=where)
+        with pytest.raises(error, match=message):
+            retriever.remove(where=where)
+    assert len(large) == 6000
+
+
+def test_endless_nesting_is_refused(large):
+    where = {}
+    where["$not"] = where
+    with pytest.raises(ValueError, match="nested more than"):
+        large.search("query", where=where)
