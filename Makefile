@@ -1,13 +1,15 @@
 # Each target sets up what it needs in .venv. Only Python and a C compiler must be there.
 PYTHON ?= python3
+WHEEL_PYTHONS ?= $(PYTHON)
 QEMU ?= qemu-aarch64
 VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)
 
 SOURCES := $(shell find core cuda capi python -type f \( -name '*.go' -o -name '*.s' -o -name '*.[ch]' -o -name '*.ptx' -o -name '*.py' \)) go.mod setup.py
 STATICCHECK := honnef.co/go/tools/cmd/staticcheck@v0.8.2
+ACTIONLINT := github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
 
-.PHONY: demo test test-go test-python test-arm test-gpu lint bench
+.PHONY: demo test test-go test-python test-arm test-gpu test-wheel wheel lint bench
 
 demo: $(VENV)/annpar $(VENV)/group-demo
 	python -m bench.demo
@@ -36,6 +38,21 @@ test-arm: $(VENV)/group-go
 test-gpu: $(VENV)/annpar $(VENV)/group-go $(VENV)/group-test
 	python -m pytest -q --gpu -k "cuda or gpu"
 
+# The sdist, and from it the wheel. Zig links against glibc 2.17, whichever this machine has.
+wheel: $(VENV)/group-wheel
+	rm -rf dist
+	CC="$(VENV)/bin/python-zig cc -target x86_64-linux-gnu.2.17" python -m build -q
+	auditwheel repair --plat manylinux2014_x86_64 --wheel-dir dist dist/*-linux_x86_64.whl
+	rm dist/*-linux_x86_64.whl
+
+# With an empty PATH there is no Go and no compiler.
+test-wheel: wheel
+	for python in $(WHEEL_PYTHONS); do \
+		$$python -m venv --clear build/clean && \
+		PATH= build/clean/bin/python -m pip install -q --only-binary :all: dist/*.whl && \
+		PATH= build/clean/bin/python tests/examples.py || exit; \
+	done
+
 lint: $(VENV)/annpar $(VENV)/group-go $(VENV)/group-lint
 	test -z "$$(gofmt -l core cuda capi bench | tee /dev/stderr)"
 	go vet ./...
@@ -44,12 +61,13 @@ lint: $(VENV)/annpar $(VENV)/group-go $(VENV)/group-lint
 	GOOS=darwin GOARCH=arm64 go vet ./core/...
 	go run $(STATICCHECK) ./...
 	cd core/simd/gen && go vet . && go run $(STATICCHECK) .
+	go run $(ACTIONLINT)
 	ruff check
 	ruff format --check
 	mypy
 
 bench: $(VENV)/annpar $(VENV)/group-go $(VENV)/group-bench
-	for name in race building growth ablation scaling crowding costs defaults filters churn writes files interrupts ivf mixed; do python -m bench.$$name || exit; done
+	for name in race building growth ablation scaling crowding costs defaults filters churn writes files interrupts ivf mixed rag; do python -m bench.$$name || exit; done
 
 $(VENV)/ready:
 	$(PYTHON) -m venv $(VENV)

@@ -25,6 +25,7 @@ class BuildWithGo(build_py):
         library.with_suffix(".h").unlink()
 
         header = (ROOT / "capi" / "annpar.h").read_text("utf-8")
+        (package / "annpar.h").write_text(header, "utf-8")
         _, declarations, _ = re.split(r"/\* The declarations .*cffi.*\*/", header)
         ffi = FFI()
         ffi.cdef(declarations)

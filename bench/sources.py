@@ -4,6 +4,7 @@ import gzip
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
@@ -88,39 +89,57 @@ def noise(cache: Path) -> np.ndarray:
     return np.random.default_rng(0).standard_normal((101_000, 128), np.float32)
 
 
-def _glosses(cache: Path) -> list[str]:
-    root = debian_package("wordnet-base", cache)
-    glosses = {
-        line.partition(" | ")[2].strip()
-        for part in ("noun", "verb", "adj", "adv")
-        for line in next(root.rglob(f"data.{part}")).read_text("utf-8").splitlines()
-        if not line.startswith(" ")
-    }
+class Entry(NamedTuple):
+    """A meaning in WordNet. `topic` numbers a class such as animals or verbs of motion."""
+
+    gloss: str
+    word: str
+    part: str
+    topic: int
+
+
+def _entries(cache: Path) -> list[Entry]:
+    root, entries = debian_package("wordnet-base", cache), {}
+    for part in ("noun", "verb", "adj", "adv"):
+        for line in next(root.rglob(f"data.{part}")).read_text("utf-8").splitlines():
+            if not line.startswith(" "):
+                gloss, (_, topic, _, _, word, *_) = line.partition(" | ")[2].strip(), line.split()
+                entries[gloss] = Entry(gloss, word.replace("_", " "), part, int(topic))
     # Texts of like length share a batch, so little time goes to padding.
-    return sorted(glosses, key=lambda gloss: (len(gloss), gloss))
+    return sorted(entries.values(), key=lambda entry: (len(entry.gloss), entry.gloss))
 
 
-def _embedded(texts: list[str], model_name: str, folder: Path) -> np.ndarray:
-    """The texts' vectors in random order. A stopped run resumes from the shards in the folder."""
+def _shuffled(count: int) -> np.ndarray:
+    return np.random.default_rng(0).permutation(count)
+
+
+def _embedded(entries: list[Entry], model_name: str, folder: Path) -> np.ndarray:
+    """The glosses' vectors in random order. A stopped run resumes from the folder's shards."""
     from sentence_transformers import SentenceTransformer
 
     model = SentenceTransformer(f"sentence-transformers/{model_name}")
     folder.mkdir(exist_ok=True)
-    shards = []
+    texts, shards = [entry.gloss for entry in entries], []
     for start in tqdm(range(0, len(texts), TEXT_SHARD_ROWS), desc=model_name):
         shard = folder / f"{start}.npy"
         if not shard.exists():
             np.save(folder / "partial.npy", model.encode(texts[start : start + TEXT_SHARD_ROWS]))
             (folder / "partial.npy").rename(shard)
         shards.append(np.load(shard))
-    return np.random.default_rng(0).permutation(np.concatenate(shards))
+    return np.concatenate(shards)[_shuffled(len(texts))]
 
 
 def text(cache: Path) -> np.ndarray:
     """WordNet's glosses (Princeton University) embedded by MiniLM."""
-    return _embedded(_glosses(cache), "all-MiniLM-L6-v2", cache / "text-shards")
+    return _embedded(_entries(cache), "all-MiniLM-L6-v2", cache / "text-shards")
+
+
+def text_entries(cache: Path) -> list[Entry]:
+    """What each row of `text` is the vector of."""
+    entries = _entries(cache)
+    return [entries[row] for row in _shuffled(len(entries))]
 
 
 def mpnet(cache: Path) -> np.ndarray:
     """The shorter half of those, embedded by MPNet."""
-    return _embedded(_glosses(cache)[:MPNET_ROWS], "all-mpnet-base-v2", cache / "mpnet-shards")
+    return _embedded(_entries(cache)[:MPNET_ROWS], "all-mpnet-base-v2", cache / "mpnet-shards")

@@ -1,15 +1,19 @@
 """The benchmarks still run, on a tiny set. No timing is judged here."""
 
 import json
+import runpy
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import h5py
 import numpy as np
 import pytest
+import yaml
 from helpers import ROOT, sample
+from texts import names
 
-from bench import datasets, measure
+from bench import datasets, measure, rag
 from bench.peers import PEERS
 
 
@@ -80,6 +84,35 @@ def test_the_mixed_load_runs_on_either_device(device, servers, tiny):
     lines = bench("mixed", tiny, "--device", device, "--servers", "annpar", *servers, *loads)
     for name in ("annpar", *servers):
         assert f"| {name} | 50 | 1000 | " in lines
+
+
+def test_the_retriever_is_raced_against_other_stores(capsys, monkeypatch):
+    monkeypatch.setattr(rag, "TIMED_QUERIES", 4)
+    texts, vectors = names(1010), sample(1010, 16)
+    embedded = dict(zip(texts, vectors / np.linalg.norm(vectors, axis=1)[:, None], strict=True))
+    metadatas = [{"part": ("noun", "verb")[n % 2], "topic": n % 9, "row": n} for n in range(1000)]
+    rag.race(rag.Corpus(texts[:1000], metadatas, texts[1000:], embedded))
+    table = [line.split(" | ") for line in capsys.readouterr().out.splitlines() if "% |" in line]
+    assert len(table) == 6
+    assert all(cells[2].endswith(", 1.0000") and float(cells[3][-5:]) > 0.9 for cells in table)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "angular"])
+def test_the_ann_benchmarks_module_answers_as_its_runner_asks(metric, monkeypatch):
+    base = SimpleNamespace(BaseANN=object)  # ann-benchmarks is no package to install
+    monkeypatch.setitem(sys.modules, "ann_benchmarks.algorithms.base.module", base)
+    folder = ROOT / "bench" / "ann_benchmarks"
+    [entry] = yaml.safe_load((folder / "config.yml").read_text())["float"]["any"]
+    algorithm = runpy.run_path(folder / "module.py")[entry["constructor"]](metric, {"degree": 32})
+    vectors = sample(1500, 16)
+    vectors[0] = 0
+    algorithm.fit(vectors)
+    algorithm.set_query_arguments(entry["run_groups"]["graphs"]["query_args"][0][-1])
+    algorithm.batch_query(vectors[:5], 3)
+    assert algorithm.res[1:, 0].tolist() == [1, 2, 3, 4]
+    assert algorithm.query(vectors[7], 3)[0] == 7
+    assert len(algorithm.query(vectors[0], 3)) == 3
+    assert "ef=1200" in str(algorithm)
 
 
 def test_the_demo_runs():

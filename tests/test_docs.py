@@ -1,15 +1,11 @@
 """Each page's Python examples run, in order, as one program."""
 
-import re
-
 import pytest
+from examples import examples
 from helpers import ROOT, run
 
-EXAMPLES = {
-    page.name: "\n".join(blocks)
-    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
-    if (blocks := re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
-}
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+EXAMPLES = {page.name: code for page in PAGES if (code := examples(page))}
 
 
 @pytest.mark.parametrize("page", sorted({"README.md", *EXAMPLES}))

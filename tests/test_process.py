@@ -16,7 +16,8 @@ import annpar
 def test_import_loads_neither_the_library_nor_extras():
     run("""
         assert "libannpar" not in open("/proc/self/maps").read()
-        assert not {"tqdm", "pandas", "scipy", "pytest"} & set(sys.modules)
+        assert not {"tqdm", "pandas", "scipy", "pytest", "h5py"} & set(sys.modules)
+        assert not {"sklearn", "langchain_core", "llama_index"} & set(sys.modules)
         """)
 
 

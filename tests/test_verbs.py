@@ -39,6 +39,7 @@ def test_stats_and_repr():
     assert stats.items() >= {"size": 700, "dim": 24, "metric": "cosine", "degree": 16}.items()
     assert stats["bytes"] > stats["vector_bytes"] >= VECTORS.nbytes
     assert repr(index) == "<annpar.Index of 700 vectors, dim=24, metric='cosine'>"
+    assert "<td>700</td><td>24</td><td>cosine</td>" in index._repr_html_()
 
 
 def test_a_closed_index_says_so(variant):
@@ -49,6 +50,7 @@ def test_a_closed_index_says_so(variant):
         with pytest.raises(ValueError, match="closed"):
             call(VECTORS[0])
     assert "closed" in repr(index)
+    assert index._repr_html_() is None
 
 
 def test_recall_of_ids():

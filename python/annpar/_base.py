@@ -1,5 +1,6 @@
 """The verbs that every kind of index has."""
 
+import html
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,6 +15,7 @@ from annpar._neighbors import Neighbors
 
 METRICS = ("l2", "cosine", "ip")  # in the order of enum annpar_metric
 DTYPES = ("float32", "float16", "uint8", "int8")  # and of enum annpar_dtype
+_SHOWN = ("size", "dim", "metric", "graph", "lists", "codes", "dtype", "device", "simd", "cpus")
 _OWN_ATTRIBUTES = ("_handle", "_reads_per_row")
 
 # `_search` reaches these with no attribute lookup.
@@ -271,3 +273,16 @@ class BaseIndex:
             return f"<{name}, on a GPU of another process>"
         shown = (f"{key}={stats[key]!r}" for key in ("dim", "metric", "device") if key in stats)
         return f"<{name} of {stats['size']:,} vectors, {', '.join(shown)}>"
+
+    def _repr_html_(self) -> str | None:
+        """For notebooks. None has them show the plain `repr`."""
+        try:
+            stats = self.stats()
+        except (ValueError, DeviceError):
+            return None
+        cells = {key: stats[key] for key in _SHOWN if stats.get(key) is not None}
+        cells |= {"size": f"{stats['size']:,}", "memory": f"{stats['bytes'] / 1e6:,.1f} MB"}
+        head = "".join(f"<th>{key}</th>" for key in cells)
+        body = "".join(f"<td>{html.escape(str(value))}</td>" for value in cells.values())
+        name = html.escape(type(self).__name__)
+        return f"<b>annpar.{name}</b><table><tr>{head}</tr><tr>{body}</tr></table>"
