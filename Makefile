@@ -42,7 +42,7 @@ test-gpu: $(VENV)/annpar $(VENV)/group-go $(VENV)/group-test
 wheel: $(VENV)/group-wheel
 	rm -rf dist
 	CC="$(VENV)/bin/python-zig cc -target x86_64-linux-gnu.2.17" python -m build -q
-	auditwheel repair --plat manylinux2014_x86_64 --wheel-dir dist dist/*-linux_x86_64.whl
+	auditwheel repair --only-plat --plat manylinux2014_x86_64 --wheel-dir dist dist/*-linux_x86_64.whl
 	rm dist/*-linux_x86_64.whl
 
 # With an empty PATH there is no Go and no compiler.

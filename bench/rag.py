@@ -137,7 +137,7 @@ def _conditions(corpus: Corpus) -> dict[str, Callable[[int], tuple[Where, np.nda
 
 def race(corpus: Corpus) -> None:
     queries = corpus.vectors(corpus.queries)
-    similarities = np.float64(queries) @ np.float64(corpus.vectors(corpus.texts)).T
+    similarities = np.matmul(queries, corpus.vectors(corpus.texts).T, dtype=np.float64)
     searches, table = {}, []
 
     def trial(search: Search, nth: Any, count: int, turn: int) -> tuple[float, float, float]:

@@ -48,6 +48,7 @@ def test_retrievers_agree_with_langchains_own_store(store, search_type):
     for misnamed in ({"where": {"n": 1}}, {"filters": {"n": 1}}):
         with pytest.raises(TypeError, match="unexpected keyword"):
             retriever.invoke("7", **misnamed)
+    assert store.as_retriever(filter={"n": 3}, fetch_k=9).invoke("7") == [DOCUMENTS[3]]
     with pytest.raises(ValueError, match="empty condition"):
         retriever.invoke("7", filter={})
 

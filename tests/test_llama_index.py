@@ -1,9 +1,11 @@
 import asyncio
+import pickle
 
 import pytest
 from llama_index.core import Document, StorageContext, VectorStoreIndex, load_index_from_storage
 from llama_index.core.embeddings import BaseEmbedding
 from llama_index.core.node_parser import SentenceSplitter
+from llama_index.core.schema import TextNode
 from llama_index.core.vector_stores import MetadataFilter, MetadataFilters, VectorStoreQuery
 from texts import Model
 
@@ -97,6 +99,10 @@ def test_it_fails_closed(indexes):
         found(index, vector_store_kwargs={"where": {"n": 1}})
     with pytest.raises(ValueError, match="call clear"):
         index.vector_store.delete_nodes()
+    with pytest.raises(TypeError, match="unexpected keyword"):
+        index.vector_store.delete_nodes(["any"], filter=None)
+    with pytest.raises(TypeError, match="cannot be pickled"):
+        pickle.dumps(index.vector_store)
 
 
 def test_deleting_by_document_node_and_filter():
@@ -139,5 +145,16 @@ def test_persisting_and_reloading(tmp_path, count):
 
 def test_a_folder_needs_no_persist(tmp_path):
     expected = found(built(AnnparVectorStore(tmp_path)))
-    index = VectorStoreIndex.from_vector_store(AnnparVectorStore(tmp_path), Embedding())
-    assert found(index) == expected != []
+    for store in (AnnparVectorStore(tmp_path), AnnparVectorStore.from_persist_dir(tmp_path)):
+        assert found(VectorStoreIndex.from_vector_store(store, Embedding())) == expected != []
+
+
+def test_another_model_can_follow_once_the_nodes_are_gone(tmp_path):
+    store, reader = AnnparVectorStore(), AnnparVectorStore(tmp_path)
+    for dim in (3, 4):
+        store.clear()
+        store.add([TextNode(text="a", id_="a", embedding=[1] * dim)])
+        StorageContext.from_defaults(vector_store=store).persist(tmp_path)
+        assert reader.query(VectorStoreQuery([1] * dim)).ids == ["a"]
+    with pytest.raises(ValueError, match="has 3 values; expected 4"):
+        store.add([TextNode(text="b", embedding=[1] * 3)])

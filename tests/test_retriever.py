@@ -191,7 +191,7 @@ def test_other_refusals(retriever):
         (lambda: retriever.get(["x", "y"]), KeyError, "y"),
         (lambda: retriever.search(["a"]), TypeError, "expected a string"),
         (lambda: retriever.search("a", 0), ValueError, "k is 0"),
-        (lambda: pickle.dumps(retriever), TypeError, "give it a path"),
+        (lambda: pickle.dumps(retriever), TypeError, "pickle"),
         (lambda: annpar.Retriever("model"), TypeError, "expected a function"),
         (lambda: annpar.Retriever(lambda texts: [[1]]).add(["a", "b"]), ValueError, "gave 1 vec"),
     ]:

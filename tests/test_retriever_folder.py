@@ -20,7 +20,7 @@ from helpers import ROOT, run
 from texts import AWKWARD, Model, contents, names
 
 import annpar
-from annpar._rag import replica
+from annpar._rag import replica, tables
 
 FORK = multiprocessing.get_context("fork")
 
@@ -241,7 +241,7 @@ def test_a_database_that_is_not_ours_is_left_alone(tmp_path, change, message):
         file.write_bytes(damaged)
         with pytest.raises(annpar.CorruptIndexError):
             annpar.Retriever(Model(), tmp_path)
-    with pytest.raises(FileExistsError):
+    with pytest.raises(NotADirectoryError, match="expected a folder"):
         annpar.Retriever(Model(), file)
 
 
@@ -285,3 +285,60 @@ def test_a_relative_path_outlasts_a_change_of_directory(tmp_path, monkeypatch):
     monkeypatch.chdir("deep")
     retriever.add(names(1100))
     assert len(list((tmp_path / "deep" / "store").glob("*.annpar"))) == 1
+
+
+def test_an_interrupted_read_does_not_hide_later_writes(tmp_path, monkeypatch):
+    def half_read(db):
+        rows = db.execute("SELECT number FROM passages")
+        raise KeyboardInterrupt(next(rows), rows)  # as a notebook keeps the traceback
+
+    retriever = filled(tmp_path, 50)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt) as kept:  # noqa: PT012
+        patch.setattr(tables, "all_numbers", half_read)
+        retriever.ids()
+    annpar.Retriever(Model(), tmp_path).remove("text 7")
+    assert "text 7" not in contents(retriever)
+    assert kept.value
+
+
+def test_a_signal_handler_may_close_it_within_a_write(tmp_path, monkeypatch):
+    def fields(metadata):
+        retriever.close()
+        yield from ()
+
+    def child():
+        monkeypatch.setattr(tables.passages, "fields", fields)
+        with pytest.raises(ValueError, match="closed"):
+            retriever.add(names(5, "more"))
+
+    retriever = filled(tmp_path, 5)
+    in_children(child)
+    assert len(contents(retriever)) in (5, 10)
+
+
+def test_ctrl_c_while_a_fork_waits_leaves_the_child_working(tmp_path):
+    run(f"""
+        import os, signal, threading, time, texts
+        retriever, inside = annpar.Retriever(texts.Model(), {str(tmp_path)!r}), threading.Event()
+        def slow(db):
+            inside.set()
+            time.sleep(0.2)
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            time.sleep(0.2)
+        threading.Thread(target=retriever._collection.read, args=[slow]).start()
+        inside.wait()
+        if not os.fork():
+            signal.alarm(20)
+            os._exit(len(retriever))
+        assert os.wait()[1] == 0
+        """)
+
+
+def test_a_deleted_or_replaced_folder_is_an_error(tmp_path):
+    retriever = filled(tmp_path / "store", 5)
+    shutil.rmtree(tmp_path / "store")
+    with pytest.raises(FileNotFoundError):
+        retriever.add("lost")
+    filled(tmp_path / "store", 2).close()
+    with pytest.raises(OSError, match="has been replaced"):
+        retriever.search("stale")

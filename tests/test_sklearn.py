@@ -60,7 +60,14 @@ def test_isomap_unrolls_a_roll():
 
 
 @pytest.mark.parametrize(
-    "settings", [{"metric": "manhattan"}, {"mode": "other"}, {"n_neighbors": 0}, {"n_neighbors": 9}]
+    "settings",
+    [
+        {"metric": "manhattan"},
+        {"mode": "other"},
+        {"n_neighbors": 0},
+        {"n_neighbors": 9},
+        {"recall": 99},
+    ],
 )
 def test_bad_settings_are_named(settings):
     with pytest.raises(ValueError, match=f"{next(iter(settings))} is"):

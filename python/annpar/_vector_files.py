@@ -33,7 +33,9 @@ def read_vectors(path: PathLike) -> NDArray[Any] | dict[str, NDArray[Any]]:
             raise ValueError(f"it has only {status.st_size} bytes")
         return _READERS[ending](name)
     except ValueError as error:
-        raise ValueError(f"{name!r} is truncated, or is no {ending} file: {error}") from None
+        raise ValueError(
+            f"{name!r} is truncated, or is no {ending} file of vectors: {error}"
+        ) from None
 
 
 def _sample(rows: NDArray[Any]) -> NDArray[Any]:

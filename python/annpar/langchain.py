@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from langchain_core.documents import Document
 from langchain_core.embeddings import Embeddings
-from langchain_core.vectorstores import VectorStore
+from langchain_core.vectorstores import VectorStore, VectorStoreRetriever
 from langchain_core.vectorstores.utils import maximal_marginal_relevance
 
 from annpar import _inputs
@@ -30,6 +30,8 @@ class AnnparVectorStore(VectorStore):
     def __init__(
         self, embedding: Embeddings, path: PathLike | None = None, *, batch_size: int = 256
     ) -> None:
+        if not hasattr(embedding, "embed_documents"):
+            raise TypeError(f"embedding is a {type(embedding).__name__}; expected an Embeddings")
         self._embedding = embedding
         self._retriever = Retriever(embedding.embed_documents, path, batch_size=batch_size)
         self._collection = self._retriever._collection
@@ -79,6 +81,7 @@ class AnnparVectorStore(VectorStore):
         filter: Where | None = None,
         *,
         score_threshold: float | None = None,
+        fetch_k: int | None = None,  # for stores that filter after the search
     ) -> list[tuple[Document, float]]:
         hits = self._collection.search(
             np.asarray(embedding, np.float32), k, selection(None, filter)
@@ -130,6 +133,12 @@ class AnnparVectorStore(VectorStore):
     ) -> list[Document]:
         vector = self._embedding.embed_query(query)
         return self.max_marginal_relevance_search_by_vector(vector, k, fetch_k, lambda_mult, filter)
+
+    def as_retriever(self, **options: Any) -> VectorStoreRetriever:
+        """Keywords that LangChain would drop, such as `filter`, go to the search."""
+        own = {key: options.pop(key) for key in VectorStoreRetriever.model_fields.keys() & options}
+        own["search_kwargs"] = {**(own.get("search_kwargs") or {}), **options}
+        return super().as_retriever(**own)
 
     def close(self) -> None:
         self._retriever.close()

@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from fsspec.implementations.local import LocalFileSystem
@@ -55,6 +55,8 @@ def _where(given: MetadataFilter | MetadataFilters) -> dict[str, Any]:
         return {"$or": [{given.key: {"$exists": False}}, {given.key: ""}]}
     if given.operator == FilterOperator.ALL:
         values = given.value if isinstance(given.value, list) else [given.value]
+        if not values:
+            raise ValueError(f"the filter 'all' on {given.key!r} has no values")
         return {"$and": [{given.key: value} for value in values]}
     if given.operator not in _OPERATORS:
         raise ValueError(f"annpar has no filter operator {given.operator.value!r}")
@@ -83,7 +85,11 @@ def _node(passage: passages.Passage | passages.Hit) -> BaseNode:
     return metadata_dict_to_node(passage.metadata[_NODE], passage.text or None)
 
 
-def _folder(persist_path: str, fs: Any) -> Path:
+def _persist_path(folder: PathLike, namespace: str = "default") -> str:
+    return os.path.join(os.fsdecode(folder), f"{namespace}__vector_store.json")
+
+
+def _folder(persist_path: str, fs: Any = None) -> Path:
     if fs is not None and not isinstance(fs, LocalFileSystem):
         raise ValueError(f"fs is a {type(fs).__name__}; expected the local file system")
     # LlamaIndex would take a name that ends in .json for its own store's.
@@ -101,7 +107,8 @@ class AnnparVectorStore(BasePydanticVectorStore):
 
     def __init__(self, path: PathLike | None = None) -> None:
         super().__init__(stores_text=True)
-        self._collection = Collection(path)
+        # Where `persist` would put it, so that either way opens what the other wrote.
+        self._collection = Collection(None if path is None else _folder(_persist_path(path)))
 
     @classmethod
     def class_name(cls) -> str:
@@ -124,8 +131,10 @@ class AnnparVectorStore(BasePydanticVectorStore):
     def query(self, query: VectorStoreQuery, **options: Any) -> VectorStoreQueryResult:
         if options:
             raise TypeError(f"query takes no {', '.join(options)}; pass conditions as filters")
-        if query.mode != VectorStoreQueryMode.DEFAULT or query.query_embedding is None:
-            raise ValueError(f"the query has mode {query.mode}; expected the default, by embedding")
+        if query.mode != VectorStoreQueryMode.DEFAULT:
+            raise ValueError(f"the query has mode {query.mode}; expected the default")
+        if query.query_embedding is None:
+            raise ValueError("the query has no query_embedding")
         # `as_retriever` passes no node ids, and means all, when the store holds the texts.
         condition = _selection(query.node_ids or None, query.filters, query.doc_ids)
         vector = np.asarray(query.query_embedding, np.float32)
@@ -147,14 +156,11 @@ class AnnparVectorStore(BasePydanticVectorStore):
             _node(passage) for passage in self._collection.select(_selection(node_ids, filters))
         ]
 
-    def delete(self, ref_doc_id: str, **unused: Any) -> None:
+    def delete(self, ref_doc_id: str) -> None:  # type: ignore[override]
         self._collection.remove(_selection(None, None, [ref_doc_id]))
 
-    def delete_nodes(
-        self,
-        node_ids: list[str] | None = None,
-        filters: MetadataFilters | None = None,
-        **unused: Any,
+    def delete_nodes(  # type: ignore[override]
+        self, node_ids: list[str] | None = None, filters: MetadataFilters | None = None
     ) -> None:
         if node_ids is None and filters is None:
             raise ValueError("neither node_ids nor filters was given; to delete all, call clear()")
@@ -179,9 +185,11 @@ class AnnparVectorStore(BasePydanticVectorStore):
         cls, persist_dir: str = DEFAULT_PERSIST_DIR, fs: Any = None, namespace: str = "default"
     ) -> "AnnparVectorStore":
         """The same for what `StorageContext.persist` wrote."""
-        return cls.from_persist_path(
-            os.path.join(persist_dir, f"{namespace}__vector_store.json"), fs
-        )
+        return cls.from_persist_path(_persist_path(persist_dir, namespace), fs)
 
     def close(self) -> None:
         self._collection.close()
+
+    def __getstate__(self) -> NoReturn:
+        """LlamaIndex's own would leave the nodes out, with only a line in the log."""
+        raise TypeError("an AnnparVectorStore cannot be pickled: persist it, or give it a path")

@@ -9,7 +9,7 @@ from scipy.sparse import csr_matrix
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from annpar import _inputs
+from annpar import _inputs, _queries
 from annpar._index import Index
 
 _FLOATS = (np.float64, np.float32)
@@ -19,7 +19,7 @@ _METRICS = ("euclidean", "sqeuclidean", "cosine")
 class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Turns rows into a sparse graph of their nearest neighbours among the fitted rows.
 
-    It stands in for scikit-learn's class of this name, before a step with `metric="precomputed"`.
+    It gives the graph of scikit-learn's class of this name, for a step with `metric="precomputed"`.
 
     Args:
         n_neighbors: Neighbours for each row. With `mode="distance"` there is one more, since a
@@ -46,7 +46,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         self.n_jobs = n_jobs
 
     def fit(self, X: ArrayLike, y: object = None) -> "KNeighborsTransformer":
-        self._width()
+        _queries.options(self._width(), recall=self.recall)
         _inputs.choice("metric", self.metric, _METRICS)
         rows = validate_data(self, X, dtype=_FLOATS)
         # float32 would round off the differences within columns far from zero, such as timestamps.
@@ -91,7 +91,8 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
     def _centred(self, rows: NDArray[Any]) -> NDArray[Any]:
         if self.centre_ is None:
             return rows
-        return np.subtract(rows, self.centre_, out=np.empty(rows.shape, np.float32))
+        np.subtract(rows, self.centre_, out=(centred := np.empty(rows.shape, np.float32)))
+        return centred
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -24,12 +24,14 @@ from annpar._rag.where import Condition
 _RECALL = 0.999
 
 _Result = TypeVar("_Result")
-_Work = Callable[[sqlite3.Connection], _Result]
+_Work = Callable[[sqlite3.Cursor], _Result]
 
 
 def _folder(path: PathLike) -> Path:
-    if not (name := os.fsdecode(path)):
-        raise ValueError("path is empty; expected a folder, or None for memory")
+    if (name := os.fsdecode(path)) in ("", ":memory:"):
+        raise ValueError(f"path is {name!r}; expected a folder, or None for memory")
+    if os.path.isfile(name):
+        raise NotADirectoryError(f"path is the file {name!r}; expected a folder")
     return Path(name).resolve()
 
 
@@ -45,7 +47,7 @@ class Collection:
             self.write(State.of)
 
     def read(self, work: _Work[_Result], *, write: bool = False) -> _Result:
-        def caught_up(db: sqlite3.Connection) -> _Result:
+        def caught_up(db: sqlite3.Cursor) -> _Result:
             self._state = self._replica.catch_up(db)
             if self._matched_epoch != self._state.epoch:  # the folder may be another by now
                 self._matcher, self._matched_epoch = Matcher(), self._state.epoch
@@ -68,7 +70,7 @@ class Collection:
     def known_vectors(self, digests: Iterable[bytes]) -> dict[bytes, bytes]:
         wanted = set(digests)
 
-        def work(db: sqlite3.Connection) -> dict[bytes, bytes]:
+        def work(db: sqlite3.Cursor) -> dict[bytes, bytes]:
             known = {}
             for digest in wanted:
                 query = "SELECT vector FROM vectors WHERE digest = ?"
@@ -93,7 +95,7 @@ class Collection:
             self.write(lambda db: tables.put(db, rows, vectors), progress)
         return [passages.decoded(row.id) for row in rows]
 
-    def _numbers(self, db: sqlite3.Connection, condition: Condition | None) -> list[int]:
+    def _numbers(self, db: sqlite3.Cursor, condition: Condition | None) -> list[int]:
         if condition is None:
             return sorted(tables.all_numbers(db))
         matches = self._matcher.matches(db, condition, self._state.last)
@@ -106,6 +108,9 @@ class Collection:
     def select(self, condition: Condition | None) -> list[Passage]:
         return self.read(lambda db: tables.passages_at(db, self._numbers(db, condition)))
 
+    def ids(self, condition: Condition | None) -> list[str]:
+        return self.read(lambda db: tables.ids_at(db, self._numbers(db, condition)))
+
     def get(self, ids: Any) -> list[Passage]:
         """The passages in the order of the ids. Unknown ones are passed over."""
         wanted = passages.strings("ids", ids)
@@ -117,13 +122,13 @@ class Collection:
 
     def _nearest(
         self,
-        db: sqlite3.Connection,
+        db: sqlite3.Cursor,
         vector: ArrayLike,
         k: int,
         where: Condition | None,
         exact: bool,
     ) -> tuple[list[Hit], NDArray[np.int64]]:
-        allowed = where and self._matcher.matches(db, where, self._state.last).filter
+        allowed = self._matcher.matches(db, where, self._state.last).filter if where else None
         numbers, distances = self._replica.index.search(
             vector, k, recall=None if exact else _RECALL, filter=allowed, exact=exact
         )
@@ -145,7 +150,7 @@ class Collection:
     def search_with_vectors(
         self, vector: ArrayLike, k: int, where: Condition | None
     ) -> tuple[list[Hit], NDArray[np.float32]]:
-        def work(db: sqlite3.Connection) -> tuple[list[Hit], NDArray[np.float32]]:
+        def work(db: sqlite3.Cursor) -> tuple[list[Hit], NDArray[np.float32]]:
             hits, numbers = self._nearest(db, vector, k, where, exact=False)
             return hits, self._replica.index.get(numbers)
 
@@ -159,7 +164,7 @@ class Collection:
         if _folder(path) == self.folder:
             return
 
-        def contents(db: sqlite3.Connection) -> tuple[list[Row], dict[bytes, bytes]]:
+        def contents(db: sqlite3.Cursor) -> tuple[list[Row], dict[bytes, bytes]]:
             numbers = self._numbers(db, None)
             rows = [row for number in numbers if (row := tables.row_at(db, number))]
             vectors = self._replica.index.get(np.array(numbers, np.int64))
@@ -167,7 +172,7 @@ class Collection:
                 row.digest: each.tobytes() for row, each in zip(rows, vectors, strict=True)
             }
 
-        def become(db: sqlite3.Connection) -> None:
+        def become(db: sqlite3.Cursor) -> None:
             kept = {tables.number_of(db, row.id) for row in rows}
             tables.delete(db, sorted(tables.all_numbers(db) - kept))
             tables.put(db, rows, vectors)

@@ -39,7 +39,7 @@ class Matcher:
     def __init__(self) -> None:
         self._recent: dict[Condition, _Memory] = {}
 
-    def matches(self, db: sqlite3.Connection, condition: Condition, last: int) -> Matches:
+    def matches(self, db: sqlite3.Cursor, condition: Condition, last: int) -> Matches:
         memory = self._recent.pop(condition, None)
         if memory is None or len(memory.matches.numbers) > memory.limit:
             found = self._find(db, condition, 0, last)
@@ -54,7 +54,7 @@ class Matcher:
             del self._recent[next(iter(self._recent))]
         return memory.matches
 
-    def _find(self, db: sqlite3.Connection, condition: Condition, after: int, last: int) -> Matches:
+    def _find(self, db: sqlite3.Cursor, condition: Condition, after: int, last: int) -> Matches:
         """The matches among the numbers above `after`."""
 
         def of(part: Condition) -> Matches:

@@ -25,7 +25,7 @@ class State(NamedTuple):
     dim: int | None
 
     @classmethod
-    def of(cls, db: sqlite3.Connection) -> "State":
+    def of(cls, db: sqlite3.Cursor) -> "State":
         return cls(*db.execute("SELECT epoch, saved, last, removed, dim FROM state").fetchone())
 
 
@@ -44,7 +44,7 @@ class Replica:
         self._gone_epoch: int | None = None
         self._last = self._removed = 0
 
-    def catch_up(self, db: sqlite3.Connection) -> State:
+    def catch_up(self, db: sqlite3.Cursor) -> State:
         state = State.of(db)
         if state.epoch != self._epoch:
             self._start_from_snapshot(state)
@@ -70,7 +70,7 @@ class Replica:
                 self.lacks_snapshot = True
         self._epoch = state.epoch
 
-    def _replay(self, db: sqlite3.Connection, state: State, progress: bool | None = False) -> None:
+    def _replay(self, db: sqlite3.Cursor, state: State, progress: bool | None = False) -> None:
         if state.removed > self._removed:
             gone = db.execute("SELECT number FROM removals WHERE serial > ?", (self._removed,))
             self.index.remove(np.fromiter((number for (number,) in gone), np.int64))
@@ -86,10 +86,12 @@ class Replica:
                 vectors += vector
             if numbers:
                 matrix = np.frombuffer(vectors, "<f4").reshape(len(numbers), -1)
+                if self.index.dim != state.dim:  # it is empty then
+                    self.index = Index(state.dim, "cosine")
                 self.index.upsert(matrix, numbers, progress=progress)
             self._last = state.last
 
-    def follow_write(self, db: sqlite3.Connection, progress: bool | None) -> None:
+    def follow_write(self, db: sqlite3.Cursor, progress: bool | None) -> None:
         """Take in this process's own write, once that is committed."""
         if (state := State.of(db)).epoch == self._epoch:
             self._replay(db, state, progress)
@@ -97,7 +99,7 @@ class Replica:
             db.execute("DELETE FROM removals")
             db.execute("DELETE FROM vectors")
 
-    def save_if_due(self, db: sqlite3.Connection, progress: bool | None) -> Path | None:
+    def save_if_due(self, db: sqlite3.Cursor, progress: bool | None) -> Path | None:
         """Start a new epoch within a write, and return the file to delete after its commit.
 
         So other processes load the snapshot of a large write, and do not each repeat its work.

@@ -14,6 +14,7 @@ from annpar._progress import Bar
 from annpar._rag import passages, tables
 from annpar._rag.collection import Collection
 from annpar._rag.passages import Hit, Passage, Row
+from annpar._rag.replica import State
 from annpar._rag.where import selection
 
 Embed = Callable[[list[str]], ArrayLike]
@@ -57,11 +58,13 @@ class Retriever:
                 raise
 
     def _check_model(self) -> None:
-        def stored(db: sqlite3.Connection) -> Any:
+        def stored(db: sqlite3.Cursor) -> Any:
             return db.execute("SELECT probe_text, probe FROM state").fetchone()
 
-        def store(db: sqlite3.Connection) -> Any:
+        def store(db: sqlite3.Cursor) -> Any:
             if stored(db)[1] is None:  # another process may have been first
+                if State.of(db).last:
+                    raise ValueError(f"{self._collection.folder} holds vectors of an unknown model")
                 tables.require_dim(db, len(vector))
                 db.execute("UPDATE state SET probe_text = ?, probe = ?", (text, vector.tobytes()))
             return stored(db)
@@ -150,7 +153,7 @@ class Retriever:
 
     def ids(self, *, where: Where | None = None) -> list[str]:
         """The ids of all passages, or of those that meet `where`, from the oldest write on."""
-        return [passage.id for passage in self._collection.select(selection(None, where))]
+        return self._collection.ids(selection(None, where))
 
     def search(
         self, text: str, k: int = 4, where: Where | None = None, *, exact: bool = False
@@ -165,7 +168,12 @@ class Retriever:
     def _query_vector(self, text: str) -> np.ndarray:
         if not isinstance(text, str):
             raise TypeError(f"text is {reprlib.repr(text)}; expected a string")
-        return passages.embeddings(self._embed_query([text]), 1)[0].astype(np.float32)
+        [vector] = passages.embeddings(self._embed_query([text]), 1)
+        if not vector.any():
+            raise ValueError(
+                f"the embedding of {reprlib.repr(text)} is zero, so it has no direction"
+            )
+        return np.asarray(vector, np.float32)
 
     def close(self) -> None:
         """Free the memory and the folder's files. Nothing is lost without it."""
@@ -175,16 +183,13 @@ class Retriever:
         return self._collection.size()
 
     def __contains__(self, id: object) -> bool:
-        return isinstance(id, str) and bool(self._collection.get(id))
+        return isinstance(id, str) and bool(self._collection.ids(selection(id, None)))
 
     def __enter__(self) -> "Retriever":
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-    def __reduce__(self) -> Any:
-        raise TypeError("a Retriever cannot be pickled: give it a path, and open that again")
 
     def __repr__(self) -> str:
         place = repr(str(self._collection.folder)) if self._collection.folder else "memory"

@@ -10,41 +10,47 @@ from annpar._rag.replica import State
 _ROW = "SELECT id, text, metadata, digest FROM passages"
 
 
-def require_dim(db: sqlite3.Connection, dim: int) -> None:
-    """The first vector sets the dimension."""
-    if (stored := State.of(db).dim) is None:
-        db.execute("UPDATE state SET dim = ?", (dim,))
-    elif stored != dim:
+def require_dim(db: sqlite3.Cursor, dim: int) -> None:
+    """The first vector sets the dimension, and so does the first after all have gone."""
+    if (stored := State.of(db).dim) == dim:
+        return
+    in_use = "probe NOT NULL OR EXISTS (SELECT 1 FROM passages) OR EXISTS (SELECT 1 FROM vectors)"
+    if not db.execute(f"UPDATE state SET dim = ? WHERE NOT ({in_use})", (dim,)).rowcount:
         raise ValueError(f"an embedding has {dim} values; expected {stored}, as the earlier ones")
 
 
-def keep_vectors(db: sqlite3.Connection, vectors: Mapping[bytes, bytes]) -> None:
-    for size in set(map(len, vectors.values())):
-        require_dim(db, size // 4)
-    db.executemany(
-        "INSERT OR IGNORE INTO vectors VALUES (?, ?)", (each for each in vectors.items())
-    )
+def keep_vectors(db: sqlite3.Cursor, vectors: Mapping[bytes, bytes]) -> None:
+    dim = 0
+    for digest, vector in vectors.items():
+        if len(vector) != 4 * dim:  # after the first is stored, no other size gets through
+            require_dim(db, dim := len(vector) // 4)
+        db.execute("INSERT OR IGNORE INTO vectors VALUES (?, ?)", (digest, vector))
 
 
-def all_numbers(db: sqlite3.Connection) -> set[int]:
+def all_numbers(db: sqlite3.Cursor) -> set[int]:
     return {number for (number,) in db.execute("SELECT number FROM passages")}
 
 
-def number_of(db: sqlite3.Connection, id: bytes) -> int | None:
+def number_of(db: sqlite3.Cursor, id: bytes) -> int | None:
     found = db.execute("SELECT number FROM passages WHERE id = ?", (id,)).fetchone()
     return found[0] if found else None
 
 
-def row_at(db: sqlite3.Connection, number: int) -> Row | None:
+def ids_at(db: sqlite3.Cursor, numbers: Iterable[int]) -> list[str]:
+    query = "SELECT id FROM passages WHERE number = ?"
+    return [passages.decoded(id) for number in numbers for (id,) in db.execute(query, (number,))]
+
+
+def row_at(db: sqlite3.Cursor, number: int) -> Row | None:
     found = db.execute(f"{_ROW} WHERE number = ?", (number,)).fetchone()
     return Row(*found) if found else None
 
 
-def passages_at(db: sqlite3.Connection, numbers: Iterable[int]) -> list[Passage]:
+def passages_at(db: sqlite3.Cursor, numbers: Iterable[int]) -> list[Passage]:
     return [passages.passage(*row[:3]) for number in numbers if (row := row_at(db, number))]
 
 
-def delete(db: sqlite3.Connection, numbers: Iterable[int]) -> int:
+def delete(db: sqlite3.Cursor, numbers: Iterable[int]) -> int:
     """Delete passages, with the vectors that no other has, and return how many there were."""
     serial = start = State.of(db).removed
     for number in numbers:
@@ -66,7 +72,7 @@ def delete(db: sqlite3.Connection, numbers: Iterable[int]) -> int:
     return serial - start
 
 
-def put(db: sqlite3.Connection, rows: Sequence[Row], vectors: Mapping[bytes, bytes]) -> None:
+def put(db: sqlite3.Cursor, rows: Sequence[Row], vectors: Mapping[bytes, bytes]) -> None:
     """Add or replace rows. One that is there as it is keeps its number, and costs no write."""
     fresh, replaced = [], []
     for row in rows:
