@@ -104,20 +104,26 @@ func sumLanes(l *lanes) float32 {
 // instruction only in the rare case that rounding twice matters.
 func fma(a, b, c float32) float32 { return float32(float64(a)*float64(b) + float64(c)) }
 
+//go:norace
 func addScaledL2(sums *lanes, query, row []float32, scale float32) {
+	noteReads(query, row)
 	for i, x := range row[:len(query)] {
 		difference := fma(-scale, x, query[i])
 		sums[i%LineFloats] = fma(difference, difference, sums[i%LineFloats])
 	}
 }
 
+//go:norace
 func addDot(sums *lanes, query, row []float32, _ float32) {
+	noteReads(query, row)
 	for i, x := range row[:len(query)] {
 		sums[i%LineFloats] = fma(query[i], x, sums[i%LineFloats])
 	}
 }
 
+//go:norace
 func codeL2(query, row []byte) (sum int32) {
+	noteReads(query, row)
 	for i, x := range row[:len(query)] {
 		difference := int32(query[i]) - int32(x)
 		sum += difference * difference
@@ -125,7 +131,9 @@ func codeL2(query, row []byte) (sum int32) {
 	return sum
 }
 
+//go:norace
 func codeNegDot(query, row []byte) (sum int32) {
+	noteReads(query, row)
 	for i, x := range row[:len(query)] {
 		sum -= int32(int8(query[i])) * int32(x)
 	}

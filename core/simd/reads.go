@@ -1,0 +1,5 @@
+//go:build !race
+
+package simd
+
+func noteReads[T any](query, row []T) {}
