@@ -8,6 +8,8 @@ export PATH := $(VENV)/bin:$(PATH)
 SOURCES := $(shell find core cuda capi python -type f \( -name '*.go' -o -name '*.s' -o -name '*.[ch]' -o -name '*.ptx' -o -name '*.py' \)) go.mod setup.py
 STATICCHECK := honnef.co/go/tools/cmd/staticcheck@v0.8.2
 ACTIONLINT := github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
+# Long tests whose threads the others cover. Under the race detector they would take minutes.
+ONE_CALLER := Fuzz|EveryByte|AgreesWithFloat64|RandomChanges|VersionsOfOneID|AnyNumberOfWorkers|EachAblation
 
 .PHONY: demo test test-go test-python test-arm test-gpu test-wheel wheel lint bench
 
@@ -22,12 +24,12 @@ test-go: $(VENV)/group-go
 	ANNPAR_SIMD=portable go test -count=1 ./core/...
 	ANNPAR_SIMD=avx2 GOMAXPROCS=32 go test -count=1 ./core/...
 	GODEBUG=asyncpreemptoff=1 go test -count=1 -timeout 60s ./core/team ./core/search
-	go test -race ./core/...
+	go test -race -skip "$(ONE_CALLER)" ./core/...
 	go test ./core -run NONE -fuzz FuzzContainer -fuzztime 3000x
 	go test ./core -run NONE -fuzz FuzzSections -fuzztime 3000x
 
 test-python: $(VENV)/annpar $(VENV)/group-go $(VENV)/group-test
-	python -m pytest -q -n 2 --durations=15
+	OMP_NUM_THREADS=1 python -m pytest -q -n 2 --durations=15
 
 # The NEON kernels, under qemu-user on another CPU.
 test-arm: $(VENV)/group-go

@@ -35,10 +35,13 @@ class Server:
 class _Peer:
     """What an `Ingestor` needs of another library, whose calls take turns. All are flat."""
 
-    dim, metric = None, "l2"
+    dim = None
 
     def __init__(self, add: Callable[[np.ndarray, np.ndarray], object]) -> None:
         self._add, self._lock = add, threading.Lock()
+
+    def stats(self) -> dict[str, str]:
+        return {"metric": "l2"}
 
     def upsert(self, vectors: np.ndarray, ids: list[int], **options: object) -> None:
         with self._lock:

@@ -136,6 +136,23 @@ func TestTheIndexIsTheSameOnAnyThreads(t *testing.T) {
 	}
 }
 
+func TestAnNSGWithASketchIsTheSameOnAnyThreads(t *testing.T) {
+	t.Parallel()
+	var files [][]byte
+	for _, threads := range []int{1, 2} {
+		ix, err := New(Config{Degree: 8, EfConstruction: 16, Codes: BitCodes, Flat: true}, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		add(t, ix, sample.Vectors(1, 1100, dim), 1100, threads)
+		files = append(files, save(t, ix))
+		ix.Close()
+	}
+	if !slices.Equal(files[0], files[1]) {
+		t.Error("two threads built another index than one")
+	}
+}
+
 func TestSearchesSeeWhatAddHasReturned(t *testing.T) {
 	t.Parallel()
 	values, ix := sample.Vectors(1, 3000, dim), emptyIndex(t, store.L2)

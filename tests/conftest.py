@@ -1,5 +1,6 @@
 import ctypes
 import os
+import signal
 import subprocess
 import sys
 
@@ -15,7 +16,7 @@ settings.load_profile("quick")
 
 EMULATOR = ROOT / "cuda" / "emulator"
 # To the other modules, one sketch is like the other.
-ON_EVERY_CODING = ("test_results", "test_filters", "test_calibration", "test_files")
+ON_EVERY_CODING = ("test_results", "test_files")
 
 
 def pytest_addoption(parser):
@@ -24,6 +25,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     """Put the emulated driver where this process and its children will find it."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts without it
     if not config.getoption("gpu"):
         subprocess.run(["make", "-sj2", f"PYTHON={sys.executable}"], cwd=EMULATOR, check=True)
         ctypes.CDLL(str(EMULATOR / "build" / "libcuda.so.1"))

@@ -190,7 +190,7 @@ def test_progress_shows_when_asked(capsys):
 
 def test_progress_shows_by_itself_only_on_a_terminal():
     code = """
-        annpar._jobs._QUIET_SECONDS = 0
+        annpar._progress._QUIET_SECONDS = 0
         built(sample(4000))
         """
     assert run(code).stderr == ""
