@@ -97,7 +97,8 @@ def test_ctrl_c_leaves_a_valid_index(variant, call, tmp_path):
     code = f"""
         import os, pickle, signal, time
         vectors = sample(3000, 64)
-        index = variant.built(vectors, ef_construction=100)
+        room = {{"pool_bytes": 2 * 10**9}} if variant.on_gpu else {{}}  # for the endless add
+        index = variant.built(vectors, ef_construction=100, **room)
         index.save("saved")
         repeated = np.broadcast_to(vectors[0], (20_000_000, 64))
         rows = 1_500_000 if {call!r} == "endless add" else 0
