@@ -85,9 +85,11 @@ def _chroma(corpus: Corpus, folder: Path) -> Search:
         part = slice(start, start + step)
         texts = corpus.texts[part]
         collection.add(ids[part], corpus.vectors(texts), corpus.metadatas[part], texts)
-    return lambda text, vector, where: collection.query([vector], n_results=K, where=where)["ids"][
-        0
-    ]
+
+    def search(text: str, vector: list[float], where: Where) -> list[str]:
+        return collection.query([vector], n_results=K, where=where)["ids"][0]
+
+    return search
 
 
 def _faiss(corpus: Corpus, folder: Path) -> Search:

@@ -66,6 +66,10 @@ def flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
+def optional_flag(name: str, value: Any) -> bool | None:
+    return None if value is None else flag(name, value)
+
+
 def _as_array(name: str, values: Any) -> NDArray[Any]:
     """A view of `values` where one can be had, in whatever type and layout."""
     if hasattr(type(values), "toarray") or getattr(values, "is_sparse", None) is True:

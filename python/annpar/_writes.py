@@ -83,7 +83,7 @@ def add(
     if given is not None and given.size != rows.count:
         raise ValueError(f"ids has length {given.size}; expected {rows.count}, one per vector")
     limit = _inputs.optional_count("threads", threads)
-    progress = None if progress is None else _inputs.flag("progress", progress)
+    progress = _inputs.optional_flag("progress", progress)
     dim = _queries.width_of(rows, index)
     assigned = np.empty(rows.count, np.int64)
 

@@ -111,6 +111,9 @@ class Collection:
     def ids(self, condition: Condition | None) -> list[str]:
         return self.read(lambda db: tables.ids_at(db, self._numbers(db, condition)))
 
+    def has(self, id: str) -> bool:
+        return self.read(lambda db: tables.number_of(db, passages.encoded(id))) is not None
+
     def get(self, ids: Any) -> list[Passage]:
         """The passages in the order of the ids. Unknown ones are passed over."""
         wanted = passages.strings("ids", ids)

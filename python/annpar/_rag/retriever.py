@@ -107,7 +107,7 @@ class Retriever:
                 or in a notebook.
         """
         rows = passages.rows(texts, metadatas, ids)
-        progress = None if progress is None else _inputs.flag("progress", progress)
+        progress = _inputs.optional_flag("progress", progress)
         return self._collection.put(rows, self._vectors(rows, progress), progress and None)
 
     def _vectors(self, rows: list[Row], progress: bool | None) -> dict[bytes, bytes]:
@@ -183,7 +183,7 @@ class Retriever:
         return self._collection.size()
 
     def __contains__(self, id: object) -> bool:
-        return isinstance(id, str) and bool(self._collection.ids(selection(id, None)))
+        return isinstance(id, str) and self._collection.has(id)
 
     def __enter__(self) -> "Retriever":
         return self

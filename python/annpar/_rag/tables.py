@@ -7,8 +7,6 @@ from annpar._rag import passages
 from annpar._rag.passages import Passage, Row
 from annpar._rag.replica import State
 
-_ROW = "SELECT id, text, metadata, digest FROM passages"
-
 
 def require_dim(db: sqlite3.Cursor, dim: int) -> None:
     """The first vector sets the dimension, and so does the first after all have gone."""
@@ -42,7 +40,8 @@ def ids_at(db: sqlite3.Cursor, numbers: Iterable[int]) -> list[str]:
 
 
 def row_at(db: sqlite3.Cursor, number: int) -> Row | None:
-    found = db.execute(f"{_ROW} WHERE number = ?", (number,)).fetchone()
+    query = "SELECT id, text, metadata, digest FROM passages WHERE number = ?"
+    found = db.execute(query, (number,)).fetchone()
     return Row(*found) if found else None
 
 
