@@ -1,4 +1,4 @@
-# Each target sets up what it needs in .venv. Only Python and a C compiler must be there.
+# Each target sets up what it needs in .venv. Python and a C compiler must be there, and for the tests g++, Java 17 and Maven.
 PYTHON ?= python3
 WHEEL_PYTHONS ?= $(PYTHON)
 QEMU ?= qemu-aarch64
@@ -68,7 +68,7 @@ lint: $(VENV)/annpar $(VENV)/group-go $(VENV)/group-lint
 	mypy
 
 bench: $(VENV)/annpar $(VENV)/group-go $(VENV)/group-bench
-	for name in race building growth ablation scaling crowding costs defaults filters churn writes files interrupts ivf mixed rag; do python -m bench.$$name || exit; done
+	for name in race building growth ablation scaling crowding costs defaults filters churn writes files interrupts ivf mixed rag streaming sharding; do python -m bench.$$name || exit; done
 
 $(VENV)/ready:
 	$(PYTHON) -m venv $(VENV)

@@ -6,11 +6,11 @@ Each figure is the median latency with threads=32 over that with threads=1, at t
 import statistics
 import subprocess
 import sys
-import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -23,15 +23,9 @@ PAUSE_SECONDS = 0.002  # long enough for the helpers to fall asleep
 
 
 def ratio(index: annpar.Index, queries: np.ndarray, ef: int, callers: int, pause: float) -> str:
-    def call(threads: int) -> list[float]:
-        seconds = []
-        for query in queries:
-            if pause:
-                time.sleep(pause)
-            start = time.perf_counter()
-            index.search(query, 10, threads=threads, ef=ef)
-            seconds.append(time.perf_counter() - start)
-        return seconds
+    def call(threads: int) -> np.ndarray:
+        search = partial(index.search, k=10, threads=threads, ef=ef)
+        return measure.each_latency(search, list(queries), pause)
 
     with ThreadPoolExecutor(callers) as pool:
         rounds = [

@@ -32,6 +32,13 @@ class Dataset:
     queries: np.ndarray
     truth: np.ndarray
 
+    def plain(self, vectors: np.ndarray | None = None) -> np.ndarray:
+        """Its own or other vectors, made to need no cosine. A query's length changes no ranking."""
+        vectors = self.vectors if vectors is None else vectors
+        if self.metric != "cosine":
+            return vectors
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
     def distances(self, query: int, rows: list[int]) -> np.ndarray:
         """The float64 distance from a query to some vectors."""
         return _distances(self.queries[query, None], self.vectors[rows], self.metric)[0]

@@ -3,6 +3,7 @@
 import argparse
 import time
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -46,7 +47,7 @@ def _row(data: datasets.Dataset, size: int) -> list[str]:
         truth = index.search(queries, 100, exact=True)
         for k in (10, 100):
             recall = annpar.recall(index.search(queries, k), truth)
-            latencies = measure.each_latency(lambda query: index.search(query, k), list(queries))  # noqa: B023
+            latencies = measure.each_latency(partial(index.search, k=k), list(queries))
             cells.append(
                 f"{latencies.mean():.0f}, {np.percentile(latencies, 99):.0f}, {recall:.3f}"
             )

@@ -36,17 +36,11 @@ def annpar_entrant(index: annpar.IVFIndex, threads: int = 1) -> Entrant:
     return Entrant(f"threads={threads}", annpar.__version__, searcher)
 
 
-def as_stored(data: Dataset, vectors: np.ndarray) -> np.ndarray:
-    if data.metric == "cosine":
-        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-    return vectors
-
-
 def faiss_indexes(data: Dataset, lists: int) -> dict[str, Any]:
     """IVF-Flat, and fast-scan PQ with and without residuals, on the same centroids."""
     import faiss
 
-    vectors, dim = as_stored(data, data.vectors), data.vectors.shape[1]
+    vectors, dim = data.plain(), data.vectors.shape[1]
     metric = faiss.METRIC_L2 if data.metric == "l2" else faiss.METRIC_INNER_PRODUCT
     faiss.omp_set_num_threads(CPUS)
     indexes: dict[str, Any] = {}
@@ -78,7 +72,7 @@ def faiss_entrant(name: str, index: Any, refinement: int | None) -> Entrant:
 
 def flat_probes(data: Dataset, index: Any, k: int, target: float) -> int:
     """The probes that reach the lists of enough true neighbours. A bisection would take minutes."""
-    neighbours = as_stored(data, data.vectors[data.truth[:, :k].ravel()])
+    neighbours = data.plain(data.vectors[data.truth[:, :k].ravel()])
     lists = index.quantizer.search(neighbours, 1)[1].reshape(-1, k)
     ranks = np.argsort(index.quantizer.search(data.queries, index.nlist)[1], axis=1)
     return int(np.quantile(np.take_along_axis(ranks, lists, 1), target, method="inverted_cdf")) + 1

@@ -37,13 +37,6 @@ class Peer:
     def load(self, name: str) -> Entrant:
         raise NotImplementedError
 
-    def plain_vectors(self) -> np.ndarray:
-        """Vectors that need no cosine. A query's own length does not change its ranking."""
-        vectors = self.data.vectors
-        if self.data.metric != "cosine":
-            return vectors
-        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-
 
 class Hnswlib(Peer):
     module, distribution = "hnswlib", "hnswlib"
@@ -89,7 +82,7 @@ class FaissHnsw(Peer):
         index = faiss.index_factory(self.dim, self.recipe(), metric)
         if hasattr(inner := self._inner(index), "hnsw"):
             inner.hnsw.efConstruction = 200
-        index.train(vectors := self.plain_vectors())
+        index.train(vectors := self.data.plain())
         index.add(vectors)
         return index
 
@@ -215,7 +208,7 @@ class Svs(Peer):
     def build(self) -> Any:
         import svs
 
-        vectors = self.plain_vectors().astype(np.float16)
+        vectors = self.data.plain().astype(np.float16)
         return svs.Vamana.build(svs.VamanaBuildParameters(), vectors, self._distance(), CPUS)
 
     def save(self, index: Any) -> None:
@@ -261,7 +254,7 @@ class Vsag(Peer):
 
     def build(self) -> Any:
         index = self._empty()
-        index.build(self.plain_vectors().ravel(), np.arange(self.rows), self.rows, self.dim)
+        index.build(self.data.plain().ravel(), np.arange(self.rows), self.rows, self.dim)
         return index
 
     def load(self, name: str) -> Entrant:
@@ -283,7 +276,7 @@ class Scann(Peer):
 
         l2 = self.data.metric == "l2"
         builder = scann.scann_ops_pybind.builder(
-            self.plain_vectors(), 10, "squared_l2" if l2 else "dot_product"
+            self.data.plain(), 10, "squared_l2" if l2 else "dot_product"
         )
         builder.set_n_training_threads(CPUS)
         builder.tree(2 * math.isqrt(self.rows), 10, training_sample_size=250_000)

@@ -99,7 +99,7 @@ def _torch(data: Dataset, device: str, codes: str) -> Server:
 
     def add(vectors: np.ndarray, ids: object) -> None:
         nonlocal count
-        new = torch.tensor(ivf.as_stored(data, vectors), device=device)
+        new = torch.tensor(data.plain(vectors), device=device)
         rows[count : count + len(new)] = new
         if data.metric == "l2":
             offsets[count : count + len(new)] = -(new * new).sum(dim=1) / 2
@@ -130,14 +130,14 @@ def _faiss(data: Dataset, device: str, codes: str) -> Server:
             raise UnavailableError("faiss-gpu not installed")
         number = int(device.partition(":")[2] or 0)
         index = faiss.index_cpu_to_gpu(faiss.StandardGpuResources(), number, index)
-    index.train(ivf.as_stored(data, data.vectors))
-    index.add(ivf.as_stored(data, data.vectors))
+    index.train(data.plain())
+    index.add(data.plain())
 
     def search(queries: np.ndarray, k: int, effort: int) -> Any:
         index.nprobe = effort
         return index.search(queries, k)[1]
 
-    return _Peer(lambda vectors, ids: index.add(ivf.as_stored(data, vectors))).server(search)
+    return _Peer(lambda vectors, ids: index.add(data.plain(vectors))).server(search)
 
 
 def _cuvs(data: Dataset, device: str, codes: str) -> Server:
@@ -152,11 +152,11 @@ def _cuvs(data: Dataset, device: str, codes: str) -> Server:
     rmm.reinitialize(pool_allocator=True)
     metric, shared = "sqeuclidean" if data.metric == "l2" else "inner_product", Resources()
     settings = ivf_flat.IndexParams(n_lists=_lists(data), metric=metric)
-    index = ivf_flat.build(settings, cupy.asarray(ivf.as_stored(data, data.vectors)))
+    index = ivf_flat.build(settings, cupy.asarray(data.plain()))
     probing = functools.cache(lambda effort: ivf_flat.SearchParams(n_probes=effort))
 
     def add(vectors: np.ndarray, ids: np.ndarray) -> None:
-        rows, numbers = cupy.asarray(ivf.as_stored(data, vectors)), cupy.asarray(ids)
+        rows, numbers = cupy.asarray(data.plain(vectors)), cupy.asarray(ids)
         ivf_flat.extend(index, rows, numbers, resources=shared)
         shared.sync()
 

@@ -1,8 +1,6 @@
 """The mean cost of a write of one vector at two sizes, and search latency beside a writer."""
 
 import threading
-import time
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -14,32 +12,20 @@ from bench import datasets, entrants, measure
 WRITTEN_SHARE = 0.1
 
 
-def mean_microseconds(write: Callable[[int], object], ids: np.ndarray) -> float:
-    start = time.perf_counter()
-    for id in ids.tolist():
-        write(id)
-    return (time.perf_counter() - start) / len(ids) * 1e6
-
-
 def single_writes(index: annpar.Index, vectors: np.ndarray) -> list[float]:
     random = np.random.default_rng(0)
     ids = random.permutation(len(index))[: int(WRITTEN_SHARE * len(index))]
     moved = (vectors[ids] * random.uniform(0.9, 1.1, vectors[ids].shape)).astype(np.float32)
     new = dict(zip(ids.tolist(), moved, strict=True))
     return [
-        mean_microseconds(lambda id: index.remove(id), ids),
-        mean_microseconds(lambda id: index.add(vectors[id], id), ids),
-        mean_microseconds(lambda id: index.upsert(new[id], id), ids),
+        measure.microseconds(lambda id: index.remove(id), ids.tolist()),
+        measure.microseconds(lambda id: index.add(vectors[id], id), ids.tolist()),
+        measure.microseconds(lambda id: index.upsert(new[id], id), ids.tolist()),
     ]
 
 
 def p99(index: annpar.Index, queries: np.ndarray) -> float:
-    seconds = []
-    for query in np.tile(queries, (3, 1)):
-        start = time.perf_counter()
-        index.search(query)
-        seconds.append(time.perf_counter() - start)
-    return float(np.percentile(seconds, 99))
+    return float(np.percentile(measure.each_latency(index.search, list(queries) * 3), 99))
 
 
 def beside_a_writer(index: annpar.Index, data: datasets.Dataset, batch: int) -> str:

@@ -98,9 +98,10 @@ int64_t annpar_add_commit(annpar_add add, int64_t threads, annpar_progress *prog
 /* In place of the commit: trains an IVF index on the rows, and adds none of them. */
 int64_t annpar_add_train(annpar_add add, int64_t threads, annpar_progress *progress, char *message);
 
-/* Refuses a vector that an index with the metric and dtype would refuse. */
-int64_t annpar_check_vector(int64_t metric, int64_t dtype, const float *vector, int64_t dim,
-                            char *message);
+/* Refuses vectors that an index with the metric and dtype would refuse. The message counts
+ * rows from `first_row`, or with -1 speaks of one vector. */
+int64_t annpar_check_vectors(int64_t metric, int64_t dtype, const float *vectors, int64_t rows,
+                             int64_t dim, int64_t first_row, char *message);
 
 /* Returns how many were removed. */
 int64_t annpar_remove(annpar_index index, const int64_t *ids, int64_t rows, int64_t threads,
@@ -123,6 +124,7 @@ typedef struct {
     int64_t paper_iqan; /* threads that share a query deal and merge their queues */
     double timeout;    /* the seconds to wait for a GPU's stream: 0 is for ever, and less is not at all */
     int64_t first_row; /* the number of the first query in messages */
+    int64_t unrounded; /* under ANNPAR_IP, -dot in place of 1 - dot, which keeps the order for a merge */
 } annpar_search_options;
 
 /* Both write k places for each query, and return how many of them hold a
@@ -147,8 +149,9 @@ int64_t annpar_matches_copy(annpar_matches matches, int64_t *ids, float *distanc
 int64_t annpar_get(annpar_index index, const int64_t *ids, int64_t rows, int64_t dim,
                    float *vectors, char *message);
 
-/* Returns 1 or 0. */
-int64_t annpar_contains(annpar_index index, int64_t id, char *message);
+/* Writes 1 or 0 for each id. */
+int64_t annpar_contains(annpar_index index, const int64_t *ids, int64_t rows, uint8_t *found,
+                        char *message);
 
 /* Returns the number of ids, and writes them, in no order, if `room` holds them. */
 int64_t annpar_ids(annpar_index index, int64_t *ids, int64_t room, char *message);
@@ -173,6 +176,11 @@ int64_t annpar_get_stats(annpar_index index, annpar_stats *stats, char *message)
 int64_t annpar_check(annpar_index index, char *message);
 
 /* Saving. Descriptors stay the caller's. */
+
+/* The blob is a few bytes of the caller's own, which are saved and loaded with the index.
+ * annpar_get_blob returns their number, and writes them if `room` holds them. */
+int64_t annpar_set_blob(annpar_index index, const char *blob, int64_t size, char *message);
+int64_t annpar_get_blob(annpar_index index, char *blob, int64_t room, char *message);
 
 /* Writes at the descriptor's position, and syncs. */
 int64_t annpar_save(annpar_index index, int64_t descriptor, annpar_progress *progress, char *message);

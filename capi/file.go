@@ -13,6 +13,25 @@ import (
 	"annpar/core/indexfile"
 )
 
+//export annpar_set_blob
+func annpar_set_blob(index C.annpar_index, blob *C.const_char, size C.int64_t, message *C.char) C.int64_t {
+	return with(index, message, func(ix *core.Index) (int, error) {
+		ix.SetBlob(view[byte](blob, size))
+		return 0, nil
+	})
+}
+
+//export annpar_get_blob
+func annpar_get_blob(index C.annpar_index, buffer *C.char, room C.int64_t, message *C.char) C.int64_t {
+	return with(index, message, func(ix *core.Index) (int, error) {
+		blob := ix.Blob()
+		if len(blob) <= int(room) {
+			copy(view[byte](buffer, room), blob)
+		}
+		return len(blob), nil
+	})
+}
+
 //export annpar_save
 func annpar_save(index C.annpar_index, descriptor C.int64_t, progress *C.annpar_progress, message *C.char) C.int64_t {
 	return with(index, message, func(ix *core.Index) (int, error) {

@@ -56,10 +56,9 @@ func number(truth bool) int {
 }
 
 //export annpar_contains
-func annpar_contains(index C.annpar_index, id C.int64_t, message *C.char) C.int64_t {
+func annpar_contains(index C.annpar_index, ids *C.const_int64, rows C.int64_t, found *C.uint8_t, message *C.char) C.int64_t {
 	return with(index, message, func(ix *core.Index) (int, error) {
-		found, err := ix.Contains(int64(id))
-		return number(found), err
+		return 0, ix.Contains(view[int64](ids, rows), view[bool](found, rows))
 	})
 }
 

@@ -22,7 +22,8 @@ func annpar_filter_create(ids *C.const_int64, rows, exclude C.int64_t, filter *C
 func searchOptions(options *C.const_search_options, filter C.annpar_filter, progress *C.annpar_progress) (core.SearchOptions, error) {
 	o := core.SearchOptions{
 		K: int(options.k), Threads: int(options.threads), Recall: float64(options.recall), Ef: int(options.ef), Probes: int(options.probes),
-		Exact: options.exact != 0, Merging: options.paper_iqan != 0, FirstRow: int(options.first_row), Progress: progressOf(progress),
+		Exact: options.exact != 0, Merging: options.paper_iqan != 0, Unrounded: options.unrounded != 0,
+		FirstRow: int(options.first_row), Progress: progressOf(progress),
 	}
 	if seconds := float64(options.timeout); seconds < 0 {
 		o.Timeout = -1

@@ -43,10 +43,17 @@ func annpar_add_train(add C.annpar_add, threads C.int64_t, progress *C.annpar_pr
 	return with(add, message, func(a *core.Addition) (int, error) { return 0, a.Train(writeOptions(threads, progress)) })
 }
 
-//export annpar_check_vector
-func annpar_check_vector(metric, dtype C.int64_t, vector *C.const_float, dim C.int64_t, message *C.char) C.int64_t {
+//export annpar_check_vectors
+func annpar_check_vectors(metric, dtype C.int64_t, vectors *C.const_float, rows, dim, firstRow C.int64_t, message *C.char) C.int64_t {
 	return guard(message, func() (int, error) {
-		return 0, core.CheckVector(store.Metric(metric), simd.Element(dtype), view[float32](vector, dim))
+		row, err := core.FirstRefused(store.Metric(metric), simd.Element(dtype), view[float32](vectors, rows*dim), int(dim))
+		switch {
+		case err == nil:
+			return 0, nil
+		case firstRow < 0:
+			return 0, core.Invalid("vector %v", err)
+		}
+		return 0, core.Invalid("vectors row %d %v", int(firstRow)+row, err)
 	})
 }
 

@@ -85,15 +85,17 @@ func (a *Addition) Append(values []float32) error {
 	return nil
 }
 
-// CheckVector refuses a vector that Append would refuse under a metric and an element.
-func CheckVector(metric store.Metric, element simd.Element, vector []float32) error {
-	if err := checkRange("the dimension of vector", len(vector), 1, MaxDim); err != nil {
-		return err
+// FirstRefused returns the first row that Append would refuse under a metric and an element, and why.
+func FirstRefused(metric store.Metric, element simd.Element, values []float32, dim int) (int, error) {
+	if dim < 1 || dim > MaxDim {
+		return 0, Invalid("has %d dimensions; expected 1 to %d", dim, MaxDim)
 	}
-	if err := store.Check(metric, element, vector); err != nil {
-		return Invalid("vector %v", err)
+	for row := range len(values) / dim {
+		if err := store.Check(metric, element, values[row*dim:][:dim]); err != nil {
+			return row, Invalid("%v", err)
+		}
 	}
-	return nil
+	return 0, nil
 }
 
 // Commit admits the rows. If it is cancelled or runs out of memory, the index keeps a prefix of the rows, or none.

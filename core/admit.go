@@ -35,6 +35,13 @@ func (w *writer) changedRows(first uint32, rows int) (waiting []uint32, ids []in
 	return waiting, ids, replaced
 }
 
+func (w *writer) makeRoomForIDs(rows int) error {
+	if w.IDs.Room() >= rows {
+		return nil
+	}
+	return w.RebuildIDs(rows, w.budget.Progress)
+}
+
 // admit gives slots to ids from a write on, in place.
 func (w *writer) admit(slots []uint32, ids []int64, write, oldest uint64) {
 	for i, slot := range slots {

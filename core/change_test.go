@@ -157,9 +157,10 @@ func searchesBesideWrites(t *testing.T, ix *Index, byHand func(int) SearchOption
 				gone, start := removedBelow.Load(), time.Now()
 				found := find(t, ix, home[id*dim:][:dim], options)
 				time.Sleep(4 * time.Since(start)) // which leaves the writer a core
-				present, _ := ix.Contains(id)
+				var present [1]bool
+				err := ix.Contains([]int64{id}, present[:])
 				forbidden := func(other int64) bool { return other >= steady && (other < gone || options.Filter != nil) }
-				if !present || found.IDs[0] != id || slices.ContainsFunc(found.IDs, forbidden) || len(slices.Compact(slices.Sorted(slices.Values(found.IDs)))) != 20 {
+				if err != nil || !present[0] || found.IDs[0] != id || slices.ContainsFunc(found.IDs, forbidden) || len(slices.Compact(slices.Sorted(slices.Values(found.IDs)))) != 20 {
 					t.Errorf("with %+v and ids below %d removed, id %d gave %v", options, gone, id, found)
 					return
 				}

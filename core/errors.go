@@ -2,9 +2,9 @@ package core
 
 import (
 	"errors"
-	"fmt"
 
 	"annpar/core/arena"
+	"annpar/core/fault"
 	"annpar/core/indexfile"
 	"annpar/core/ivf"
 	"annpar/core/team"
@@ -22,18 +22,9 @@ var (
 	ErrDevice    = ivf.ErrDevice
 )
 
-// A refusal is an error of some kind, with a message that does not repeat the kind.
-type refusal struct {
-	kind    error
-	message string
-}
-
-func (r refusal) Error() string { return r.message }
-func (r refusal) Unwrap() error { return r.kind }
-
 // Invalid makes an ErrInvalid.
 func Invalid(format string, args ...any) error {
-	return refusal{ErrInvalid, fmt.Sprintf(format, args...)}
+	return fault.New(ErrInvalid, format, args...)
 }
 
 // ErrClosed is the ErrInvalid of every call on a closed index.

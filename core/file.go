@@ -62,7 +62,7 @@ func (ix *Index) Save(destination io.Writer, room int64, progress *Progress) (si
 		return 0, err
 	}
 	defer w.end()
-	sections := w.structure().sections(&w.state)
+	sections := append(w.structure().sections(&w.state), ix.blobSections()...)
 	if size = indexfile.Size(sections); size > room {
 		return size, nil
 	}
@@ -93,6 +93,8 @@ func Load(source indexfile.Source, options LoadOptions) (*Index, error) {
 	if !s.isIVF && (options.Device != nil && *options.Device != CPU || options.PoolBytes != 0) {
 		return nil, Invalid("the file holds a graph index, which runs on the CPU and has no pool")
 	}
+	blob := readBlob(file)
+	defer blob.Release()
 	if err := s.structure().read(s, file, budget); err != nil {
 		if errors.Is(err, ErrInvalid) || errors.Is(err, errUnsound) {
 			err = indexfile.Corrupt("its checksums match, but %v", err)
@@ -106,6 +108,7 @@ func Load(source indexfile.Source, options LoadOptions) (*Index, error) {
 		}
 	}
 	ix := newIndex(s, device)
+	ix.SetBlob(blob.Items)
 	if s.Live > 0 && s.lacksCodes() || s.Live >= minCalibrated && s.calibration.Size == 0 {
 		if err := ix.KeepUp(options.WriteOptions); err != nil {
 			ix.Close()

@@ -108,7 +108,7 @@ func TestOptionalSectionsAreRebuiltOrPassedOver(t *testing.T) {
 					sections[i].Version++
 				}
 			}
-			return append(sections, indexfile.Section{Name: "blob", Version: 1, Optional: optional, Data: []byte("offsets")})
+			return append(sections, indexfile.Section{Name: "unknown", Version: 1, Optional: optional, Data: []byte("news")})
 		})
 	}
 	rebuilt := load(t, withExtra(true))
@@ -119,6 +119,23 @@ func TestOptionalSectionsAreRebuiltOrPassedOver(t *testing.T) {
 	}
 	if _, err := tryLoad(withExtra(false)); !errors.Is(err, ErrCorrupt) || !strings.Contains(err.Error(), "newer") {
 		t.Errorf("an unknown section that is required gave %v", err)
+	}
+}
+
+func TestTheBlobIsSavedAndVerified(t *testing.T) {
+	t.Parallel()
+	ix := wornIndex(t, 200)
+	without := save(t, ix)
+	ix.SetBlob([]byte("offsets"))
+	saved := save(t, ix)
+	if blob := load(t, saved).Blob(); string(blob) != "offsets" {
+		t.Errorf("the blob came back as %q", blob)
+	}
+	if _, err := tryLoad(bytes.Replace(saved, []byte("offsets"), []byte("offsetz"), 1)); !errors.Is(err, ErrCorrupt) {
+		t.Errorf("a damaged blob gave %v", err)
+	}
+	if ix.SetBlob(nil); !bytes.Equal(save(t, ix), without) {
+		t.Error("an empty blob is in the file")
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"sync"
 	"unsafe"
 
+	"annpar/core/fault"
 	"annpar/core/ivf"
 )
 
@@ -41,17 +42,20 @@ func (ix *Index) Address() uintptr { return uintptr(unsafe.Pointer(ix)) }
 
 // Adopt makes an index of one that was open in an ancestor process. A process adopts each only once.
 func Adopt(address unsafe.Pointer) (*Index, error) {
-	last := (*Index)(address).current.Load()
+	ancestor := (*Index)(address)
+	last := ancestor.current.Load()
 	if last == nil {
 		return nil, ErrClosed
 	}
 	s := last.state
 	if s.ivf.Device != CPU {
-		return nil, refusal{ErrDevice, `CUDA cannot be used after a fork; start processes with the "spawn" method`}
+		return nil, fault.New(ErrDevice, `CUDA cannot be used after a fork; start processes with the "spawn" method`)
 	}
 	defer s.release()
 	for _, array := range s.arrays() {
 		array.Adopt()
 	}
-	return newIndex(&s, ivf.Host{Limit: s.ivf.PoolBytes}), nil
+	ix := newIndex(&s, ivf.Host{Limit: s.ivf.PoolBytes})
+	ix.SetBlob(ancestor.Blob())
+	return ix, nil
 }

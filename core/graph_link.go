@@ -57,10 +57,8 @@ func (w *writer) linkBatch(builder *link.Builder, first uint32, rows int) error 
 			copy(w.Sketch.Row(slot), w.Sketch.Row(waiting[i]))
 		}
 	})
-	if w.IDs.Room() < rows {
-		if err := w.RebuildIDs(rows, w.budget.Progress); err != nil {
-			return err
-		}
+	if err := w.makeRoomForIDs(rows); err != nil {
+		return err
 	}
 	if err := builder.LinkOut(slots, replaced); err != nil {
 		return err

@@ -3,13 +3,13 @@ package core
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"sync"
 	"sync/atomic"
 
 	"annpar/core/arena"
 	"annpar/core/effort"
+	"annpar/core/fault"
 	"annpar/core/ivf"
 	"annpar/core/link"
 	"annpar/core/simd"
@@ -66,9 +66,10 @@ func (s *state) config() Config {
 // An Index is a graph index or an IVF index. Any number of threads may use it at once.
 type Index struct {
 	current atomic.Pointer[generation] // nil once closed
-	writing sync.Mutex                 // held by a writer; guards the rest
-	past    []*generation              // those that may still be pinned, the oldest first
-	retryAt [maxChores]uint64          // the write from which a chore that lacked memory is tried again
+	blob    atomic.Pointer[[]byte]
+	writing sync.Mutex        // held by a writer; guards the rest
+	past    []*generation     // those that may still be pinned, the oldest first
+	retryAt [maxChores]uint64 // the write from which a chore that lacked memory is tried again
 	builder link.Builder
 	device  ivf.Device // of an IVF index
 	alarmed bool
@@ -154,15 +155,17 @@ func (ix *Index) Stats() (Stats, error) {
 	return stats, nil
 }
 
-// Contains reports whether the index has a vector with the id.
-func (ix *Index) Contains(id int64) (bool, error) {
+// Contains writes for each id whether the index has a vector with it.
+func (ix *Index) Contains(ids []int64, found []bool) error {
 	g, err := ix.pin()
 	if err != nil {
-		return false, err
+		return err
 	}
 	defer g.Release()
-	_, found := g.Find(id)
-	return found, nil
+	for row, id := range ids {
+		_, found[row] = g.Find(id)
+	}
+	return nil
 }
 
 // IDs returns how many ids there are. If they fit in out, it writes them there, in no order.
@@ -194,7 +197,7 @@ func (ix *Index) Get(ids []int64, dim int, out []float32) error {
 	for row, id := range ids {
 		slot, found := g.Find(id)
 		if !found {
-			return refusal{ErrUnknownID, fmt.Sprintf("ids has %d, which is not in the index", id)}
+			return fault.New(ErrUnknownID, "ids has %d, which is not in the index", id)
 		}
 		if err := checkWidth("vectors", dim, g.Dim); err != nil {
 			return err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 
+	"annpar/core/fault"
 	"annpar/core/ivf"
 	"annpar/core/simd"
 )
@@ -53,7 +54,7 @@ func (c IVFConfig) open(openGPU OpenGPU) (ivf.Device, error) {
 		return ivf.Host{Limit: c.PoolBytes}, nil
 	}
 	if openGPU == nil {
-		return nil, refusal{ErrDevice, "this program was built without the CUDA back end"}
+		return nil, fault.New(ErrDevice, "this program was built without the CUDA back end")
 	}
 	device, err := openGPU(int(c.Device)-1, c.Streams, c.PoolBytes) // first, so that the context outlives the check
 	if err != nil {

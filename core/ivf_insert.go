@@ -96,10 +96,8 @@ func (w *writer) insertBatch(first uint32, rows int) error {
 	if rows = len(waiting); rows == 0 {
 		return nil
 	}
-	if w.IDs.Room() < rows {
-		if err := w.RebuildIDs(rows, w.budget.Progress); err != nil {
-			return err
-		}
+	if err := w.makeRoomForIDs(rows); err != nil {
+		return err
 	}
 	slots, oldest := make([]uint32, 0, rows), w.oldest()
 	w.lists.FreeSlots(oldest, func(slot uint32) bool {

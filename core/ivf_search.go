@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"annpar/core/fault"
 	"annpar/core/ivf"
 	"annpar/core/simd"
 	"annpar/core/team"
@@ -111,7 +112,7 @@ func (c *call) probe(start, end, probes, threads int) error {
 			switch {
 			case err != nil:
 			case probes == lists && short:
-				err = refusal{ErrDevice, "the lists have lost vectors; save the index and load it again"}
+				err = fault.New(ErrDevice, "the lists have lost vectors; save the index and load it again")
 			case probes == lists || !short && !(judges && q.LateShare(c.lists.Of.Items) > lateMisses*(1-c.Recall)):
 				err = c.write(row, hits)
 			case c.scansSooner(min(2*probes, lists)):

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"annpar/core/fault"
 	"annpar/core/ivf"
 	"annpar/core/store"
 )
@@ -31,7 +32,7 @@ func checkGPU(device Device, openGPU OpenGPU) error {
 		}
 		found, err := exercise(config, opened)
 		if err == nil && !(slices.Equal(found.IDs, wanted.IDs) && slices.Equal(found.Distances, wanted.Distances)) {
-			err = refusal{ErrDevice, "it gave other neighbours than the CPU does"}
+			err = fault.New(ErrDevice, "it gave other neighbours than the CPU does")
 		}
 		if err != nil {
 			return fmt.Errorf("cuda:%d failed its self-check: %w", device-1, err)

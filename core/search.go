@@ -23,6 +23,8 @@ type SearchOptions struct {
 	Threads int  // an upper limit; by default all for a batch or an exact search, else one
 	Merging bool // threads that share a query deal and merge their queues, as in iQAN's paper
 	Filter  *store.Filter
+	// Unrounded gives -dot in place of 1 - dot under inner product, so that results can be merged in their true order.
+	Unrounded bool
 	// FirstRow is the number of the first query in messages, for a batch passed in parts.
 	FirstRow int
 	*Progress
@@ -142,17 +144,24 @@ func checkQueries(metric store.Metric, queries []float32, dim, firstRow int) err
 	return nil
 }
 
+func (c *call) reported(score float32) float32 {
+	if c.Unrounded && c.Metric == store.InnerProduct {
+		return score
+	}
+	return c.Metric.Distance(score)
+}
+
 func (c *call) write(row int, hits []store.Hit) error {
 	if err := c.Err(); err != nil {
 		return err
 	}
 	c.Advance(1)
 	if c.matches != nil {
-		return c.matches.add(row, hits, c.Metric)
+		return c.matches.add(row, hits, c)
 	}
 	ids, distances := c.results.IDs[row*c.K:][:c.width], c.results.Distances[row*c.K:][:c.width]
 	for i, hit := range hits[:c.width] {
-		ids[i], distances[i] = hit.ID, c.Metric.Distance(hit.Score)
+		ids[i], distances[i] = hit.ID, c.reported(hit.Score)
 	}
 	return nil
 }

@@ -46,8 +46,8 @@ func (ix *Index) Within(queries []float32, dim int, radius float64, options Sear
 	return c.matches, nil
 }
 
-func (m *Matches) add(row int, hits []store.Hit, metric store.Metric) error {
-	for len(hits) > 0 && float64(metric.Distance(hits[len(hits)-1].Score)) > m.radius {
+func (m *Matches) add(row int, hits []store.Hit, c *call) error {
+	for len(hits) > 0 && float64(c.Metric.Distance(hits[len(hits)-1].Score)) > m.radius {
 		hits = hits[:len(hits)-1]
 	}
 	m.lock.Lock()
@@ -57,7 +57,7 @@ func (m *Matches) add(row int, hits []store.Hit, metric store.Metric) error {
 		return err
 	}
 	for i, hit := range hits {
-		m.hits.Items[start+i] = store.Hit{Score: metric.Distance(hit.Score), ID: hit.ID}
+		m.hits.Items[start+i] = store.Hit{Score: c.reported(hit.Score), ID: hit.ID}
 	}
 	m.rows.Items[row].start, m.rows.Items[row].end = start, start+len(hits)
 	return nil

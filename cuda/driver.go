@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"annpar/core/arena"
+	"annpar/core/fault"
 	"annpar/core/ivf"
 )
 
@@ -22,17 +23,8 @@ const (
 	minCapability = 75
 )
 
-// A fault is an error of some kind, with a message that does not repeat the kind.
-type fault struct {
-	kind    error
-	message string
-}
-
-func (f fault) Error() string { return f.message }
-func (f fault) Unwrap() error { return f.kind }
-
 func deviceError(format string, args ...any) error {
-	return fault{ivf.ErrDevice, fmt.Sprintf(format, args...)}
+	return fault.New(ivf.ErrDevice, format, args...)
 }
 
 // check turns the result of a call into an error.
@@ -45,7 +37,7 @@ func check(call string, result C.cu_result) error {
 		name = C.GoString(text)
 	}
 	if result == C.kCUDA_ERROR_OUT_OF_MEMORY {
-		return fault{arena.ErrNoMemory, fmt.Sprintf("the CUDA driver is out of memory: %s gave %s", call, name)}
+		return fault.New(arena.ErrNoMemory, "the CUDA driver is out of memory: %s gave %s", call, name)
 	}
 	return deviceError("the CUDA driver failed: %s gave %s", call, name)
 }

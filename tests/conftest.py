@@ -11,6 +11,10 @@ pytest.register_assert_rewrite("helpers")
 
 from helpers import ROOT, VARIANTS  # noqa: E402
 
+from bench import ray_cluster  # noqa: E402
+
+collect_ignore = ["test_ray.py" if ray_cluster.is_isolated() else "on_ray"]
+
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40)
 settings.load_profile("quick")
 

@@ -6,6 +6,7 @@ from helpers import ROOT, run
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 EXAMPLES = {page.name: code for page in PAGES if (code := examples(page))}
+del EXAMPLES["kafka.md"], EXAMPLES["ray.md"]  # they run where their servers do
 
 
 @pytest.mark.parametrize("page", sorted({"README.md", *EXAMPLES}))

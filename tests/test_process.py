@@ -18,6 +18,7 @@ def test_import_loads_neither_the_library_nor_extras():
         assert "libannpar" not in open("/proc/self/maps").read()
         assert not {"tqdm", "pandas", "scipy", "pytest", "h5py"} & set(sys.modules)
         assert not {"sklearn", "langchain_core", "llama_index"} & set(sys.modules)
+        assert not {"ray", "confluent_kafka"} & set(sys.modules)
         """)
 
 

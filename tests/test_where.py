@@ -88,6 +88,28 @@ def test_conditions_hold_through_writes(writes, conditions):
     assert set(retriever.ids()) == stored.keys() - expected
 
 
+@given(
+    st.lists(st.lists(VALUES | st.lists(VALUES), min_size=5, max_size=9), min_size=3, max_size=3),
+    st.sampled_from([NUMBERS, STRINGS]).flatmap(
+        lambda ends: st.lists(st.dictionaries(st.sampled_from(list(RANGES)), ends, min_size=1))
+    ),
+)
+def test_ranges_on_a_key_in_much_use_hold_through_writes(writes, ranges):
+    retriever, stored = annpar.Retriever(Model()), {"all": {"a": [0, "a"]}}
+    retriever.add(["all"], [stored["all"]], ["all"])
+    for n in range(3):
+        retriever.ids(where={"a": {"$lt": n + 1}})
+        retriever.ids(where={"a": {"$lt": f"z{n}"}})
+    assert len(retriever._collection._matcher._ranges._columns) == 2
+    for values in writes:
+        ids, metadatas = names(len(values)), [{"a": value, "b": 1} for value in values]
+        retriever.add(ids, metadatas, ids)
+        stored |= zip(ids, metadatas, strict=True)
+        for where in ({"a": bounds} for bounds in ranges):
+            expected = {id for id, metadata in stored.items() if meets(where, metadata)}
+            assert set(retriever.ids(where=where)) == expected
+
+
 @pytest.fixture(scope="module")
 def large():
     retriever = annpar.Retriever(Model())

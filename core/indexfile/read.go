@@ -103,6 +103,14 @@ func (r *Reader) find(name string, version uint32) int {
 // Has reports whether the file has a section in the given version.
 func (r *Reader) Has(name string, version uint32) bool { return r.find(name, version) >= 0 }
 
+// SizeOf is the bytes of a section in the given version, or 0 if there is none.
+func (r *Reader) SizeOf(name string, version uint32) int64 {
+	if i := r.find(name, version); i >= 0 {
+		return r.entries[i].Bytes
+	}
+	return 0
+}
+
 // Err is the first error so far.
 func (r *Reader) Err() error { return r.err }
 

@@ -89,7 +89,7 @@ type Backend interface {
 
 // A Stream runs one thread's searches.
 type Stream interface {
-	// Rank sets each query's Probes to the n lists whose centroids score best, in order.
+	// Rank sets each query's probes to the n lists whose centroids score best, in order.
 	Rank(queries []*Query, n int) error
 	// Scan offers each query the entries of its Unscanned lists, as many as it has use for.
 	Scan(directory uint32, queries []*Query) error

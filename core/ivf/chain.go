@@ -2,7 +2,6 @@ package ivf
 
 import (
 	"cmp"
-	"errors"
 
 	"annpar/core/simd"
 	"annpar/core/store"
@@ -57,7 +56,7 @@ func (l *layout) takeBlocks(rows int, returnsAsMuch bool) (blocks []block, err e
 		switch {
 		case err == nil:
 			blocks, rows = append(blocks, block{Extent: taken, capacity: uint32(size)}), rows-size
-		case errors.Is(err, ErrPoolFull) && size > simd.GroupRows:
+		case isFull(err) && size > simd.GroupRows:
 			size = simd.Padded(size/2, simd.GroupRows)
 		default:
 			l.giveBlocks(blocks)

@@ -130,9 +130,7 @@ func (l *Lists) Release() {
 func (l *layout) free() {
 	if l.backend != nil {
 		for _, c := range l.chains {
-			for _, b := range c.blocks {
-				l.backend.Give(b.Extent)
-			}
+			l.giveBlocks(c.blocks)
 		}
 		for _, r := range l.retired {
 			l.backend.Give(r.Extent)

@@ -81,9 +81,6 @@ func (q *Query) SetProbes(ranked []Key) error {
 	return nil
 }
 
-// Probes are the lists to scan, each with its centroid's score.
-func (q *Query) Probes() []Key { return q.probes.items }
-
 // Unscanned are the probes that are new since the last Hits.
 func (q *Query) Unscanned() []Key { return q.probes.items[q.scanned:] }
 

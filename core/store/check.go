@@ -52,7 +52,7 @@ func (s *Store) CheckVectors(budget team.Budget) error {
 			if err != nil {
 				return fmt.Errorf("slot %d %w", slot, err)
 			}
-			// Portable arithmetic may round the last bit otherwise.
+			// A file may come from another architecture or version, whose sums round otherwise.
 			wrongScale := s.Metric != L2 && !(s.Scales.Items[slot] >= scale*0.99999 && s.Scales.Items[slot]*0.99999 <= scale)
 			if wrongScale || slices.ContainsFunc(row[s.Dim:], func(x float32) bool { return x != 0 }) {
 				return fmt.Errorf("slot %d has the wrong scale or padding", slot)

@@ -1,12 +1,14 @@
 """The verbs that every kind of index has."""
 
 import html
+import os
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from annpar import _files, _inputs, _queries, _writes
+from annpar import _devices, _files, _inputs, _queries, _writes
 from annpar._errors import DeviceError
 from annpar._ffi import ffi
 from annpar._filter import Filter, Ids
@@ -46,6 +48,23 @@ class BaseIndex:
         self._handle = handle
         stats = _queries.stats(handle)
         self._reads_per_row = self._reads_to_add(stats.config)
+
+    @property
+    def _blob(self) -> bytes:
+        """A few bytes that are saved with the index: where `annpar.kafka` has got to."""
+        return _files.blob(self._handle)
+
+    def _change_blob(self, changed: Callable[[bytes], bytes]) -> None:
+        with self._handle.here().writing:
+            blob = changed(self._blob)
+            self._handle.call("annpar_set_blob", blob, len(blob))
+
+    @staticmethod
+    def _saved_blob(path: str) -> bytes | None:
+        """The blob of the index that is saved there, or None if none is."""
+        if not os.path.exists(path) or not os.path.getsize(path):
+            return None
+        return _files.blob(_files.load(path, True, _devices.CPU, 0))
 
     def _reads_to_add(self, config: Any) -> int:
         """About how many vectors are read to add one."""
@@ -247,7 +266,7 @@ class BaseIndex:
             wanted = _inputs.id_array(id)
         except (TypeError, ValueError):
             return False
-        return wanted.ndim == 0 and bool(self._handle.call("annpar_contains", int(wanted)))
+        return wanted.ndim == 0 and bool(_queries.contains(self._handle, wanted.reshape(1))[0])
 
     def __enter__(self: _Self) -> _Self:
         return self

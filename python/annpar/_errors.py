@@ -14,7 +14,7 @@ class DeviceError(Error):
 
 
 class BusyError(Error):
-    """All of a GPU's streams were running searches for as long as the timeout."""
+    """A timeout has passed, for a GPU's stream or for room in an `Ingestor`."""
 
 
 class PoolFullError(Error):

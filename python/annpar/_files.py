@@ -56,7 +56,7 @@ def _remove_abandoned(folder: Path, prefix: str) -> None:
 
 
 @contextmanager
-def _replacing(target: Path) -> Iterator[int]:
+def replacing(target: Path) -> Iterator[int]:
     """Yield the descriptor of a new file, which takes the target's place if all goes well."""
     old = target.stat() if target.exists() else None
     if old is not None:
@@ -82,7 +82,7 @@ def _replacing(target: Path) -> Iterator[int]:
                 held.append(io.FileIO(target))
         yield file.fileno()
         draft.replace(target)
-        _sync_folder(target.parent)
+        sync_folder(target.parent)
     finally:
         draft.unlink(missing_ok=True)
         # A deleted file's space is freed at its last close, which Ctrl-C should not wait for.
@@ -91,7 +91,7 @@ def _replacing(target: Path) -> Iterator[int]:
                 _thread.start_new_thread(each.close, ())
 
 
-def _sync_folder(path: Path) -> None:
+def sync_folder(path: Path) -> None:
     try:
         folder = os.open(path, os.O_RDONLY)
         try:
@@ -108,8 +108,15 @@ def save(index: IndexHandle, path: PathLike) -> None:
     if name.endswith(os.sep):
         raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), name)
     # The lock covers the rename, so that an older save cannot land on top of a newer one.
-    with _naming(name), index.here().writing, _replacing(Path(os.path.realpath(name))) as file:
+    with _naming(name), index.here().writing, replacing(Path(os.path.realpath(name))) as file:
         _writes.run(index, lambda state: index.call("annpar_save", file, state))
+
+
+def blob(index: IndexHandle) -> bytes:
+    found = bytearray()
+    while (size := index.call("annpar_get_blob", ffi.from_buffer(found), len(found))) > len(found):
+        found = bytearray(size)
+    return bytes(found[:size])
 
 
 def _open(function: str, *source: object) -> IndexHandle:

@@ -1,6 +1,5 @@
 """Gathers single vectors into batches."""
 
-import atexit
 import os
 import threading
 import time
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from annpar import _inputs
+from annpar import _exit, _inputs
 from annpar._base import DTYPES, METRICS
 from annpar._errors import BusyError, Error
 from annpar._ffi import ffi
@@ -21,7 +20,9 @@ from annpar._native import FLOATS, library
 # A batch goes as soon as it has a multiple of this many changes.
 _BATCH_UNIT = 128
 _MAX_BATCH = 1024
-_REMEDY = "put this right on the index itself, and then call flush()"
+_ADVICE = (
+    "The Ingestor keeps its changes: put this right on the index itself, and then call flush()"
+)
 
 
 class _Target(Protocol):
@@ -77,7 +78,8 @@ class Ingestor:
         """
         values, number = _one_vector(vector), _one_id(id)
         size = len(values)
-        library().call("annpar_check_vector", *self._kind, ffi.from_buffer(FLOATS, values), size)
+        row = ffi.from_buffer(FLOATS, values), 1, size, -1
+        library().call("annpar_check_vectors", *self._kind, *row)
         with self._queue.changed:
             dim = self._dim or self._queue.index.dim or size
             if size != dim:
@@ -137,11 +139,12 @@ class _Queue:
     def __init__(self, index: _Target, delay: float, capacity: int, threads: int | None) -> None:
         self.index, self._delay, self._capacity, self._threads = index, delay, capacity, threads
         self._unit, self._process = min(_BATCH_UNIT, capacity), os.getpid()
+        self.advises = True
         self._changed = threading.Condition()  # guards the rest
         self.changes: deque[_Change] = deque()
         self._sent = 0
         self._awaited = 0  # a flush waits until so many have been sent
-        self._failure: BaseException | None = None
+        self.failure: BaseException | None = None
         self._closed = self._reported = False
         threading.Thread(target=self._send_all, name="annpar.Ingestor", daemon=True).start()
         _unfinished.add(self)
@@ -157,7 +160,7 @@ class _Queue:
             timeout = min(seconds, threading.TIMEOUT_MAX)
         with self.changed:
             self._changed.wait_for(
-                lambda: len(self.changes) < self._capacity or self._closed or self._failure, timeout
+                lambda: len(self.changes) < self._capacity or self._closed or self.failure, timeout
             )
             self._raise_failure()
             if self._closed:
@@ -171,9 +174,9 @@ class _Queue:
     def flush(self) -> None:
         with self.changed:
             self._awaited = awaited = self._sent + len(self.changes)
-            self._failure, self._reported = None, False
+            self.failure, self._reported = None, False
             self._changed.notify_all()
-            self._changed.wait_for(lambda: self._sent >= awaited or self._failure)
+            self._changed.wait_for(lambda: self._sent >= awaited or self.failure)
             if self._sent < awaited:
                 self._reported = self._closed
                 self._raise_failure()
@@ -182,6 +185,13 @@ class _Queue:
         with self.changed:
             self._closed = True
             self.flush()
+
+    def discard(self) -> None:
+        """Send nothing more, after a failure."""
+        with self.changed:
+            self._closed = True
+            self.changes.clear()
+            self._changed.notify_all()
 
     def abandon(self) -> None:
         """Send the rest without waiting: the garbage collector may be running inside a write."""
@@ -200,8 +210,8 @@ class _Queue:
         return []
 
     def _raise_failure(self) -> None:
-        if self._failure is not None:
-            raise self._failure.with_traceback(None)
+        if self.failure is not None:
+            raise self.failure.with_traceback(None)
 
     def _send_all(self) -> None:
         while batch := self._next_batch():
@@ -210,14 +220,14 @@ class _Queue:
                 self._send(batch)
             except BaseException as error:
                 failure = error
-                if isinstance(error, Error):
-                    error.args = (f"{error}. The Ingestor keeps its changes: {_REMEDY}",)
+                if isinstance(error, Error) and self.advises:
+                    error.args = (f"{error}. {_ADVICE}",)
             with self._changed:
                 if failure is None:
                     self._sent += len(batch)
                     for _ in batch:
                         self.changes.popleft()
-                self._failure = failure
+                self.failure = failure
                 self._changed.notify_all()
         _unfinished.discard(self)
 
@@ -225,7 +235,7 @@ class _Queue:
         """Wait for a batch. It is empty once all is sent and no more can come."""
         with self._changed:
             while self.changes or not self._closed:
-                if self._failure is not None or not self.changes:
+                if self.failure is not None or not self.changes:
                     self._changed.wait()
                     continue
                 size, wait = len(self.changes), self.changes[0].due - time.monotonic()
@@ -250,8 +260,9 @@ class _Queue:
 _unfinished: set[_Queue] = set()
 
 
-@atexit.register
 def _close_all() -> None:
-    """It is registered on import, so it runs after handlers that might still put."""
     if losses := [loss for queue in list(_unfinished) for loss in queue.close_at_exit()]:
         raise Error("; ".join(losses))
+
+
+_exit.handlers.append(_close_all)

@@ -45,6 +45,12 @@ def real_number(name: str, value: Any) -> float:
     return float(value)
 
 
+def seconds(name: str, value: Any) -> float:
+    if (number := real_number(name, value)) <= 0:
+        raise ValueError(f"{name} is {value}; expected more than 0 seconds")
+    return number
+
+
 def timeout(value: Any) -> float | None:
     seconds = None if value is None else real_number("timeout", value)
     if seconds is not None and seconds < 0:

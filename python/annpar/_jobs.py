@@ -3,12 +3,16 @@
 import _thread
 import sys
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 from annpar._ffi import ffi
 from annpar._progress import Bar
 
 _POLL_SECONDS = 0.02
+
+# Where no Ctrl-C can come, this is told the rows done, and cancels the work by raising.
+watcher: ContextVar[Callable[[int], None]] = ContextVar("watcher", default=lambda done: None)
 
 
 def run(
@@ -52,6 +56,7 @@ def run(
             target()
         while not unfinished.acquire(timeout=_POLL_SECONDS):
             bar.show(state.done)
+            watcher.get()(state.done)
         if not failures:
             bar.show(rows)
     finally:

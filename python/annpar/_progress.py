@@ -13,14 +13,14 @@ class Bar:
     def __init__(self, total: int, progress: bool | None, unit: str) -> None:
         self._total, self._unit = total, f" {unit}"
         self._bar: Any = None
-        self._wanted = _is_watched() if progress is None else progress
+        self.wanted = _is_watched() if progress is None else progress
         self._due = time.monotonic() + (0 if progress else _QUIET_SECONDS)
 
     def show(self, done: int) -> None:
         done = min(done, self._total)  # upkeep may link more
         if self._bar is not None:
             self._bar.update(done - self._bar.n)
-        elif self._wanted and time.monotonic() >= self._due:
+        elif self.wanted and time.monotonic() >= self._due:
             from tqdm.auto import tqdm
 
             self._bar = tqdm(total=self._total, initial=done, unit=self._unit, unit_scale=True)

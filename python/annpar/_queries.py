@@ -4,7 +4,7 @@ import functools
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from annpar import _filter, _inputs, _jobs
 from annpar._ffi import ffi
@@ -65,6 +65,13 @@ def stats(index: IndexHandle) -> Any:
     return found
 
 
+def contains(index: IndexHandle, ids: NDArray[np.int64]) -> NDArray[np.bool_]:
+    found = np.empty(len(ids), bool)
+    out = ffi.from_buffer("uint8_t[]", found)
+    index.call("annpar_contains", ffi.from_buffer(INT64S, ids), len(ids), out)
+    return found
+
+
 def width_of(rows: _inputs.Rows, index: IndexHandle) -> int:
     return int((stats(index).config.dim or 1) if rows.shapeless else rows.dim)
 
@@ -72,10 +79,9 @@ def width_of(rows: _inputs.Rows, index: IndexHandle) -> int:
 class _Call:
     """What `search` and `within` both start from."""
 
-    def __init__(self, index: IndexHandle, queries: ArrayLike, filter: Any) -> None:
-        self.rows = _inputs.Rows("queries", queries)
-        found = stats(index)
-        self.dim, self.size = width_of(self.rows, index), found.count
+    def __init__(self, index: IndexHandle, queries: ArrayLike, checked: Any, filter: Any) -> None:
+        self.rows, self.first_row = _inputs.Rows("queries", queries), checked.first_row
+        self.dim, self.size = width_of(self.rows, index), stats(index).count
         self._filter, self._filter_size = _filter.resolve(filter)
         self.filter = 0 if self._filter is None else self._filter.out[0]
 
@@ -86,7 +92,7 @@ class _Call:
 
 
 def search(index: IndexHandle, queries: ArrayLike, checked: Any, filter: Any) -> Neighbors:
-    call = _Call(index, queries, filter)
+    call = _Call(index, queries, checked, filter)
     wanted, room = checked.k, call.size
     while True:  # another thread may add vectors after they were counted
         checked.k = room = min(wanted, room + room // 64 + 1)
@@ -104,7 +110,7 @@ def _search(index: IndexHandle, call: _Call, checked: Any) -> Neighbors:
     def work(state: Any) -> None:
         nonlocal width
         for start, chunk in call.rows.chunks():
-            checked.first_row = start
+            checked.first_row = call.first_row + start
             arguments = ffi.from_buffer(FLOATS, chunk), len(chunk), call.dim, checked, call.filter
             out = ffi.from_buffer(INT64S, ids[start:]), ffi.from_buffer(FLOATS, distances[start:])
             # Another thread may remove vectors between two chunks.
@@ -118,12 +124,12 @@ def _search(index: IndexHandle, call: _Call, checked: Any) -> Neighbors:
 def within(
     index: IndexHandle, queries: ArrayLike, radius: float, checked: Any, filter: Any
 ) -> Neighbors | list[Neighbors]:
-    call = _Call(index, queries, filter)
+    call = _Call(index, queries, checked, filter)
     found: list[Neighbors] = []
 
     def work(state: Any) -> None:
         for start, chunk in call.rows.chunks():
-            checked.first_row, matches = start, Handle()
+            checked.first_row, matches = call.first_row + start, Handle()
             arguments = ffi.from_buffer(FLOATS, chunk), len(chunk), call.dim, radius, checked
             total = index.call("annpar_within", *arguments, call.filter, matches.out, state)
             ids, distances = np.empty(total, np.int64), np.empty(total, np.float32)

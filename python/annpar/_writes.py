@@ -66,9 +66,18 @@ def _in_chunks(
     return work
 
 
+def ids_for(rows: _inputs.Rows, ids: ArrayLike | None) -> NDArray[np.int64]:
+    given = _inputs.id_array(ids)
+    if given.ndim > 1:
+        raise ValueError(f"ids has shape {given.shape}; expected one dimension")
+    if given.size != rows.count:
+        raise ValueError(f"ids has length {given.size}; expected {rows.count}, one per vector")
+    return given.reshape(-1)
+
+
 def add(
     index: IndexHandle,
-    vectors: ArrayLike,
+    vectors: ArrayLike | _inputs.Rows,
     ids: ArrayLike | None,
     threads: int | None,
     progress: bool | None,
@@ -76,12 +85,8 @@ def add(
     reads: int,
     replace: bool,
 ) -> NDArray[np.int64]:
-    rows = _inputs.Rows("vectors", vectors)
-    given = None if ids is None and not replace else _inputs.id_array(ids)
-    if given is not None and given.ndim > 1:
-        raise ValueError(f"ids has shape {given.shape}; expected one dimension")
-    if given is not None and given.size != rows.count:
-        raise ValueError(f"ids has length {given.size}; expected {rows.count}, one per vector")
+    rows = vectors if isinstance(vectors, _inputs.Rows) else _inputs.Rows("vectors", vectors)
+    given = None if ids is None and not replace else ids_for(rows, ids)
     limit = _inputs.optional_count("threads", threads)
     progress = _inputs.optional_flag("progress", progress)
     dim = _queries.width_of(rows, index)

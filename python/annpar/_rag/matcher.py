@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from annpar._filter import Filter
-from annpar._rag.where import All, Condition, Lookup, Not
+from annpar._rag import tables
+from annpar._rag.ranges import Ranges
+from annpar._rag.where import All, Condition, Lookup, Not, Range
 
 _REMEMBERED = 64
 _NONE = np.empty(0, np.int64)
@@ -38,6 +40,7 @@ class Matcher:
 
     def __init__(self) -> None:
         self._recent: dict[Condition, _Memory] = {}
+        self._ranges = Ranges()
 
     def matches(self, db: sqlite3.Cursor, condition: Condition, last: int) -> Matches:
         memory = self._recent.pop(condition, None)
@@ -65,10 +68,11 @@ class Matcher:
 
         match condition:
             case Lookup(source, parameters):
-                # One string of all numbers is read several times as fast as a row for each.
-                sql = f"SELECT group_concat(number) FROM {source} AND number > ?"
-                lists = (db.execute(sql, (*each, after)).fetchone()[0] for each in parameters)
-                return Matches(np.fromstring(",".join(filter(None, lists)), np.int64, sep=","))
+                arguments = ((*each, after) for each in parameters)
+                return Matches(tables.numbers_in(db, f"{source} AND number > ?", arguments))
+            case Range():
+                numbers = self._ranges.find(db, condition, last)
+                return Matches(numbers[numbers > after] if after else numbers)
             case Not(part):
                 found = of(part)
                 return replace(found, negated=not found.negated)

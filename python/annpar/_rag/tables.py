@@ -3,6 +3,9 @@
 import sqlite3
 from collections.abc import Iterable, Mapping, Sequence
 
+import numpy as np
+from numpy.typing import NDArray
+
 from annpar._rag import passages
 from annpar._rag.passages import Passage, Row
 from annpar._rag.replica import State
@@ -32,6 +35,15 @@ def all_numbers(db: sqlite3.Cursor) -> set[int]:
 def number_of(db: sqlite3.Cursor, id: bytes) -> int | None:
     found = db.execute("SELECT number FROM passages WHERE id = ?", (id,)).fetchone()
     return found[0] if found else None
+
+
+def numbers_in(
+    db: sqlite3.Cursor, source: str, parameters: Iterable[tuple[object, ...]]
+) -> NDArray[np.int64]:
+    """One string of all numbers is read several times as fast as a row for each."""
+    sql = f"SELECT group_concat(number) FROM {source}"
+    lists = (db.execute(sql, each).fetchone()[0] for each in parameters)
+    return np.fromstring(",".join(filter(None, lists)), np.int64, sep=",")
 
 
 def ids_at(db: sqlite3.Cursor, numbers: Iterable[int]) -> list[str]:

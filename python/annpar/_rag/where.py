@@ -24,6 +24,15 @@ class Lookup:
 
 
 @dataclass(frozen=True)
+class Range:
+    """The passages with a value of a key and kind that meets every bound, such as (">=", 5)."""
+
+    key: bytes
+    kind: int
+    bounds: tuple[tuple[str, Any], ...]
+
+
+@dataclass(frozen=True)
 class All:
     parts: tuple["Condition", ...]
 
@@ -33,7 +42,7 @@ class Not:
     part: "Condition"
 
 
-Condition = Lookup | All | Not
+Condition = Lookup | Range | All | Not
 
 
 def all_of(parts: Iterable[Condition]) -> Condition:
@@ -107,8 +116,7 @@ def _on_key(key: str, tests: Mapping[str, Any]) -> Condition:
             raise TypeError(
                 f"{name} is {reprlib.repr(tests)}; expected a range of numbers or strings"
             )
-        source = f"{_FIELDS} AND kind = ?" + "".join(f" AND value {sign} ?" for sign in bounds)
-        parts.append(Lookup(source, ((stored, kinds[0], *limits),)))
+        parts.append(Range(stored, kinds[0], tuple(zip(bounds, limits, strict=True))))
     return all_of(parts)
 
 

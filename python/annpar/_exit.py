@@ -1,0 +1,20 @@
+"""What annpar does as the interpreter exits."""
+
+import atexit
+from collections.abc import Callable
+from contextlib import ExitStack
+
+handlers: list[Callable[[], None]] = []  # the last runs first
+
+
+@atexit.register
+def _run_all() -> None:
+    """It is registered on import, so it runs after handlers that might still write."""
+    with ExitStack() as stack:
+        for handler in handlers:
+            stack.callback(handler)
+
+
+def run_before_those_so_far() -> None:
+    atexit.unregister(_run_all)
+    atexit.register(_run_all)

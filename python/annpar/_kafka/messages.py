@@ -1,0 +1,63 @@
+"""What a message's key and value mean."""
+
+import json
+import re
+import reprlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from annpar._errors import Error
+
+_TEXT = re.compile(rb"(?:\xef\xbb\xbf)?\s*([!-~])[\s!-~]*")
+# Fewer floats than this can spell the start of some JSON by chance.
+_TELLING_DIM = 8
+
+
+@dataclass(eq=False)
+class BadMessageError(Error):
+    """A message that holds no id, or no vector that the index takes. `__cause__` says why."""
+
+    topic: str
+    partition: int
+    offset: int
+    key: bytes | None
+    value: bytes | None
+    reason: str
+
+    def __str__(self) -> str:
+        place = f"offset {self.offset} of partition {self.partition} of {self.topic!r}"
+        return f"the message at {place} is bad: {self.reason}"
+
+
+def id_of(key: bytes) -> int:
+    try:
+        return int(key)
+    except ValueError:
+        raise ValueError(
+            f"its key is {reprlib.repr(key)}; expected an integer as text, or a key_decoder"
+        ) from None
+
+
+def vector_of(value: bytes, dim: int | None) -> Any:
+    """A JSON array, or else little-endian float32."""
+    if _is_json(value, dim):
+        try:
+            return json.loads(value)
+        except ValueError as error:
+            raise ValueError(f"its value is text, but no JSON: {error}") from None
+    if len(value) != 4 * (dim or max(len(value) // 4, 1)):
+        size = f"{4 * dim} bytes" if dim else "a whole number"
+        raise ValueError(
+            f"its value has {len(value)} bytes; expected {size} of float32, or a JSON array"
+        )
+    return np.frombuffer(value, "<f4")
+
+
+def _is_json(value: bytes, dim: int | None) -> bool:
+    """Floats can be text, too: 0.7 is b"333?". So text of a vector's size must look the part."""
+    text = _TEXT.fullmatch(value)
+    if text is None or dim is None or len(value) != 4 * dim:
+        return text is not None
+    return text[1] in b"[{" and (dim >= _TELLING_DIM or value.rstrip()[-1] in b"]}")

@@ -1,0 +1,130 @@
+"""The rows of an add, from an array or a Ray Dataset, sorted by shard."""
+
+import sys
+from collections import defaultdict
+from typing import Any, Protocol
+
+import numpy as np
+import ray
+from numpy.typing import NDArray
+
+from annpar import _inputs, _writes
+from annpar._ray.actors import results
+from annpar._ray.layout import Layout
+
+
+class Source(Protocol):
+    count: int
+    ids: NDArray[np.int64] | None
+
+    def by_shard(self, layout: Layout, ids: NDArray[np.int64]) -> dict[int, Any]:
+        """Check the vectors, and give each shard's as `Batch.vectors`."""
+
+
+def source_of(vectors: Any, ids: Any, column: str | None) -> Source:
+    if "ray.data" in sys.modules and isinstance(vectors, ray.data.Dataset):
+        return _Dataset(vectors, ids, column)
+    if column is not None:
+        raise TypeError("column is for a Ray Dataset; expected none with an array")
+    return _Array(vectors, ids)
+
+
+class _Array:
+    def __init__(self, vectors: Any, ids: Any) -> None:
+        self._rows = _inputs.Rows("vectors", vectors)
+        self.count = self._rows.count
+        self.ids = None if ids is None else _writes.ids_for(self._rows, ids).copy()
+
+    def by_shard(self, layout: Layout, ids: NDArray[np.int64]) -> dict[int, Any]:
+        chunks = layout.split(self._rows, ids)
+        if self.count <= self._rows.chunk_rows:
+            return next(chunks)
+        stored = defaultdict(list)
+        for chunk in chunks:
+            for shard, part in chunk.items():
+                stored[shard].append(ray.put(part))
+        return stored
+
+
+class _Dataset:
+    """Tasks read the blocks, and only the ids come to this process."""
+
+    def __init__(self, dataset: Any, ids: Any, column: str | None) -> None:
+        for name, value in (("ids", ids), ("column", column)):
+            if value is not None and not isinstance(value, str):
+                raise TypeError(f"{name} is a {type(value).__name__}; expected a column's name")
+        self._columns = ids, column
+        blocks = dataset.to_arrow_refs()
+        found = results({n: _count.remote(block, ids, column) for n, block in enumerate(blocks)})
+        self._blocks = [(blocks[n], count) for n, (count, _) in found.items() if count]
+        self.count = sum(count for _, count in self._blocks)
+        given = [own for count, own in found.values() if count]
+        self.ids: NDArray[np.int64] | None = None
+        if all(own is not None for own in given):
+            self.ids = np.concatenate([np.empty(0, np.int64), *given])
+
+    def by_shard(self, layout: Layout, ids: NDArray[np.int64]) -> dict[int, Any]:
+        stored, outcomes, start = defaultdict(list), {}, 0
+        task = _split.options(num_returns=layout.shards + 1)
+        for block, count in self._blocks:
+            own = ids[start : start + count]
+            *parts, outcomes[start] = task.remote(block, self._columns, layout, own, start)
+            for shard in layout.places(own):
+                stored[shard].append(parts[shard])
+            start += count
+        results(outcomes)
+        return stored
+
+
+def _names(table: Any, ids: str | None, column: str | None) -> tuple[str | None, str]:
+    names = table.column_names
+    if ids is None and "id" in names and column != "id":
+        ids = "id"
+    for argument, name in (("ids", ids), ("column", column)):
+        if name is not None and name not in names:
+            raise ValueError(f"{argument} is {name!r}; expected one of the columns {names}")
+    others = [name for name in names if name != ids]
+    if column is None and len(others) != 1:
+        raise ValueError(f"the Dataset has the columns {names}; name that of the vectors in column")
+    return ids, column or others[0]
+
+
+def _array(table: Any, name: str) -> Any:
+    from ray.data.block import BlockAccessor
+
+    if table[name].null_count:
+        raise ValueError(f"the Dataset's column {name!r} has a null; expected a value in each row")
+    return BlockAccessor.for_block(table).to_numpy(name)
+
+
+def _count_block(table: Any, ids: str | None, column: str | None) -> tuple[int, Any]:
+    if not table.num_rows:  # then it may have no columns either
+        return 0, None
+    ids, _ = _names(table, ids, column)
+    if ids is None:
+        return table.num_rows, None
+    given = _inputs.id_array(_array(table, ids), f"a block's column {ids!r}")
+    if given.ndim != 1:
+        raise ValueError(f"the Dataset's column {ids!r} holds arrays; expected one id in each row")
+    return table.num_rows, given
+
+
+def _split_block(
+    table: Any, columns: tuple[Any, Any], layout: Layout, ids: NDArray[np.int64], first_row: int
+) -> list[Any]:
+    """Each shard's vectors, and a None through which the caller sees any error."""
+    _, column = _names(table, *columns)
+    values = _array(table, column)
+    if np.ndim(values[0]) != 1:
+        shape = np.shape(values[0])
+        raise ValueError(
+            f"the Dataset's column {column!r} has rows of shape {shape}; expected (dim,)"
+        )
+    rows = _inputs.Rows(f"the block of vectors from row {first_row}", values)
+    chunks, none = list(layout.split(rows, ids, first_row)), np.empty((0, layout.dim), np.float32)
+    parts = [[chunk.get(shard, none) for chunk in chunks] for shard in range(layout.shards)]
+    return [*map(np.concatenate, parts), None]
+
+
+_count: Any = ray.remote(_count_block)
+_split: Any = ray.remote(_split_block)
