@@ -42,14 +42,16 @@ def _recalls(data: datasets.Dataset) -> Iterator[list[str]]:
 
 
 def _throughputs(data: datasets.Dataset) -> Iterator[list[str]]:
-    """The process searches the same two indexes in turn, on all CPUs, and does not even merge."""
+    """One process searches the same two indexes for as many, on all CPUs, and does not merge."""
+    from annpar._ray.searching import share_of
+
     with _sharded(data, 2) as index, tempfile.TemporaryDirectory() as folder:
         index.save(folder)
         local = [annpar.load(file) for file in Path(folder).glob("*/*.annpar")]
         for rows, k in ((1000, 10), (1000, 100), (100, 10), (100, 100)):
             batches = np.array_split(data.queries, max(len(data.queries) // rows, 1))
             searches = (
-                lambda batch, k=k: [each.search(batch, k) for each in local],
+                lambda batch, k=k: [each.search(batch, share_of(k, 2)) for each in local],
                 lambda batch, k=k: index.search(batch, k),
             )
             turns = range(4 * measure.ROUNDS)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import ray
 from numpy.typing import ArrayLike, NDArray
 
 from annpar import _exit, _files, _inputs
@@ -21,7 +22,7 @@ from annpar._progress import Bar
 from annpar._ray import batches, folder
 from annpar._ray.actors import FIXED_OPTIONS, Actors, Origin, Placement, ShardLostError
 from annpar._ray.layout import KINDS, MAX_SHARDS, Layout
-from annpar._ray.searching import Searcher, float_rows, for_every_shard
+from annpar._ray.searching import Searcher, float_rows
 from annpar._ray.shard import Batch
 
 __all__ = ["ShardLostError", "ShardedIndex"]
@@ -193,7 +194,7 @@ class ShardedIndex:
 
     def _teach(self, method: str, name: str, rows: ArrayLike) -> None:
         with self._actors.turn():
-            sample = for_every_shard(float_rows(name, rows, self.dim))
+            sample = ray.put(float_rows(name, rows, self.dim))
             self._actors.ask_all("call", method, sample, changes=True)
 
     def search(
@@ -229,7 +230,7 @@ class ShardedIndex:
         exact: bool = False,
     ) -> Neighbors | list[Neighbors]:
         """Find the vectors at a distance of at most `radius`, as `Index.within` does."""
-        arguments = {"k": 1, "threads": threads, "recall": recall, "exact": exact}
+        arguments = {"threads": threads, "recall": recall, "exact": exact}
         radius = _inputs.real_number("radius", radius)
         return self._searcher.within(queries, radius, arguments, filter)
 

@@ -157,11 +157,11 @@ def test_a_lost_node_is_waited_for_once_by_all_threads(cluster, tmp_path):
 
 
 def test_closing_gives_searches_an_answer_or_a_clean_error(saved):
-    wanted = saved.search(QUERIES)
+    wanted = saved.search(QUERIES, 1000)
 
     def search():
         while True:
-            assert_same(saved.search(QUERIES), wanted)
+            assert_same(saved.search(QUERIES, 1000), wanted)
 
     with ThreadPoolExecutor(3) as pool:
         running = [pool.submit(search) for _ in range(3)]

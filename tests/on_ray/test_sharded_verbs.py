@@ -11,7 +11,7 @@ import pytest
 import ray
 import ray.data
 from examples import examples
-from helpers import ROOT, assert_same, built, sample, true_recall
+from helpers import ROOT, assert_same, built, distances, sample, true_recall
 
 import annpar
 from annpar import _inputs
@@ -83,11 +83,29 @@ def test_exact_results_are_those_of_one_index(full):
 def test_a_large_batch_is_merged_in_parts(full, monkeypatch):
     queries = sample(600, seed=2)
     whole = full.search(queries)
+    many = full.search(np.tile(queries, (55, 1)))  # which goes through the object store
+    assert_same(annpar.Neighbors(*(each[-600:] for each in many)), whole)
     monkeypatch.setattr(searching, "_ANSWERS_AT_ONCE", 1)
     assert_same(full.search(queries), whole)
     queries[599, 0] = np.nan
     with pytest.raises(ValueError, match="row 599"):
         full.search(queries)
+
+
+def test_neighbours_that_crowd_into_one_shard_are_all_found(full):
+    crowded = full._layout.places(np.arange(12_000))[2]
+    near = np.argsort(distances(VECTORS, QUERIES[0]))[:3000]
+    for allowed in (
+        crowded,
+        crowded[:70],
+        np.setdiff1d(range(12_000), np.setdiff1d(near, crowded)),
+    ):
+        for queries in (QUERIES, QUERIES[:1]):
+            found = full.search(queries, 100, filter=allowed, exact=True).ids
+            assert found.shape[1] == min(100, len(allowed))
+            assert true_recall(np.searchsorted(allowed, found), VECTORS[allowed], queries) == 1
+        single = full.search(QUERIES[0], 100, filter=allowed, exact=True).ids
+        assert single.tolist() == found[0].tolist()
 
 
 def test_tiny_dot_products_keep_their_order_and_ties_go_by_id():

@@ -20,6 +20,8 @@ from annpar._ray.shard import Batch, Shard
 # Ray never restarts an actor, since it would come back empty. It repeats a call that got no
 # answer until the actor has given one or is known to be dead.
 FIXED_OPTIONS = {"max_restarts": 0, "max_task_retries": -1, "max_concurrency": 32}
+# Recording each call for the dashboard would take a quarter of its time.
+_DEFAULT_OPTIONS = {"scheduling_strategy": "SPREAD", "enable_task_events": False}
 _ATTEMPTS = 3
 _POLL_SECONDS = 0.1
 _CLOSED = "the index is closed"
@@ -50,13 +52,14 @@ def results(
     waiting: Callable[[], None] | None = None,
 ) -> dict[int, Any]:
     """Wait in a way that Ctrl-C can end, and raise a remote error as if it were local."""
-    pending, found = {reference: key for key, reference in references.items()}, {}
+    pending = {own[-1] if type(own) is list else own: key for key, own in references.items()}
+    found = {}
     while pending:
         ready, _ = ray.wait(list(pending), num_returns=len(pending), timeout=_POLL_SECONDS)
         for reference in ready:
             key = pending.pop(reference)
             try:
-                found[key] = ray.get(reference)
+                found[key] = ray.get(references[key])
             except RayTaskError as error:
                 raise error.cause from None
             except (RayActorError, OutOfMemoryError) as error:
@@ -75,7 +78,7 @@ class Actors:
     def __init__(self, origins: Sequence[Origin], placement: Placement, on_gpu: bool) -> None:
         self._writing = threading.RLock()
         self.placement = placement
-        defaults = {"scheduling_strategy": "SPREAD"} | ({"num_gpus": 1} if on_gpu else {})
+        defaults = _DEFAULT_OPTIONS | ({"num_gpus": 1} if on_gpu else {})
         self._options: dict[str, Any] = defaults | placement.actor_options | FIXED_OPTIONS
         self._writes, self._sending = 0, False
         self._lock = threading.RLock()  # guards the rest
@@ -211,15 +214,21 @@ class Actors:
             self._unacknowledged = {}
 
     def ask(
-        self, method: str, arguments: Mapping[int, tuple[Any, ...]], changes: bool = False
+        self,
+        method: str,
+        arguments: Mapping[int, tuple[Any, ...]],
+        changes: bool = False,
+        returns: int = 1,
     ) -> dict[int, Any]:
         """Make a call that does no harm if it is repeated, with each shard's own arguments."""
 
         def attempt(actors: tuple[Any, ...]) -> dict[int, Any]:
-            calls = {
-                shard: getattr(actors[shard], method).remote(*own)
-                for shard, own in arguments.items()
-            }
+            calls = {}
+            for shard, own in arguments.items():
+                call = getattr(actors[shard], method)
+                calls[shard] = (call.options(num_returns=returns) if returns > 1 else call).remote(
+                    *own
+                )
             found = self._results(actors, calls)
             if changes:
                 self._acknowledge(actors, arguments)

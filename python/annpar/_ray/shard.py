@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from annpar import _inputs, _jobs, _queries
 from annpar._errors import Error, PoolFullError
 from annpar._filter import Filter
-from annpar._neighbors import Neighbors
+from annpar._ray import pieces
 
 _KEPT_FILTERS = 16
 
@@ -88,22 +88,20 @@ class Shard:
     def contains(self, ids: NDArray[np.int64]) -> NDArray[np.bool_]:
         return _queries.contains(self._index._handle, _inputs.id_array(ids))
 
-    def search(
-        self,
-        queries: NDArray[np.float32],
-        first_row: int,
-        arguments: dict[str, Any],
-        radius: float | None,
-        filter: Any,
-    ) -> Neighbors | list[Neighbors]:
+    def search(self, filter: Any, *call: bytes) -> bytes | list[bytes]:
+        queries, first_row, arguments, radius, returns = pieces.unpacked(call)
         options = _queries.options(**arguments)
         options.first_row, options.unrounded = first_row, True
         if not options.threads and (options.exact or queries.size > queries.shape[-1]):
             options.threads = self._threads
         allowed: Filter | None = _stored_filter(*filter) if type(filter) is list else filter
-        if radius is None:
-            return _queries.search(self._index._handle, queries, options, allowed)
-        return _queries.within(self._index._handle, queries, radius, options, allowed)
+        found = (
+            _queries.search(self._index._handle, queries, options, allowed)
+            if radius is None
+            else _queries.within(self._index._handle, queries, radius, options, allowed)
+        )
+        answer = pieces.packed(found, returns)
+        return answer if returns > 1 else answer[0]
 
     def write(self, number: int, batch: Batch) -> int:
         """Return how many vectors have changed. It can be withdrawn until it is `settled`."""
