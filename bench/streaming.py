@@ -19,6 +19,7 @@ PARTITIONS = 4
 SEARCHES_PER_SECOND = 500
 _PROBED_EVERY = 20
 _TICK = 0.001
+_PATIENCE = 60
 
 
 def _produce(config: dict[str, Any], topic: str, file: Path, rate: int, start: Any) -> None:
@@ -29,6 +30,7 @@ def _produce(config: dict[str, Any], topic: str, file: Path, rate: int, start: A
     for row, vector in enumerate(vectors):
         if (early := start.value + row / rate - time.monotonic()) > 0:
             time.sleep(max(early, _TICK))
+            producer.poll(0)
         producer.produce(topic, vector.tobytes(), str(~row))
     producer.flush()
 
@@ -39,6 +41,8 @@ def _delays(index: Any, rows: int, rate: int, start: float) -> np.ndarray:
     for row in range(0, rows, _PROBED_EVERY):
         time.sleep(max(start + row / rate - time.monotonic(), 0))
         while ~row not in index:
+            if time.monotonic() > start + row / rate + _PATIENCE:
+                raise TimeoutError(f"row {row} has not arrived")
             time.sleep(2 * _TICK)
         delays.append(time.monotonic() - start - row / rate)
     return np.array(delays) * 1e3
@@ -68,7 +72,7 @@ def feed(
         producer.start()
         while not start.value and producer.is_alive():
             time.sleep(_TICK)
-        watchers = [threading.Thread(target=target) for target in (search, watch_lag)]
+        watchers = [threading.Thread(target=each, daemon=True) for each in (search, watch_lag)]
         for watcher in watchers:
             watcher.start()
         delays = _delays(index, len(vectors), rate, start.value)
