@@ -29,7 +29,7 @@ test-go: $(VENV)/group-go
 	go test ./core -run NONE -fuzz FuzzSections -fuzztime 3000x
 
 test-python: $(VENV)/annpar $(VENV)/group-go $(VENV)/group-test
-	OMP_NUM_THREADS=1 python -m pytest -q -n 2 --durations=15
+	OMP_NUM_THREADS=1 python -m pytest -q -n 2 --dist worksteal --durations=15
 
 # The NEON kernels, under qemu-user on another CPU.
 test-arm: $(VENV)/group-go

@@ -47,16 +47,20 @@ int main(void) {
 
     static char saved[1 << 16];
     annpar_index copy;
+    char blob[2];
+    assert(annpar_set_blob(index, "ab", 2, message) == ANNPAR_OK);
     int64_t size = annpar_save_bytes(index, saved, sizeof saved, NULL, message);
     assert(annpar_load_bytes(saved, size - 1, &copy, NULL, message) == ANNPAR_CORRUPT);
     assert(annpar_load_bytes(saved, size, &copy, NULL, message) == ANNPAR_OK);
+    assert(annpar_get_blob(copy, blob, 2, message) == 2 && blob[1] == 'b');
     assert(annpar_remove(copy, wanted, 2, 0, NULL, message) == 2 && annpar_ids(copy, ids, 4, NULL) == 1);
     assert(annpar_save(copy, -1, NULL, message) == ANNPAR_SYSTEM - EBADF);
     annpar_close(copy);
 
     float vector[2];
     assert(annpar_get(index, wanted + 1, 1, 2, vector, NULL) == ANNPAR_OK && vector[1] == 4);
-    assert(annpar_contains(index, 5, NULL) == 1 && annpar_contains(index, 6, NULL) == 0);
+    uint8_t found[2];
+    assert(annpar_contains(index, (int64_t[]){5, 6}, 2, found, NULL) == ANNPAR_OK && found[0] && !found[1]);
 
     annpar_config lists = {.is_ivf = 1, .ivf = {.product_codes = 1, .streams = 1}};
     options.probes = 1;

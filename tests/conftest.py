@@ -47,7 +47,12 @@ def pytest_generate_tests(metafunc):
     lists = [each for each in chosen if not each.is_graph]
     for name, variants in (("variant", chosen), ("ivf", lists)):
         if name in metafunc.fixturenames:
-            metafunc.parametrize(name, variants, ids=lambda each: each.name, scope="module")
+            metafunc.parametrize(name, variants, ids=lambda each: each.name)
+
+
+def pytest_collection_modifyitems(items):
+    """The longest starts first, so that no worker ends up waiting for it."""
+    items.sort(key=lambda item: item.name != "test_on_ray")
 
 
 class Emulator:

@@ -75,6 +75,21 @@ VARIANTS = {
 built = VARIANTS["graph"].built
 
 
+def shared_index(vectors, **settings):
+    """A fixture that builds each variant once. With a wider scope, pytest would keep rebuilding."""
+    import pytest
+
+    indexes = {}
+
+    @pytest.fixture
+    def index(variant):
+        if variant.name not in indexes:
+            indexes[variant.name] = variant.built(vectors, **settings)
+        return indexes[variant.name]
+
+    return index
+
+
 def check(index):
     """Verify the structure of the whole index."""
     index._handle.call("annpar_check")
@@ -91,12 +106,12 @@ def distances(vectors, query, metric="l2"):
 
 def true_recall(found, vectors, queries, metric="l2"):
     """The share of found rows as near as the true k-th. No row may hold an id twice."""
-    hits = 0
+    hits, vectors = 0, np.float64(vectors)
     for ids, query in zip(found, queries, strict=True):
         assert len(set(ids)) == len(ids)
         scores = distances(vectors, query, metric)
         if metric == "ip":
-            scores = -np.float64(vectors) @ np.float64(query)
+            scores = -vectors @ np.float64(query)
         kth = np.partition(scores, len(ids) - 1)[len(ids) - 1]
         hits += (scores[ids] <= kth + 1e-7 * abs(kth)).sum()
     return hits / np.size(found)

@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import assert_same, built, sample, true_recall
+from helpers import assert_same, built, sample, shared_index, true_recall
 
 import annpar
 from annpar.testing import assert_recall
@@ -16,9 +16,7 @@ SETTINGS = {"degree": 12, "ef_construction": 40}
 VECTORS, QUERIES = sample(30_000, 128, freedom=12), sample(400, 128, seed=1, freedom=12)
 
 
-@pytest.fixture(scope="module")
-def index(variant):
-    return variant.built(VECTORS, **SETTINGS)
+index = shared_index(VECTORS, **SETTINGS)
 
 
 def effort_of(index):

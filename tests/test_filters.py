@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import METRICS, assert_same, distances, sample, true_recall
+from helpers import METRICS, assert_same, distances, sample, shared_index, true_recall
 
 import annpar
 from annpar import Filter
@@ -18,9 +18,7 @@ ORDERS = {
 }
 
 
-@pytest.fixture(scope="module")
-def index(variant):
-    return variant.built(VECTORS, ef_construction=60)
+index = shared_index(VECTORS, ef_construction=60)
 
 
 @pytest.mark.parametrize("share", [0.003, 0.06, 0.12, 0.3, 0.7, 0.99])

@@ -36,13 +36,6 @@ def broker(tmp_path_factory):
         yield broker
 
 
-def eventually(holds):
-    deadline = time.monotonic() + 60
-    while not holds():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 class Log:
     """A topic, and the dict that a replay of it gives."""
 
@@ -162,18 +155,21 @@ def test_a_consumer_waits_for_the_broker_to_return(log, broker):
         log.churn(200)
         broker.kill()
         try:
-            with pytest.raises(ConnectionError, match="no answer about topic"):
+            with pytest.raises(ConnectionError, match=f"{broker.address} gave no answer"):
                 consumer.lag()
+            with pytest.raises(TimeoutError, match="gave no answer"):
+                consumer.catch_up(0.1)
         finally:
             broker.start()
         log.churn(200, seed=1)
-        eventually(lambda: sum(consumer.offsets().values()) == 400)
+        consumer.catch_up(60)
     log.assert_replayed(index)
 
 
 BAD = [
     (None, VECTORS[0].tobytes(), "no key"),
     (b"user-abc", VECTORS[0].tobytes(), "an integer as text"),
+    (b"1_1", None, "an integer as text"),
     (b"1.5", None, "an integer as text"),
     (str(2**63), VECTORS[0].tobytes(), "does not fit int64"),
     (b"1", b"", "has 0 bytes; expected 96 bytes"),
@@ -340,18 +336,15 @@ def test_two_topics_feed_one_index(log, line, tmp_path):
         assert each.drain(annpar.load(path), decoder=pytest.fail).ids().tolist() == [1, 2]
 
 
-def test_a_checkpoint_is_not_overwritten_by_another_index(log, line, tmp_path):
+def test_a_checkpoint_is_not_overwritten_by_another_index(log, tmp_path):
     path, loaded = tmp_path / "index", annpar.IVFIndex()
     loaded.add(VECTORS[:10], range(1000, 1010))
     loaded.save(path)
-    with pytest.raises(ValueError, match="load that one"):
-        log.consume(annpar.Index(), checkpoint=path)
     with log.consume(loaded, checkpoint=path):
         loaded.remove(1000)
-    other = VARIANTS["graph"].built(VECTORS[:5])
-    for each in (log, line):
+    for other in (annpar.Index(), VARIANTS["graph"].built(VECTORS[:5])):
         with pytest.raises(ValueError, match="load that one"):
-            each.consume(other, checkpoint=path)
+            log.consume(other, checkpoint=path)
     assert annpar.load(path).ids().tolist() == list(range(1001, 1010))
 
 
@@ -407,6 +400,12 @@ def test_the_benchmark_runs(broker, tmp_path):
     np.save(tmp_path / "fed.npy", VECTORS[:200])
     row = streaming.feed(broker, "bench", annpar.Index(), tmp_path / "fed.npy", VECTORS, 1000)
     assert re.fullmatch(r"\d+, \d+, \d+", row[3])
+
+
+@pytest.mark.parametrize("value", [b"[1.0,2.0,3.0", b"1.0,2.0,3.00"])
+def test_broken_text_of_a_short_vectors_size_is_no_vector(value):
+    with pytest.raises(ValueError, match="no JSON"):
+        messages.vector_of(value, 3)
 
 
 FLOATS = st.lists(st.floats(-1e6, 1e6, width=32), min_size=1, max_size=12)

@@ -118,11 +118,11 @@ def test_outliers_find_themselves_in_a_sparse_graph():
 def test_any_threads_keep_recall(variant):
     vectors, queries = sample(20_000, 256, freedom=40), sample(60, 256, seed=1, freedom=40)
     index = variant.built(vectors, degree=12, ef_construction=40)
+    rows = np.float64(vectors)
+    truth = np.argsort((rows**2).sum(axis=1) - 2 * queries @ rows.T)
     recalls = [
-        true_recall(
-            [index.search(q, 100, threads=n, **variant.effort(400)).ids for q in queries],
-            vectors,
-            queries,
+        annpar.recall(
+            [index.search(q, 100, threads=n, **variant.effort(400)).ids for q in queries], truth
         )
         for n in (1, 2, 32, 10**30)
     ]

@@ -1,14 +1,13 @@
 """The verbs that every kind of index has."""
 
 import html
-import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from annpar import _devices, _files, _inputs, _queries, _writes
+from annpar import _files, _inputs, _queries, _writes
 from annpar._errors import DeviceError
 from annpar._ffi import ffi
 from annpar._filter import Filter, Ids
@@ -59,12 +58,10 @@ class BaseIndex:
             blob = changed(self._blob)
             self._handle.call("annpar_set_blob", blob, len(blob))
 
-    @staticmethod
-    def _saved_blob(path: str) -> bytes | None:
-        """The blob of the index that is saved there, or None if none is."""
-        if not os.path.exists(path) or not os.path.getsize(path):
-            return None
-        return _files.blob(_files.load(path, True, _devices.CPU, 0))
+    @property
+    def _paths(self) -> set[str]:
+        """Where this index was loaded from, and has been saved to."""
+        return self._handle.paths
 
     def _reads_to_add(self, config: Any) -> int:
         """About how many vectors are read to add one."""

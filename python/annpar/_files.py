@@ -24,6 +24,7 @@ from annpar._native import IndexHandle
 
 PathLike = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
+MANIFEST = "annpar-manifest.json"  # of a sharded index's folder
 _LOCKING_SECONDS = 60
 _PIECE_BYTES = 1 << 23
 
@@ -107,9 +108,11 @@ def save(index: IndexHandle, path: PathLike) -> None:
     name = os.fsdecode(path)
     if name.endswith(os.sep):
         raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), name)
+    target = os.path.realpath(name)
     # The lock covers the rename, so that an older save cannot land on top of a newer one.
-    with _naming(name), index.here().writing, replacing(Path(os.path.realpath(name))) as file:
+    with _naming(name), index.here().writing, replacing(Path(target)) as file:
         _writes.run(index, lambda state: index.call("annpar_save", file, state))
+    index.paths.add(target)
 
 
 def blob(index: IndexHandle) -> bytes:
@@ -130,7 +133,9 @@ def load(path: PathLike, mmap: bool, device: int, pool_bytes: int) -> IndexHandl
     with _naming(name):
         require_regular(os.stat(name).st_mode, name)
         with open(name, "rb") as file:
-            return _open("annpar_load", file.fileno(), mmap, device, pool_bytes)
+            index = _open("annpar_load", file.fileno(), mmap, device, pool_bytes)
+    index.paths.add(os.path.realpath(name))
+    return index
 
 
 class Pieces:

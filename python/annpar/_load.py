@@ -1,5 +1,8 @@
 """Opens a saved index of any kind."""
 
+import errno
+import os
+
 from annpar import _devices, _files, _inputs, _queries
 from annpar._index import Index
 from annpar._ivf import IVFIndex, pool_size
@@ -21,6 +24,8 @@ def load(
         device: Where an `IVFIndex` runs; by default where it was saved from.
         pool_bytes: The size of its pool; by default the one it had on that kind of device.
     """
+    if os.path.exists(os.path.join(name := os.fsdecode(path), _files.MANIFEST)):
+        raise OSError(errno.EISDIR, "A sharded index, which ShardedIndex.load opens", name)
     number = _devices.AS_SAVED if device is None else _devices.number_of(device)
     handle = _files.load(path, _inputs.flag("mmap", mmap), number, pool_size(pool_bytes))
     stats = _queries.stats(handle)

@@ -71,6 +71,7 @@ class IndexHandle(Handle):
     def __init__(self) -> None:
         super().__init__()
         self.number = 0
+        self.paths: set[str] = set()
         self._adopter = self.library
         self._address = ffi.new("uintptr_t *")
         # The library has its own lock, but Ctrl-C cannot end a wait for that one.

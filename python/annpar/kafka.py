@@ -4,6 +4,7 @@ import os
 import reprlib
 import threading
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -71,8 +72,8 @@ def consume(
     source = Topic(topic, _client_config(config), _inputs.flag("skip_lost", skip_lost))
     with _starting.setdefault(os.getpid(), threading.Lock()):
         _require_unshared(index, topic, settings.checkpoint)
+        _require_own(settings.checkpoint, index)
         if (kept := bookmarks.read(index._blob, topic)) is None:
-            _require_nothing_lost_in(settings.checkpoint, index)
             bookmark = source.bookmark(at_end, settings.timeout)
         else:
             bookmark = source.resumed(kept, settings.timeout)
@@ -110,13 +111,13 @@ def _require_unshared(index: Any, topic: str, checkpoint: str | None) -> None:
             raise ValueError(f"another index is being saved to {checkpoint!r}; close that first")
 
 
-def _require_nothing_lost_in(checkpoint: str | None, index: Any) -> None:
+def _require_own(checkpoint: str | None, index: Any) -> None:
     """A checkpoint may hold what no topic does, so another index does not overwrite it."""
-    if checkpoint is None or (saved := index._saved_blob(checkpoint)) is None:
+    if checkpoint is None or os.path.realpath(checkpoint) in index._paths:
         return
-    read = bookmarks.topics_in(index._blob).keys()
-    if bookmarks.topics_in(saved).keys() - read or not (read or len(index)):
+    path = Path(checkpoint)
+    if (path / _files.MANIFEST).exists() or (path.is_file() and path.stat().st_size):
         raise ValueError(
-            f"{checkpoint!r} holds another index: load that one and pass it, "
-            "or delete it to start again"
+            f"{checkpoint!r} exists, and this index was not loaded from it: "
+            "load that one and pass it, or delete it to start again"
         )

@@ -48,7 +48,7 @@ class ShardedIndex:
         settings: The other arguments of each shard's index, such as `dtype` or `codes`.
     """
 
-    _blob = b""  # as that of any index
+    _blob = b""  # this and `_paths` are as in `BaseIndex`
     _mapped_save: str | None = None
 
     def __init__(
@@ -80,6 +80,7 @@ class ShardedIndex:
         self, layout: Layout, placement: Placement, origins: Sequence[Origin], largest: int | None
     ) -> None:
         self._layout, self._largest_id = layout, largest
+        self._paths: set[str] = set()
         self._actors = Actors(origins, placement, layout.device == "cuda")
         self._searcher = Searcher(layout, self._actors)
 
@@ -261,7 +262,8 @@ class ShardedIndex:
         """Write to a folder that all nodes share. Whatever happens, it holds one whole save."""
         with self._actors.turn():
             manifest = folder.Manifest(self._layout, self._largest_id, self._blob.decode())
-            folder.save(_path(path), manifest, self._actors, self._mapped_save)
+            folder.save(place := _path(path), manifest, self._actors, self._mapped_save)
+            self._paths.add(os.path.realpath(place))
 
     @classmethod
     def load(
@@ -284,17 +286,13 @@ class ShardedIndex:
             index = cls.__new__(cls)
             origins = [partial(opener, file) for file in manifest.files(place)]
             index._open(layout, placement, origins, manifest.largest_id)
+        index._paths.add(os.path.realpath(place))
         index._blob, index._mapped_save = manifest.blob.encode(), manifest.save if mmap else None
         return index
 
     def _change_blob(self, changed: Callable[[bytes], bytes]) -> None:
         with self._actors.turn():
             self._blob = changed(self._blob)
-
-    @staticmethod
-    def _saved_blob(path: str) -> bytes | None:
-        saved = (Path(path) / folder.MANIFEST).exists()
-        return folder.read(Path(path)).blob.encode() if saved else None
 
     def close(self) -> None:
         """End the actors, once a running write has. Later calls raise ValueError."""

@@ -152,8 +152,9 @@ def test_a_lost_node_is_waited_for_once_by_all_threads(cluster, tmp_path):
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
         index._actors.placement = patient
-        cluster.add_node(**own)
+        node = cluster.add_node(**own)
         assert len(index) == 4000
+    cluster.remove_node(node)
 
 
 def test_closing_gives_searches_an_answer_or_a_clean_error(saved):
@@ -197,8 +198,7 @@ def test_a_shard_takes_repeated_and_late_calls():
         shard.open(annpar.Index, 1, None)
     shard.settled(1)
     shard.withdraw(2)
-    with pytest.raises(annpar.Error, match="withdrawn"):
-        shard.write(2, Batch("remove", ids))
+    assert shard.write(2, Batch("remove", ids)) == 0
     assert [shard.write(3, Batch("remove", ids[:4])) for _ in range(2)] == [4, 4]
     shard.withdraw(3)
     shard.withdraw(3)
@@ -253,6 +253,8 @@ def test_a_folder_holds_one_whole_save(saved, tmp_path, monkeypatch):
     shard.write_bytes(shard.read_bytes()[:-1])
     with pytest.raises(annpar.CorruptIndexError, match=r"1\.annpar"):
         ShardedIndex.load(tmp_path)
+    with pytest.raises(IsADirectoryError, match=r"ShardedIndex\.load"):
+        annpar.load(tmp_path)
     with pytest.raises(FileNotFoundError):
         ShardedIndex.load(tmp_path / "missing")
 

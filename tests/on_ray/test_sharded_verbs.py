@@ -227,7 +227,8 @@ def test_datasets_in_other_forms_and_bad_ones(empty):
         ({"v": lists, "id": [*range(49), 0]}, {}, "rows 0 and 49"),
         ({"v": [*lists[:49], None]}, {}, "has a null"),
         ({"v": [*lists[:49], [1]]}, {}, "ragged"),
-        ({"v": lists, "key": keys}, {}, "name that of the vectors"),
+        ({"v": lists, "key": keys}, {}, "name two"),
+        ({"v": lists, "key": keys}, {"column": "v"}, "name two"),
         ({"v": lists}, {"ids": "key"}, "one of the columns"),
         ({"v": keys}, {}, "rows of shape"),
     ]:

@@ -9,7 +9,7 @@ class Bookmark(NamedTuple):
     offsets: dict[int, int]  # the next one to read, for each partition
 
 
-def topics_in(blob: bytes) -> dict[str, Any]:
+def _topics_in(blob: bytes) -> dict[str, Any]:
     try:
         return dict(json.loads(blob or b'{"kafka": {}}')["kafka"])
     except (ValueError, TypeError, KeyError):
@@ -17,7 +17,7 @@ def topics_in(blob: bytes) -> dict[str, Any]:
 
 
 def read(blob: bytes, topic: str) -> Bookmark | None:
-    if (kept := topics_in(blob).get(topic)) is None:
+    if (kept := _topics_in(blob).get(topic)) is None:
         return None
     return Bookmark(kept["id"], {int(key): offset for key, offset in kept["offsets"].items()})
 
@@ -26,7 +26,7 @@ def write(index: Any, topic: str, bookmark: Bookmark | None) -> None:
     """All that lies before the offsets must be in the index already."""
 
     def changed(blob: bytes) -> bytes:
-        topics = topics_in(blob)
+        topics = _topics_in(blob)
         if bookmark is None:
             del topics[topic]
         else:

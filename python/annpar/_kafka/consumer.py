@@ -74,12 +74,15 @@ class Consumer:
 
     def lag(self) -> int:
         """Ask the brokers how many offsets are not yet searchable, over all partitions."""
-        return self._behind(self._ends())
+        return self._behind(self._ends(self._settings.timeout))
 
     def catch_up(self, timeout: float | None = None) -> None:
         """Return once all that the topic holds now is searchable, or raise `TimeoutError`."""
-        seconds, ends = _inputs.timeout(timeout), self._ends()
-        if not self._wait(lambda: self._stopped or not self._behind(ends), seconds):
+        seconds = _inputs.timeout(timeout)
+        deadline = time.monotonic() + (threading.TIMEOUT_MAX if seconds is None else seconds)
+        ends = self._ends_by(deadline)
+        left = deadline - time.monotonic()
+        if not self._wait(lambda: self._stopped or not self._behind(ends), left):
             raise TimeoutError(f"the index is {self._behind(ends):,} messages behind")
         if self._behind(ends):
             self._require_running()
@@ -124,9 +127,17 @@ class Consumer:
         with self._changed:
             return self._changed.wait_for(until, seconds and min(seconds, threading.TIMEOUT_MAX))
 
-    def _ends(self) -> Bookmark:
+    def _ends(self, timeout: float) -> Bookmark:
         self._require_running()
-        return self._source.bookmark(True, self._settings.timeout)
+        return self._source.bookmark(True, timeout)
+
+    def _ends_by(self, deadline: float) -> Bookmark:
+        while True:
+            try:
+                return self._ends(min(deadline - time.monotonic(), self._settings.timeout))
+            except ConnectionError as error:
+                if time.monotonic() >= deadline:
+                    raise TimeoutError(str(error)) from error
 
     def _behind(self, ends: Bookmark) -> int:
         applied = self._applied

@@ -10,6 +10,8 @@ import numpy as np
 
 from annpar._errors import Error
 
+_INTEGER = re.compile(rb"\s*[-+]?\d+\s*")
+_NUMBERS = re.compile(rb"(?=.*[,\[])[-+.,eE\d\s\[\]]{8,}", re.DOTALL)
 _TEXT = re.compile(rb"(?:\xef\xbb\xbf)?\s*([!-~])[\s!-~]*")
 # Fewer floats than this can spell the start of some JSON by chance.
 _TELLING_DIM = 8
@@ -32,12 +34,11 @@ class BadMessageError(Error):
 
 
 def id_of(key: bytes) -> int:
-    try:
-        return int(key)
-    except ValueError:
+    if not _INTEGER.fullmatch(key):
         raise ValueError(
             f"its key is {reprlib.repr(key)}; expected an integer as text, or a key_decoder"
-        ) from None
+        )
+    return int(key)
 
 
 def vector_of(value: bytes, dim: int | None) -> Any:
@@ -60,4 +61,6 @@ def _is_json(value: bytes, dim: int | None) -> bool:
     text = _TEXT.fullmatch(value)
     if text is None or dim is None or len(value) != 4 * dim:
         return text is not None
+    if _NUMBERS.fullmatch(value):
+        return True
     return text[1] in b"[{" and (dim >= _TELLING_DIM or value.rstrip()[-1] in b"]}")

@@ -19,6 +19,7 @@ _BATCH = 1024
 _BATCH_SECONDS = 0.02
 _REFRESH_SECONDS = 5
 _RETRY_SECONDS = 0.1
+_LEAST_TIMEOUT = 1
 # Any other error may mean that the client has passed over messages.
 _PASSING = {
     KafkaError._TRANSPORT,
@@ -65,14 +66,15 @@ class Topic:
             if cause.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
                 raise Error(f"Kafka has no topic {self.name!r}") from None
             kind = ConnectionError if cause.code() in _PASSING or cause.retriable() else Error
-            raise kind(f"Kafka gave no answer about topic {self.name!r}: {cause.str()}") from error
+            brokers = f"Kafka at {self._config['bootstrap.servers']}"
+            raise kind(f"{brokers} gave no answer about {self.name!r}: {cause.str()}") from error
 
     def bookmark(self, at_end: bool, timeout: float) -> Bookmark:
         """Where the topic starts or ends just now. A partition may be between two leaders."""
         deadline = time.monotonic() + timeout
         while True:
             try:
-                return self._ask(at_end, max(deadline - time.monotonic(), _RETRY_SECONDS))
+                return self._ask(at_end, max(deadline - time.monotonic(), _LEAST_TIMEOUT))
             except ConnectionError:
                 if time.monotonic() + 2 * _RETRY_SECONDS > deadline:
                     raise

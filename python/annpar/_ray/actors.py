@@ -1,5 +1,6 @@
 """The shards' actors: starting them, calling them, and bringing back those that die."""
 
+import logging
 import math
 import os
 import threading
@@ -26,6 +27,8 @@ _ATTEMPTS = 3
 _POLL_SECONDS = 0.1
 _CLOSED = "the index is closed"
 _RELOAD = "close this index, and open the last save with ShardedIndex.load"
+
+_log = logging.getLogger("annpar.ray")
 
 Origin = Callable[[], Any]  # makes a shard's index, on its actor
 _Result = TypeVar("_Result")
@@ -165,6 +168,7 @@ class Actors:
             else:
                 self._actors = tuple(fresh.get(n, old) for n, old in enumerate(self._actors))
                 self._dead.clear()
+                _log.warning("shards %s had died, and are restored with nothing lost", dead)
                 return
         raise ShardLostError(
             f"shard {dead[0]} has died, and was not restored ({self._failed_restore[1]}): "

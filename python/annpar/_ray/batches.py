@@ -84,8 +84,9 @@ def _names(table: Any, ids: str | None, column: str | None) -> tuple[str | None,
         if name is not None and name not in names:
             raise ValueError(f"{argument} is {name!r}; expected one of the columns {names}")
     others = [name for name in names if name != ids]
-    if column is None and len(others) != 1:
-        raise ValueError(f"the Dataset has the columns {names}; name that of the vectors in column")
+    if len(others) != 1 and (column is None or ids is None):
+        # Numbered rows could not be matched with the rest of the Dataset again.
+        raise ValueError(f"the Dataset has the columns {names}; name two of them in ids and column")
     return ids, column or others[0]
 
 

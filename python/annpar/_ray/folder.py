@@ -17,11 +17,11 @@ from typing import Any
 
 from annpar import _files
 from annpar._errors import CorruptIndexError
+from annpar._files import MANIFEST
 from annpar._load import load
 from annpar._ray.actors import Actors
 from annpar._ray.layout import KINDS, MAX_SHARDS, Layout
 
-MANIFEST = "annpar-manifest.json"
 _LOCK = "annpar-lock"
 _FORMAT = 1
 _SAVE = re.compile(r"annpar-save-[0-9a-f]{16}")

@@ -107,7 +107,7 @@ class Shard:
         """Return how many vectors have changed. It can be withdrawn until it is `settled`."""
         with self._writing:
             if number <= self._withdrawn or number < self._last:
-                raise Error("the write has been withdrawn")
+                return 0
             if number > self._last:
                 self._last, self._outcome, self._undo, self._rows_done = number, Future(), None, 0
                 watching = _jobs.watcher.set(self._watch)
@@ -117,7 +117,8 @@ class Shard:
                     self._outcome.set_exception(error)
                 finally:
                     _jobs.watcher.reset(watching)
-            return self._outcome.result()
+            # Ray prints an error that nobody waits for.
+            return 0 if number <= self._withdrawn else self._outcome.result()
 
     def _apply(self, batch: Batch) -> int:
         index, ids, vectors = self._index, batch.ids, batch.vectors
