@@ -2,6 +2,7 @@
 
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from bench import sources
 CACHE = Path(os.environ.get("ANNPAR_BENCH_CACHE", Path.home() / ".cache" / "annpar-bench"))
 QUERY_COUNT = 1000
 TRUTH_WIDTH = 100
+TRUTH_BLOCK_ROWS = 20_000
 REAL_SETS = ("sift", "fashion", "text", "mpnet")
 _SOURCES = {
     "sift": (sources.sift, "l2"),
@@ -58,17 +60,25 @@ def _distances(queries: np.ndarray, vectors: np.ndarray, metric: str) -> np.ndar
 
 def true_neighbours(vectors: np.ndarray, queries: np.ndarray, metric: str) -> np.ndarray:
     """The rows of each query's nearest vectors, nearest first, by float64 numpy."""
-    width = min(TRUTH_WIDTH, len(vectors))
-    rows = np.empty((len(queries), 0), np.int64)
-    distances = np.empty((len(queries), 0))
-    for start in range(0, len(vectors), 50_000):
-        block = _distances(queries, vectors[start : start + 50_000], metric)
-        block_rows = np.broadcast_to(start + np.arange(block.shape[1]), block.shape)
-        rows, distances = np.hstack([rows, block_rows]), np.hstack([distances, block])
-        nearest = np.argpartition(distances, width - 1)[:, :width]
-        rows = np.take_along_axis(rows, nearest, 1)
-        distances = np.take_along_axis(distances, nearest, 1)
-    return np.take_along_axis(rows, np.argsort(distances), 1)
+
+    def nearest_in_block(start: int) -> tuple[np.ndarray, np.ndarray]:
+        distances = _distances(queries, vectors[start : start + TRUTH_BLOCK_ROWS], metric)
+        columns = _smallest(distances)
+        return start + columns, np.take_along_axis(distances, columns, 1)
+
+    with ThreadPoolExecutor(sources.CORES) as pool:
+        blocks = list(pool.map(nearest_in_block, range(0, len(vectors), TRUTH_BLOCK_ROWS)))
+    rows = np.hstack([rows for rows, _ in blocks])
+    distances = np.hstack([distances for _, distances in blocks])
+    return np.take_along_axis(rows, _smallest(distances), 1)
+
+
+def _smallest(distances: np.ndarray) -> np.ndarray:
+    """The columns of each row's `TRUTH_WIDTH` smallest values, in ascending order."""
+    width = min(TRUTH_WIDTH, distances.shape[1])
+    columns = np.argpartition(distances, width - 1)[:, :width]
+    order = np.argsort(np.take_along_axis(distances, columns, 1))
+    return np.take_along_axis(columns, order, 1)
 
 
 def _build(name: str) -> Path:

@@ -1,19 +1,31 @@
 """Makes the vectors of the benchmark sets from Debian packages and public models."""
 
+import functools
 import gzip
+import os
 import subprocess
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
+CORES = len(os.sched_getaffinity(0))
 SIFT_ROWS = 1_001_000
+WARP_ROWS = 1_010_000
+WARPS_AT_ONCE = 64
 MPNET_ROWS = 61_000
 TEXT_SHARD_ROWS = 4096
 ATTENTION_LAYER, ATTENTION_HEAD = 3, 5
 ATTENTION_CONTEXTS = 200
+TOPICS = 1000
+TOPIC_DIM = 96
+TOPIC_DECAY = 0.3
+TOPIC_SPREAD = 1.05
+TOPIC_NOISE = 0.3
+TOPIC_PART_ROWS = 16_384
 
 
 def debian_package(name: str, cache: Path) -> Path:
@@ -41,6 +53,10 @@ def _wallpapers(cache: Path) -> Iterator[Path]:
             yield max(paths, key=lambda path: path.stat().st_size)
 
 
+def _distinct(descriptors: np.ndarray) -> np.ndarray:
+    return np.unique(descriptors.view("V128")).view(np.uint8).reshape(-1, 128)
+
+
 def sift(cache: Path) -> np.ndarray:
     """SIFT descriptors of desktop photographs. This is not the public SIFT1M."""
     import cv2
@@ -53,26 +69,78 @@ def sift(cache: Path) -> np.ndarray:
         )
         if descriptors is not None:
             found.append(descriptors.astype(np.uint8))
-    distinct = np.unique(np.concatenate(found).view("V128")).view(np.uint8).reshape(-1, 128)
+    distinct = _distinct(np.concatenate(found))
     return distinct[np.random.default_rng(0).choice(len(distinct), SIFT_ROWS, replace=False)]
 
 
-def warps(cache: Path) -> np.ndarray:
-    """SIFT descriptors of random warps of scikit-image's photographs, which need no network."""
+def _describe_warp(photographs: list[np.ndarray], seed: int) -> np.ndarray:
+    """The distinct SIFT descriptors of one random warp of one of the photographs."""
     import cv2
+
+    random = np.random.default_rng(seed)
+    warp = np.hstack([random.normal(np.eye(2), 0.4), random.uniform(0, 500, (2, 1))])
+    photograph = photographs[random.integers(len(photographs))]
+    warped = cv2.warpAffine(photograph, warp, (512, 512), borderMode=cv2.BORDER_REFLECT)
+    _, descriptors = cv2.SIFT.create(contrastThreshold=0.01).detectAndCompute(warped, None)
+    if descriptors is None:
+        return np.empty((0, 128), np.uint8)
+    return _distinct(descriptors.astype(np.uint8))
+
+
+def _describe_warps(count: int) -> np.ndarray:
     from skimage import data
 
     names = ("astronaut", "brick", "camera", "chelsea", "coffee", "grass", "gravel", "rocket")
-    photographs = [np.uint8(np.atleast_3d(getattr(data, name)()).mean(axis=2)) for name in names]
-    random, detector = np.random.default_rng(0), cv2.SIFT.create(contrastThreshold=0.01)
+    colours = [np.atleast_3d(getattr(data, name)()) for name in names]
+    photographs = [each.mean(axis=2).astype(np.uint8) for each in colours]
     found: list[np.ndarray] = []
-    while sum(map(len, found)) < SIFT_ROWS:
-        warp = np.hstack([random.normal(np.eye(2), 0.4), random.uniform(0, 500, (2, 1))])
-        photograph = photographs[random.integers(len(photographs))]
-        warped = cv2.warpAffine(photograph, warp, (512, 512), borderMode=cv2.BORDER_REFLECT)
-        if (descriptors := detector.detectAndCompute(warped, None)[1]) is not None:
-            found.append(np.unique(descriptors.astype(np.uint8), axis=0))
-    return random.permutation(np.concatenate(found))[:SIFT_ROWS]
+    # OpenCV releases the GIL. Which warps are made does not depend on the cores.
+    with ThreadPoolExecutor(CORES) as pool:
+        while sum(map(len, found)) < count:
+            seeds = range(len(found), len(found) + min(WARPS_AT_ONCE, count // 2000 + 1))
+            found.extend(pool.map(functools.partial(_describe_warp, photographs), seeds))
+    return np.random.default_rng(0).permutation(np.concatenate(found))[:count]
+
+
+def warped_descriptors(cache: Path, count: int) -> np.ndarray:
+    """SIFT descriptors of random warps of scikit-image's photographs, which need no network."""
+    path = cache / f"warps-{count}.npy"
+    if not path.exists():
+        cache.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(".partial.npy")
+        np.save(partial, _describe_warps(count))
+        partial.rename(path)
+    return np.load(path)
+
+
+def warps(cache: Path) -> np.ndarray:
+    """A million of those and their queries. The GPU's batches take further ones as queries."""
+    return warped_descriptors(cache, WARP_ROWS)[:SIFT_ROWS]
+
+
+def topics(count: int, dim: int) -> np.ndarray:
+    """Made-up embeddings: overlapping topics of unequal sizes, with a decaying spectrum."""
+    random = np.random.default_rng(0)
+    scales = np.arange(1, TOPIC_DIM + 1, dtype=np.float32) ** -TOPIC_DECAY
+    centres = random.standard_normal((TOPICS, TOPIC_DIM), np.float32) * scales
+    # Each topic spreads most along directions of its own.
+    spreads = np.exp(random.standard_normal(centres.shape, np.float32) / 2) * scales * TOPIC_SPREAD
+    shares = random.dirichlet(np.full(TOPICS, 2.0))
+    projection = random.standard_normal((TOPIC_DIM, dim), np.float32)
+    rows = np.empty((count, dim), np.float32)
+
+    def fill(start: int) -> None:
+        part = rows[start : start + TOPIC_PART_ROWS]
+        random = np.random.default_rng([1, start])
+        topic = random.choice(TOPICS, len(part), p=shares)
+        offsets = random.standard_normal((len(part), TOPIC_DIM), np.float32) * spreads[topic]
+        random.standard_normal(dtype=np.float32, out=part)
+        part *= TOPIC_NOISE
+        part += (centres[topic] + offsets) @ projection
+
+    with ThreadPoolExecutor(CORES) as pool:
+        list(pool.map(fill, range(0, count, TOPIC_PART_ROWS)))
+    return rows
 
 
 def fashion(cache: Path) -> np.ndarray:
