@@ -1,6 +1,7 @@
 """The benchmarks still run, on a tiny set. No timing is judged here."""
 
 import json
+import re
 import runpy
 import subprocess
 import sys
@@ -13,7 +14,7 @@ import yaml
 from helpers import ROOT, sample
 from texts import names
 
-from bench import datasets, measure, rag
+from bench import datasets, gpu, measure, rag
 from bench.peers import PEERS
 
 
@@ -84,6 +85,15 @@ def test_the_mixed_load_runs_on_either_device(device, servers, tiny):
     lines = bench("mixed", tiny, "--device", device, "--servers", "annpar", *servers, *loads)
     for name in ("annpar", *servers):
         assert f"| {name} | 50 | 1000 | " in lines
+
+
+def test_every_section_on_the_gpu_runs_at_the_recall_asked(tiny):
+    sizes = ["--queries", "10", "--k", "10", "--wide-rows", "1200", "--wide-dim", "32"]
+    brief = ["--set", tiny, "--codes", "flat", "--seconds", "0.001"]
+    report = bench("gpu", *gpu.SECTIONS, *sizes, *brief)
+    recalls = re.findall(r"(?:probes=|ef=|exact=).*recall ([\d.]+)", report)
+    assert len(recalls) >= 7
+    assert min(map(float, recalls)) >= 0.95
 
 
 def test_the_retriever_is_raced_against_other_stores(capsys, monkeypatch):
