@@ -14,11 +14,21 @@ FREEING_CALLS(X)
 PLAIN_CALLS(X)
 #undef X
 
+/* Sets the thread's capture mode, and returns the one that it had. While any thread captures a CUDA graph, a call that
+ * waits, allocates or frees would ruin the capture, unless its own thread is in relaxed mode. The exchange fails only
+ * if the driver is not running, which the call beside it reports. */
+static unsigned exchange_capture_mode(unsigned mode) {
+    bound_cuThreadExchangeStreamCaptureMode(&mode);
+    return mode;
+}
+
 #define X(name, suffix, parameters, arguments)                      \
     cu_result go_##name(cu_context context, UNWRAPPED parameters) { \
         cu_result result = bound_cuCtxPushCurrent(context);         \
         if (result) return result;                                  \
+        unsigned mode = exchange_capture_mode(kCU_STREAM_CAPTURE_MODE_RELAXED); \
         result = bound_##name arguments;                            \
+        exchange_capture_mode(mode);                                \
         cu_result restored = bound_cuCtxPopCurrent(&context);       \
         return result ? result : restored;                          \
     }
@@ -29,7 +39,9 @@ CALLS_IN_CONTEXT(X)
 #define X(name, suffix, parameters, arguments)                      \
     cu_result go_##name(cu_context context, UNWRAPPED parameters) { \
         cu_result refused = bound_cuCtxPushCurrent(context);        \
+        unsigned mode = exchange_capture_mode(kCU_STREAM_CAPTURE_MODE_RELAXED); \
         cu_result result = bound_##name arguments;                  \
+        exchange_capture_mode(mode);                                \
         if (!refused) bound_cuCtxPopCurrent(&context);              \
         return result;                                              \
     }

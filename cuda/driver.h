@@ -20,6 +20,8 @@ typedef struct CUevent_st *cu_event;
     X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)     \
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75) \
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76) \
+    X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)           \
+    X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)                \
     X(CU_STREAM_NON_BLOCKING, 1)                        \
     X(CU_EVENT_BLOCKING_SYNC, 1)                        \
     X(CU_EVENT_DISABLE_TIMING, 2)
@@ -36,6 +38,8 @@ typedef struct CUevent_st *cu_event;
     X(cuDeviceTotalMem, _v2, (size_t *bytes, int device), (bytes, device))            \
     X(cuDevicePrimaryCtxRetain, , (cu_context *retained, int device), (retained, device)) \
     X(cuDevicePrimaryCtxRelease, _v2, (int device), (device))                         \
+    X(cuPointerGetAttribute, , (void *value, unsigned which, cu_address address), (value, which, address)) \
+    X(cuThreadExchangeStreamCaptureMode, , (unsigned *mode), (mode))                  \
     X(cuCtxPushCurrent, _v2, (cu_context pushed), (pushed))                           \
     X(cuCtxPopCurrent, _v2, (cu_context *popped), (popped))
 

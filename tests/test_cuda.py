@@ -149,7 +149,8 @@ def test_a_driver_error_at_each_call_is_an_exception_and_leaks_nothing(emulator,
         assert emulator["live"] == live, f"call {call} of {calls}"
     bound = re.findall(r"X\((cu\w+), ?(\w*),", (ROOT / "cuda" / "driver.h").read_text())
     never_failed = [name for name, suffix in bound if not emulator[f"failed {name}{suffix}"]]
-    assert never_failed == ["cuGetErrorName"]
+    cannot_fail = {"cuGetErrorName", "cuThreadExchangeStreamCaptureMode"}
+    assert set(never_failed) - {"cuPointerGetAttribute"} == cannot_fail  # test_device_arrays has it
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 // The driver API, as cuda.h declares it. It is stricter than the real one: a copy needs
 // pinned memory, a call needs a current context, and no stream may be the default one.
+// It acts as if another thread were always capturing a graph, so such a call also needs the relaxed capture mode.
 #include <cuda.h>
 #include <unistd.h>
 
@@ -50,6 +51,7 @@ static CUctx_st primary;
 static CUresult ruin; // of the context, by a fault
 static pid_t starter;
 static __thread int pushed;
+static __thread CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
 extern "C" void emulator_set(const char *name, long value) {
     Held held(lock);
@@ -66,6 +68,10 @@ enum Needs { NOTHING, START, CONTEXT };
 
 static CUresult enter(const char *call, Needs needs) {
     values[call]++;
+    if (needs == CONTEXT && capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED) {
+        fprintf(stderr, "emulated GPU: %s would ruin another thread's graph capture\n", call);
+        abort(); // an error would go unseen in a call that frees
+    }
     if (values["fail_at"] > 0 && --values["fail_at"] == 0) {
         values[std::string("failed ") + call]++;
         return CUDA_ERROR_UNKNOWN;
@@ -192,6 +198,18 @@ CUresult cuDevicePrimaryCtxRelease(CUdevice) {
     Held held(lock);
     if (values["live"]--, --values["contexts"] == 0) ruin = CUDA_SUCCESS;
     return enter(__func__, START);
+}
+
+CUresult cuPointerGetAttribute(void *value, CUpointer_attribute which, CUdeviceptr address) {
+    ENTER(START);
+    if (which != CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL || !is_allocated(address, 1)) return CUDA_ERROR_INVALID_VALUE;
+    *(int *)value = 0;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
+    std::swap(*mode, capture_mode);
+    return CUDA_SUCCESS;
 }
 
 CUresult cuCtxPushCurrent(CUcontext context) {
