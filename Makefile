@@ -40,7 +40,7 @@ test-arm: $(VENV)/group-go
 
 # The same tests with the real driver in place of the emulated one.
 test-gpu: $(VENV)/annpar $(VENV)/group-go $(VENV)/group-test
-	python -m pytest -q --gpu -k "cuda or gpu"
+	python -m pytest -q --gpu -k "cuda or gpu or device_arrays"
 
 # The sdist, and from it the wheel. Zig links against glibc 2.17, whichever this machine has.
 wheel: $(VENV)/group-wheel

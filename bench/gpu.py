@@ -135,8 +135,6 @@ class Bench:
         for form, queries in self.forms(data.queries).items():
             label = f"{name}, k={k}, {describe(effort)}, from {form}"
             search = searcher(index, k, effort)
-            if form == "tensor" and not hasattr(annpar, "DeviceArray"):
-                continue
             rates.append(self.time_batches(label, data, search, queries, size))
         return rates
 
@@ -213,7 +211,7 @@ def single(bench: Bench) -> None:
                 label = f"{codes}, k={k}, {describe(effort)}"
                 time_singly(label, data, searcher(index, k, effort), data.queries)
             tensor = bench.forms(data.queries).get("tensor")
-            if tensor is not None and hasattr(annpar, "DeviceArray"):
+            if tensor is not None:
                 label = f"{codes}, k={k}, {describe(chosen[0])}, from tensor"
                 time_singly(label, data, searcher(index, k, chosen[0]), tensor)
 

@@ -41,6 +41,8 @@ typedef uint64_t annpar_index;
 typedef uint64_t annpar_add;
 typedef uint64_t annpar_filter;
 typedef uint64_t annpar_matches;
+typedef uint64_t annpar_gpu_loan;
+typedef uint64_t annpar_gpu_buffer;
 
 /* Ends any handle. For an index it waits for a write to end; searches under way finish normally. */
 void annpar_close(uint64_t handle);
@@ -71,6 +73,22 @@ int64_t annpar_gpu_count(char *message);
 /* Returns a GPU's memory in bytes, and writes its name to ANNPAR_MESSAGE_BYTES of `name`.
  * It fails for a GPU that annpar cannot use. */
 int64_t annpar_gpu_describe(int64_t number, char *name, char *message);
+
+/* Copying to and from a GPU, for callers whose arrays are there. `gpu` is its number, an address
+ * is a CUdeviceptr, and a stream is a CUstream of the primary context. */
+
+/* Returns the number of the GPU that has an address. */
+int64_t annpar_gpu_locate(uint64_t address, char *message);
+/* Returns a stream, which is the caller's until the loan is closed. */
+int64_t annpar_gpu_borrow_stream(int64_t gpu, annpar_gpu_loan *loan, char *message);
+/* Copies rows that start `pitch` bytes apart, and leaves out the gaps. It first waits for the work
+ * that is queued on `stream`, unless that is 0. */
+int64_t annpar_gpu_download(int64_t gpu, uint64_t address, int64_t rows, int64_t row_bytes,
+                            int64_t pitch, uint64_t stream, void *to, char *message);
+/* Returns the address of a copy, which is a multiple of 256 and which any stream may read at once.
+ * The buffer may be closed while work that reads it is still queued. */
+int64_t annpar_gpu_upload(int64_t gpu, const void *from, int64_t bytes, annpar_gpu_buffer *buffer,
+                          char *message);
 
 /* Watches a long call, and may always be NULL. Another thread may read `done` (rows)
  * and set `cancel`. A caller with no such thread may set `brief`: a write then leaves

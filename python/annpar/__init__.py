@@ -1,6 +1,7 @@
 """Nearest-neighbour search with SIMD kernels and many threads on one query."""
 
 from annpar import testing
+from annpar._device_array import DeviceArray
 from annpar._devices import devices
 from annpar._errors import BusyError, CorruptIndexError, DeviceError, Error, PoolFullError
 from annpar._filter import Filter
@@ -18,6 +19,7 @@ __version__ = "0.1.0"
 __all__ = [
     "BusyError",
     "CorruptIndexError",
+    "DeviceArray",
     "DeviceError",
     "Error",
     "Filter",

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from annpar import _files, _inputs, _queries, _writes
+from annpar import _device_input, _devices, _files, _inputs, _neighbors, _queries, _writes
 from annpar._errors import CorruptIndexError, DeviceError
 from annpar._ffi import ffi
 from annpar._filter import Filter, Ids
@@ -17,7 +17,7 @@ from annpar._neighbors import Neighbors
 METRICS = ("l2", "cosine", "ip")  # in the order of enum annpar_metric
 DTYPES = ("float32", "float16", "uint8", "int8")  # and of enum annpar_dtype
 _SHOWN = ("size", "dim", "metric", "graph", "lists", "codes", "dtype", "device", "simd", "cpus")
-_OWN_ATTRIBUTES = ("_handle", "_reads_per_row")
+_OWN_ATTRIBUTES = ("_handle", "_reads_per_row", "_is_on_gpu")
 
 # `_search` reaches these with no attribute lookup.
 _FLOAT32 = np.dtype(np.float32)
@@ -47,6 +47,7 @@ class BaseIndex:
         self._handle = handle
         stats = _queries.stats(handle)
         self._reads_per_row = self._reads_to_add(stats.config)
+        self._is_on_gpu = stats.config.ivf.device != _devices.CPU
 
     @property
     def _blob(self) -> bytes:
@@ -180,6 +181,11 @@ class BaseIndex:
                 if width < 0:
                     native.fail(width)
                 return Neighbors(ids[:width].copy(), distances[:width].copy())
+        copy = _device_input.to_host("queries", queries)
+        if copy is not None:
+            arguments = k, threads, recall, ef, probes, filter, exact, timeout, iqan
+            found = self._search(copy.values, *arguments)
+            return _neighbors.to_gpu([found], copy.gpu)[0] if self._is_on_gpu else found
         options = _queries.options(k, threads, recall, ef, probes, exact, timeout, iqan)
         return _queries.search(handle, queries, options, filter)
 
@@ -199,7 +205,14 @@ class BaseIndex:
         """
         options = _queries.options(1, threads, recall, exact=exact)
         radius = _inputs.real_number("radius", radius)
-        return _queries.within(self._handle, queries, radius, options, filter)
+        copy = _device_input.to_host("queries", queries)
+        on_host = queries if copy is None else copy.values
+        found = _queries.within(self._handle, on_host, radius, options, filter)
+        if copy is None or not self._is_on_gpu:
+            return found
+        if isinstance(found, Neighbors):
+            return _neighbors.to_gpu([found], copy.gpu)[0]
+        return _neighbors.to_gpu(found, copy.gpu)
 
     def get(self, ids: ArrayLike) -> NDArray[Any]:
         """The stored vectors with the given ids, in the index's dtype. One id gives shape (dim,).

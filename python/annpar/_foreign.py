@@ -1,4 +1,4 @@
-"""The values of Arrow, PyTorch and ml_dtypes, of which numpy cannot read all as they are.
+"""The values of Arrow, PyTorch, ml_dtypes and GPUs, of which numpy cannot read all as they are.
 
 None of these is imported here: if a value comes from one of them, it has been imported already.
 """
@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from annpar import _device_input
+
 # The types of tensor that numpy lacks. float32 holds all their values.
 _NARROW_FLOATS = ("bfloat16", "float8")
 
@@ -16,9 +18,10 @@ def plain(name: str, values: Any) -> Any:
     """`values` in a form that `np.asarray` reads."""
     if isinstance(values, list | tuple):
         kinds = set(map(type, values))
-        if any(_is_tensor(kind) or _is_arrow(kind) for kind in kinds):
+        if any(map(_is_foreign, kinds)):
             return [plain(name, each) for each in values]
         return values
+    values = _device_input.on_host(name, values)
     if _is_tensor(type(values)):
         return _from_tensor(values)
     if _is_arrow(type(values)):
@@ -39,6 +42,10 @@ def is_ml_float(kind: type) -> bool:
 def mantissa_bits(kind: type) -> int:
     library = sys.modules["ml_dtypes"] if is_ml_float(kind) else np
     return int(library.finfo(kind).nmant)
+
+
+def _is_foreign(kind: type) -> bool:
+    return _is_tensor(kind) or _is_arrow(kind) or _device_input.may_be_on_gpu(kind)
 
 
 def _is_tensor(kind: type) -> bool:

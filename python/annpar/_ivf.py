@@ -82,7 +82,8 @@ class IVFIndex(BaseIndex):
         """Find the nearest vectors, sorted by distance and then by id.
 
         Args:
-            queries: Shape (dim,), which gives arrays of (k,), or (rows, dim).
+            queries: Shape (dim,), which gives arrays of (k,), or (rows, dim). If they and the
+                index are on a GPU, so are the results, as `DeviceArray`s.
             k: How many to find. If fewer match, they all come back.
             threads: An upper limit. On the CPU, threads share the lists of one query. None is
                 one thread for one query, and all CPUs for a batch or an exact search.

@@ -5,15 +5,25 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from annpar import _device_array, _device_input
+
 # A float32 distance of 1 - dot keeps under 16 bits of a dot product below this.
 _BLURRED_DOT_PRODUCT = 2.0**-8
 
 
 class Neighbors(NamedTuple):
-    """Neighbours, nearest first: shape (k,) for one query and (queries, k) for a batch."""
+    """Neighbours, nearest first: shape (k,) for one query and (queries, k) for a batch.
+
+    They are `DeviceArray`s if both the index and the queries are on a GPU.
+    """
 
     ids: NDArray[np.int64]
     distances: NDArray[np.float32]
+
+
+def to_gpu(results: list[Neighbors], gpu: int) -> list[Neighbors]:
+    arrays = _device_array.upload([array for result in results for array in result], gpu)
+    return list(map(Neighbors, arrays[::2], arrays[1::2]))
 
 
 def recall(found: Neighbors | ArrayLike, truth: Neighbors | ArrayLike) -> float:
@@ -23,6 +33,7 @@ def recall(found: Neighbors | ArrayLike, truth: Neighbors | ArrayLike) -> float:
     as far away as the last true neighbour is as good as that one, unless their order
     shows that the distances are only rounded alike.
     """
+    found, truth = _on_host("found", found), _on_host("truth", truth)
     found_ids, truth_ids = _id_rows("found", found), _id_rows("truth", truth)
     rows, k = found_ids.shape
     if truth_ids.size == 0 or found_ids.size == 0:
@@ -49,6 +60,12 @@ def recall(found: Neighbors | ArrayLike, truth: Neighbors | ArrayLike) -> float:
         replaceable = set(truth_ids[row, :k][truth_ties[row]].tolist()) - got
         hits += len(got & wanted) + min(len(stand_ins), len(replaceable))
     return hits / int(rows * k)
+
+
+def _on_host(name: str, result: Any) -> Any:
+    if isinstance(result, Neighbors):
+        return Neighbors(*(_device_input.on_host(name, array) for array in result))
+    return _device_input.on_host(name, result)
 
 
 def _is_near_one(distances: NDArray[np.float32]) -> NDArray[np.bool_]:

@@ -1,0 +1,164 @@
+"""Copies other libraries' arrays from a GPU to the host, after the work queued on their streams."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from annpar import _dlpack
+from annpar._ffi import ffi
+from annpar._native import Handle, library
+
+_NO_STREAM, _LEGACY_STREAM = 0, 1
+_BYTES_AT_ONCE = 64 << 20  # so that Ctrl-C gets through
+_NUMPY_TYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
+_STORED_AS = {name: np.dtype(name) for name in _NUMPY_TYPES.split()} | {"bfloat16": np.dtype("u2")}
+
+
+class Copy(NamedTuple):
+    """An array's values, and the number of the GPU that they came from."""
+
+    values: NDArray[Any]
+    gpu: int
+
+
+class _Source(NamedTuple):
+    """An array in device memory. Its strides count bytes, and None is contiguous."""
+
+    gpu: int
+    stream: int
+    address: int
+    dtype: np.dtype[Any]
+    shape: Sequence[int]
+    strides: Sequence[int] | None
+
+
+def may_be_on_gpu(kind: type) -> bool:
+    if issubclass(kind, np.ndarray):
+        return False
+    return hasattr(kind, "__dlpack_device__") or hasattr(kind, "__cuda_array_interface__")
+
+
+def to_host(name: str, values: Any) -> Copy | None:
+    """A copy of an array that is on a GPU, or None for anything else."""
+    if isinstance(values, np.ndarray):
+        return None
+    if isinstance(values, getattr(sys.modules.get("torch"), "Tensor", ())):
+        return _from_tensor(name, values)
+    if hasattr(type(values), "__dlpack_device__"):
+        return _from_dlpack(name, values)
+    interface = getattr(values, "__cuda_array_interface__", None)
+    return None if interface is None else _from_interface(name, interface)
+
+
+def on_host(name: str, values: Any) -> Any:
+    """`values`, or its copy if it is on a GPU."""
+    copy = to_host(name, values)
+    return values if copy is None else copy.values
+
+
+def _from_tensor(name: str, tensor: Any) -> Copy | None:
+    """PyTorch's DLPack is slow, and refuses gradients and all but the current device."""
+    torch = sys.modules["torch"]
+    if not tensor.is_cuda or tensor.layout is not torch.strided:
+        return None
+    tensor = tensor.resolve_neg()
+    type_name = str(tensor.dtype).removeprefix("torch.")
+    dtype, gpu = _stored_as(name, type_name), tensor.get_device()
+    stream = torch.cuda.current_stream(gpu).cuda_stream or _LEGACY_STREAM
+    strides = None if tensor.is_contiguous() else _in_bytes(tensor.stride(), dtype)
+    source = _Source(gpu, stream, tensor.data_ptr(), dtype, tensor.shape, strides)
+    return Copy(_widened(_download(source), type_name), gpu)
+
+
+def _from_dlpack(name: str, array: Any) -> Copy | None:
+    try:
+        device_type, gpu = array.__dlpack_device__()
+    except Exception:  # Arrow's lists and JAX's sharded arrays refuse, and numpy reads both
+        return None
+    if device_type not in (_dlpack.CUDA, _dlpack.CUDA_MANAGED):
+        return None
+    loan = Handle()
+    stream = loan.library.call("annpar_gpu_borrow_stream", gpu, loan.out)
+    capsule = array.__dlpack__(stream=stream)  # the producer makes that stream wait for its work
+    tensor = _dlpack.tensor_in(capsule)
+    type_name = tensor.type_name()
+    dtype = _stored_as(name, type_name)
+    strides = _in_bytes(tensor.strides[: tensor.ndim], dtype) if tensor.strides else None
+    address = tensor.data + tensor.byte_offset
+    source = _Source(gpu, stream, address, dtype, tensor.shape[: tensor.ndim], strides)
+    return Copy(_widened(_download(source), type_name), gpu)
+
+
+def _from_interface(name: str, interface: dict[str, Any]) -> Copy:
+    if interface.get("mask") is not None:
+        raise ValueError(f"{name} has a mask; expected a plain array")
+    dtype = np.dtype(interface["typestr"])
+    _stored_as(name, dtype.name)
+    address, _ = interface["data"]
+    gpu = library().call("annpar_gpu_locate", address) if address else 0  # an empty one has none
+    stream = interface.get("stream") or _NO_STREAM
+    source = _Source(gpu, stream, address, dtype, interface["shape"], interface.get("strides"))
+    return Copy(_download(source), gpu)
+
+
+def _stored_as(name: str, type_name: str) -> np.dtype[Any]:
+    if type_name not in _STORED_AS:
+        raise TypeError(
+            f"{name} is on a GPU and holds {type_name}; "
+            "expected integers, bfloat16, float16, float32 or float64"
+        )
+    return _STORED_AS[type_name]
+
+
+def _in_bytes(strides: Sequence[int], dtype: np.dtype[Any]) -> list[int]:
+    return [stride * dtype.itemsize for stride in strides]
+
+
+def _widened(values: NDArray[Any], type_name: str) -> NDArray[Any]:
+    """numpy lacks bfloat16, which is the upper half of a float32."""
+    if type_name != "bfloat16":
+        return values
+    bits = values.astype(np.uint32)
+    bits <<= 16
+    return bits.view(np.float32)
+
+
+def _download(source: _Source) -> NDArray[Any]:
+    if source.strides is not None and source.shape and 0 not in source.shape:
+        return _download_strided(source, source.strides)
+    values = np.empty(source.shape, source.dtype)
+    if values.size:
+        _fill(values.reshape(-1, 1), source, source.address, values.itemsize)
+    return values
+
+
+def _download_strided(source: _Source, strides: Sequence[int]) -> NDArray[Any]:
+    """Leave out the gaps along the axis with the longest stride, which can dwarf the values."""
+    shape = source.shape
+    steps = [stride if size > 1 else 0 for size, stride in zip(shape, strides, strict=True)]
+    outer = max(range(len(shape)), key=lambda axis: abs(steps[axis]))
+    inner = [axis for axis in range(len(shape)) if axis != outer]
+    row_bytes = source.dtype.itemsize + sum((shape[axis] - 1) * abs(steps[axis]) for axis in inner)
+
+    rows = np.empty((shape[outer], row_bytes), np.uint8)
+    _fill(rows, source, source.address - _bytes_before(shape, steps), abs(steps[outer]))
+    steps[outer] = row_bytes if steps[outer] >= 0 else -row_bytes
+    return np.ndarray(shape, source.dtype, rows, _bytes_before(shape, steps), steps)
+
+
+def _bytes_before(shape: Sequence[int], strides: Sequence[int]) -> int:
+    """How far negative strides reach below an array's first value."""
+    return sum((size - 1) * max(-stride, 0) for size, stride in zip(shape, strides, strict=True))
+
+
+def _fill(rows: NDArray[Any], source: _Source, address: int, pitch: int) -> None:
+    """Fill contiguous rows from those that start at `address`, `pitch` bytes apart."""
+    native, row_bytes = library(), rows.nbytes // len(rows)
+    step = max(_BYTES_AT_ONCE // row_bytes, 1)
+    for start in range(0, len(rows), step):
+        part = rows[start : start + step]
+        where = source.gpu, address + start * pitch, len(part), row_bytes, pitch, source.stream
+        native.call("annpar_gpu_download", *where, ffi.from_buffer(part))
