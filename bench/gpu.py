@@ -27,6 +27,7 @@ BATCH_SIZES = (10_000, 1000, 100, 10)
 SINGLE_QUERIES = 2000
 SMALL_INDEX_ROWS = 10_000
 BYTES_IN_MB = 1e6
+RELAXED_CAPTURE_MODE = 2  # which the emulated driver insists on
 
 
 class Bench:
@@ -248,11 +249,14 @@ def free_device_bytes(device: str) -> int:
     driver = ctypes.CDLL("libcuda.so.1")
     ordinal, context = int(device.partition(":")[2] or 0), ctypes.c_void_p()
     free, total = ctypes.c_size_t(), ctypes.c_size_t()
+    mode = ctypes.c_int(RELAXED_CAPTURE_MODE)
     results = [
         driver.cuInit(0),
         driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), ordinal),
         driver.cuCtxPushCurrent_v2(context),
+        driver.cuThreadExchangeStreamCaptureMode(ctypes.byref(mode)),
         driver.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total)),
+        driver.cuThreadExchangeStreamCaptureMode(ctypes.byref(mode)),
         driver.cuCtxPopCurrent_v2(ctypes.byref(context)),
     ]
     if any(results):
