@@ -1,11 +1,15 @@
 # Each target sets up what it needs in .venv. Python and a C compiler must be there, and for the tests g++, Java 17 and Maven.
 PYTHON ?= python3
 WHEEL_PYTHONS ?= $(PYTHON)
+KIT_PYTHONS ?= 3.11 3.12 3.13 3.14
 QEMU ?= qemu-aarch64
 VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)
 
 SOURCES := $(shell find core cuda capi python -type f \( -name '*.go' -o -name '*.s' -o -name '*.[ch]' -o -name '*.ptx' -o -name '*.py' \)) go.mod setup.py
+# Zig links against glibc 2.17, whichever this machine has.
+PORTABLE_CC := $(VENV)/bin/python-zig cc -target x86_64-linux-gnu.2.17
+KIT := build/annpar-gpu-kit
 STATICCHECK := honnef.co/go/tools/cmd/staticcheck@v0.8.2
 ACTIONLINT := github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
 # A team of 32 threads, whatever the cores.
@@ -13,7 +17,7 @@ TEAM_OF_32 := -ldflags=-X=annpar/core/team.pretendedCPUs=32
 # Long tests whose threads the others cover. Under the race detector they would take minutes.
 ONE_CALLER := Fuzz|EveryByte|AgreesWithFloat64|RandomChanges|VersionsOfOneID|AnyNumberOfWorkers|EachAblation|ManyBriefWrites|LacksMemory
 
-.PHONY: demo test test-go test-python test-arm test-gpu test-wheel wheel lint bench
+.PHONY: demo test test-go test-python test-arm test-gpu test-wheel wheel gpu-kit lint bench
 
 demo: $(VENV)/annpar $(VENV)/group-demo
 	python -m bench.demo
@@ -42,10 +46,10 @@ test-arm: $(VENV)/group-go
 test-gpu: $(VENV)/annpar $(VENV)/group-go $(VENV)/group-test
 	python -m pytest -q --gpu -k "cuda or gpu or device_arrays"
 
-# The sdist, and from it the wheel. Zig links against glibc 2.17, whichever this machine has.
+# The sdist, and from it the wheel.
 wheel: $(VENV)/group-wheel
 	rm -rf dist
-	CC="$(VENV)/bin/python-zig cc -target x86_64-linux-gnu.2.17" python -m build -q
+	CC="$(PORTABLE_CC)" python -m build -q
 	auditwheel repair --only-plat --plat manylinux2014_x86_64 --wheel-dir dist dist/*-linux_x86_64.whl
 	rm dist/*-linux_x86_64.whl
 
@@ -56,6 +60,21 @@ test-wheel: wheel
 		PATH= build/clean/bin/python -m pip install -q --only-binary :all: dist/*.whl && \
 		PATH= build/clean/bin/python tests/examples.py || exit; \
 	done
+
+# For a host with a GPU and PyTorch, and no network or Go. Unpack it there, and run `python3 -m bench.gpu_kit` in its folder.
+gpu-kit: wheel $(VENV)/group-go
+	rm -rf $(KIT)
+	mkdir -p $(KIT)/wheels
+	cp dist/*.whl $(KIT)/wheels
+	for version in $(KIT_PYTHONS); do \
+		python -m pip download -q --only-binary :all: --python-version $$version --dest $(KIT)/wheels \
+			--platform manylinux2014_x86_64 --platform manylinux_2_28_x86_64 \
+			$$(python -c "from bench.gpu_kit import CARRIED; print(*CARRIED.values())") || exit; \
+	done
+	git ls-files bench cuda docs tests '*.md' pyproject.toml | xargs cp --parents --target-directory $(KIT)
+	CC="$(PORTABLE_CC)" CGO_ENABLED=1 go build -buildmode=c-shared -buildvcs=false -trimpath -ldflags=-w -tags baseline \
+		-o $(KIT)/bench/results/libannpar-baseline.so ./capi
+	tar --create --gzip --file dist/annpar-gpu-kit.tar.gz --directory build annpar-gpu-kit
 
 lint: $(VENV)/annpar $(VENV)/group-go $(VENV)/group-lint
 	test -z "$$(gofmt -l core cuda capi bench | tee /dev/stderr)"

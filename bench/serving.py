@@ -77,8 +77,8 @@ def _annpar(data: Dataset, device: str, codes: str) -> Server:
 
 
 def _one_stream(data: Dataset, device: str, codes: str) -> Server:
-    """A build of the library with the tag `baseline`. A host with no Go uses the last one made."""
-    if shutil.which("go"):
+    """A build of the library with the tag `baseline`. Without Go or its source, the last one."""
+    if shutil.which("go") and (ROOT / "capi").exists():
         flags = ["-buildmode=c-shared", "-buildvcs=false", "-tags=baseline", "-o", str(BASELINE)]
         subprocess.run(["go", "build", *flags, "./capi"], cwd=ROOT, check=True)
     if not BASELINE.exists():

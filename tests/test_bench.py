@@ -1,6 +1,7 @@
 """The benchmarks still run, on a tiny set. No timing is judged here."""
 
 import json
+import os
 import re
 import runpy
 import subprocess
@@ -94,6 +95,22 @@ def test_every_section_on_the_gpu_runs_at_the_recall_asked(tiny):
     recalls = re.findall(r"(?:probes=|ef=|exact=).*recall ([\d.]+)", report)
     assert len(recalls) >= 7
     assert min(map(float, recalls)) >= 0.95
+
+
+def test_the_gpu_kit_reports_how_each_step_ended(tmp_path):
+    sanitizer = tmp_path / "compute-sanitizer"
+    sanitizer.write_text('#!/bin/sh\necho "ran $6"\n[ $6 = memcheck ] && exit 3\nsleep 60')
+    sanitizer.chmod(0o755)
+    steps = ["memcheck", "racecheck", "scaling"]
+    options = ["--minutes", "0.05", "--report", tmp_path / "report"]
+    command = [sys.executable, "-m", "bench.gpu_kit", *steps, *options]
+    environment = {**os.environ, "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    assert subprocess.run(command, cwd=ROOT, env=environment).returncode == 3
+    report = (tmp_path / "report").read_text()
+    assert "ran racecheck" in report
+    ends = ["failed with status 3", "stopped at its limit", "not run: the time was up"]
+    for step, end in zip(steps, ends, strict=True):
+        assert f"- {step}: {end}" in report
 
 
 def test_the_retriever_is_raced_against_other_stores(capsys, monkeypatch):
