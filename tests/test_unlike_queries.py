@@ -44,6 +44,17 @@ def test_they_do_with_other_codes(name, kind):
     verify_recall(VARIANTS[kind], name)
 
 
+@pytest.mark.parametrize("name", hard_queries.CASES)
+def test_lists_give_a_lower_recall_too(name):
+    case, truth = case_with_truth(name)
+    index = VARIANTS["flat"].new(metric=case.metric)
+    allowed = hard_queries.fill(index, case)
+    for k in (10, 100):
+        for recall in (0.9, 0.95):
+            found = index.search(case.queries, k, filter=allowed, recall=recall)
+            assert truth.recall(found.ids) >= 1 - 1.5 * (1 - recall), (k, recall)
+
+
 def test_a_gpu_goes_on_as_the_cpu_does():
     case = hard_queries.make("removed_topic", 3000)
     truth = hard_queries.Truth(case)

@@ -125,13 +125,14 @@ func leastAfter(misses float64, k int) float64 {
 }
 
 // Starting turns the curve of searches that go on until they are sure into one for choosing their first effort.
-// first is the curve of that effort alone. Rounds cost time, and at a low recall searches hardly
-// go on, so the first effort is left to miss at most a few times the share, and less so the more it misses.
+// first is the curve of that effort alone. It may miss a few times the share that the default recall allows. For
+// a lower recall, searches go on much less than they did in the calibration, so it has to do nearly all by itself.
 func (c Curve) Starting(first Curve) Curve {
-	const leastWeight, fullWeightAt = 0.25, 0.15
+	const leastWeight, leastWeightAt, fullWeightAt = 0.25, 0.032, 0.044
 	for i := range c {
 		for stage, share := range first[i] {
-			weight := min(max(share/fullWeightAt, leastWeight), 1)
+			part := min(max((share-leastWeightAt)/(fullWeightAt-leastWeightAt), 0), 1)
+			weight := leastWeight + float32(part*(1-leastWeight))
 			c[i][stage] = max(c[i][stage], weight*share)
 		}
 	}

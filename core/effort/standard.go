@@ -28,6 +28,8 @@ const (
 
 	// Demands grow with these powers of how much rarer misses have to be than by default.
 	walkRecallPower, listRecallPower = 0.45, 0.45
+	// Below the default, the demand of lists falls more slowly, or unlike queries would pass for usual ones.
+	lenientListPower = 0.15
 	// These stand in for a profile that there was no memory or time to measure.
 	unmeasuredWalkConfidence, unmeasuredListConfidence = 40, 10
 )
@@ -88,7 +90,7 @@ func (p *Profile) OfLists(k int, recall, firstConfidence float64) float64 {
 	usual := max(usualListShare*float64(p.Unlike.For(UsualK).Confidence), leastUsualListConfidence)
 	factor := math.Pow(float64(min(max(k, UsualK), Depth))/UsualK, listKPower)
 	unlike *= factor
-	strictness := math.Pow(rarity(recall), listRecallPower)
+	strictness := max(math.Pow(rarity(recall), listRecallPower), math.Pow(rarity(recall), lenientListPower))
 	shortfall := max(strictness*usual/firstConfidence, 1)
 	return strictness * min(usual*math.Pow(shortfall, listShortfallPower*factor), unlike)
 }
