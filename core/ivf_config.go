@@ -45,7 +45,7 @@ func (c IVFConfig) check() error {
 	)
 }
 
-// OpenGPU opens the GPU with a number. Its pool is allocated on first use, and takes half of the free memory if poolBytes is 0.
+// OpenGPU opens the GPU with a number. Its pool grows up to poolBytes, or to most of the free memory if that is 0.
 type OpenGPU func(number, streams int, poolBytes int64) (ivf.Device, error)
 
 // open opens the device, once it has passed its self-check.

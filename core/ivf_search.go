@@ -6,13 +6,11 @@ import (
 	"annpar/core/fault"
 	"annpar/core/ivf"
 	"annpar/core/simd"
+	"annpar/core/store"
 	"annpar/core/team"
 )
 
 const (
-	// A GPU takes up to so many queries, of so many values in all, at once.
-	gpuGroup, gpuGroupValues = 64, 1 << 18
-
 	// Rough fixed costs in nanoseconds, like those of costs.go.
 	listCostBase, listValueCost = 150, 0.6
 	codeByteCost                = 0.05
@@ -55,138 +53,111 @@ func (c *call) sigmas() float64 {
 
 // probeAll answers every query from the lists.
 func (c *call) probeAll() error {
+	if c.scansOnDevice() {
+		return c.lookUpAll(c.lists.Model.Lists)
+	}
 	probes, probing := c.firstProbes()
 	if !probing {
 		return c.scanAll()
 	}
+	if !c.lists.OnCPU() {
+		return c.lookUpAll(probes)
+	}
 	shared := *c
 	if c.rows == 1 {
-		return shared.probe(0, 1, probes, c.Threads)
+		return shared.probe(0, probes, c.Threads)
 	}
-	budget, group := c.budget(float64(c.rows)*c.probingCost(probes)), 1
-	if !c.lists.OnCPU() {
-		group, budget.Threads = min(gpuGroup, gpuGroupValues/c.Width()), min(budget.Threads, c.ivf.Streams)
-	}
+	budget := c.budget(float64(c.rows) * c.probingCost(probes))
 	inner := min(c.Threads, team.CPUs) / max(c.rows, 1)
-	return budget.For(c.rows, group, func(_, start, end int) error { return shared.probe(start, end, probes, inner) })
+	return budget.For(c.rows, 1, func(_, row, _ int) error { return shared.probe(row, probes, inner) })
 }
 
-// listRequest is for queries that start with some probes, each on up to some threads.
-func (c *call) listRequest(probes, threads int) ivf.Request {
-	request := ivf.Request{Store: &c.Store, Mask: &c.mask, K: c.width, Bound: c.bound, Sigmas: c.sigmas(), Progress: c.Progress}
+func (c *call) listRequest() ivf.Request {
+	request := ivf.Request{Store: &c.Store, Mask: &c.mask, K: c.width, Bound: c.bound, Progress: c.Progress}
+	if c.Exact {
+		return request
+	}
+	request.Sigmas = c.sigmas()
 	if c.Probes == 0 {
 		request.K, request.Wanted = max(c.width, ivf.Judged), c.width
 	}
-	request.Workers = c.listWorkers(probes, threads)
 	return request
+}
+
+func (c *call) startQuery(q *ivf.Query, request *ivf.Request, row int) error {
+	if err := q.Start(request, c.lists.Model, c.queryAt(row)); err != nil {
+		return badQuery(c.FirstRow+row, err)
+	}
+	return nil
 }
 
 // listWorkers is how many of the allowed threads are worth putting on some probes just now.
 func (c *call) listWorkers(probes, threads int) int {
 	cost := c.probingCost(probes)
-	if threads < 2 || !c.lists.OnCPU() || cost < sharedCost/2 {
+	if threads < 2 || cost < sharedCost/2 {
 		return 1
 	}
 	return max(1, min(threads, probes/2, int(cost/workerCost), 1+team.SpareCores(cost >= wakeUpCost)))
 }
 
-// A probing is a query whose search of the lists is under way.
-type probing struct {
-	*ivf.Query
-	row    int
-	needed float64 // the confidence, once its first round has shown that
-	next   int     // the probes of its next round
-}
-
-// probe answers queries start to end together, each on up to threads threads.
-func (c *call) probe(start, end, probes, threads int) error {
-	request := c.listRequest(probes, threads)
-	open := make([]probing, end-start)
-	for i := range open {
-		q := ivf.TakeQuery()
-		defer q.GiveBack()
-		if err := q.Start(&request, c.lists.Model, c.queryAt(start+i)); err != nil {
-			return badQuery(c.FirstRow+start+i, err)
+// probe answers a query on the CPU, on up to some threads.
+func (c *call) probe(row, probes, threads int) error {
+	request := c.listRequest()
+	q := ivf.TakeQuery()
+	defer q.GiveBack()
+	err := c.startQuery(q, &request, row)
+	for err == nil && probes > q.Probes {
+		q.Workers = c.listWorkers(probes-q.Probes, threads)
+		if err := c.lists.Probe(q, probes); err != nil {
+			return err
 		}
-		open[i] = probing{Query: q, row: start + i, next: probes}
-	}
-	stream, err := c.lists.Acquire(c.Timeout, c.Progress)
-	if err != nil {
-		return err
-	}
-	defer stream.Release()
-	for len(open) > 0 && err == nil {
-		open, err = c.probeRound(stream, open, threads)
+		probes, err = c.finishOrGoOn(q, row)
 	}
 	return err
 }
 
-// probeRound takes the first open query further, with the others that go the same way. It returns those that are still open.
-func (c *call) probeRound(stream ivf.Stream, open []probing, threads int) ([]probing, error) {
-	from, to := open[0].Probes, open[0].next
-	var together []*ivf.Query
-	for _, p := range open {
-		if p.Probes == from && p.next == to {
-			together = append(together, p.Query)
-		}
-		if from > 0 {
-			p.Workers = c.listWorkers(to-from, threads)
-		}
+// finishOrGoOn returns how many probes a query should have after a round. If those are the ones it has, it is answered.
+func (c *call) finishOrGoOn(q *ivf.Query, row int) (int, error) {
+	hits, err := q.Hits()
+	if err != nil {
+		return 0, err
 	}
-	if err := c.lists.Probe(stream, together, to); err != nil {
-		return nil, err
+	probes, err := c.probesNeeded(q, row, hits)
+	switch {
+	case err != nil:
+		return 0, err
+	case probes == q.Probes:
+		return q.Probes, c.write(row, hits)
+	case c.scansSooner(probes - q.Probes):
+		return q.Probes, c.scanRow(row)
 	}
-	unfinished := open[:0]
-	for _, p := range open {
-		if p.Probes == p.next {
-			done, err := c.finishOrGoOn(&p)
-			if err != nil {
-				return nil, err
-			}
-			if done {
-				continue
-			}
-		}
-		unfinished = append(unfinished, p)
-	}
-	return unfinished, nil
+	return probes, nil
 }
 
-// finishOrGoOn answers a query after a round, or sets its next.
-func (c *call) finishOrGoOn(p *probing) (done bool, err error) {
-	hits, err := p.Hits()
-	if err != nil {
-		return false, err
-	}
+func (c *call) probesNeeded(q *ivf.Query, row int, hits []store.Hit) (int, error) {
 	lists, short := c.lists.Model.Lists, c.matches == nil && len(hits) < c.width
 	switch {
-	case p.Probes == lists && short:
-		return false, fault.New(ErrDevice, "the lists have lost vectors; save the index and load it again")
+	case q.Probes == lists && short:
+		return 0, fault.New(ErrDevice, "the lists have lost vectors; save the index and load it again")
 	case short:
-		p.next = min(2*p.Probes, lists)
-	case p.Probes < lists && c.Probes == 0 && (c.matches != nil || !c.isExact(hits[c.width-1])):
-		confidence, err := p.Confidence(c.lists.Of.Items)
-		if err != nil {
-			return false, err
-		}
-		if p.needed == 0 && c.breaksTies(p.row) {
-			p.needed = c.profile.OfLists(c.wanted(), c.Recall, 0)
-		} else if p.needed == 0 {
-			p.needed = c.profile.OfLists(c.wanted(), c.Recall, confidence)
-		}
-		p.next = min(nextProbes(p.Probes, p.needed/confidence), lists)
+		return min(2*q.Probes, lists), nil
+	case q.Probes == lists || c.Probes > 0 || c.matches == nil && c.isExact(hits[c.width-1]):
+		return q.Probes, nil
 	}
-	switch {
-	case p.next == p.Probes:
-		return true, c.write(p.row, hits)
-	case c.scansSooner(p.next - p.Probes):
-		return true, c.scanRow(p.row)
+	confidence, err := q.Confidence(c.lists.Of.Items)
+	if err != nil {
+		return 0, err
 	}
-	return false, nil
+	if q.Needed == 0 && c.breaksTies(row) {
+		q.Needed = c.profile.OfLists(c.wanted(), c.Recall, 0)
+	} else if q.Needed == 0 {
+		q.Needed = c.profile.OfLists(c.wanted(), c.Recall, confidence)
+	}
+	return min(nextProbes(q.Probes, q.Needed/confidence), lists), nil
 }
 
 // nextProbes is how many probes a search should have in all, if it needs so many times its confidence.
-// They grow in a few fixed steps, so that a GPU needs few rounds, and many of its queries take the same.
+// They grow in a few fixed steps, so that a GPU needs few round trips.
 func nextProbes(probes int, shortfall float64) int {
 	switch {
 	case shortfall <= 1:

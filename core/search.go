@@ -58,6 +58,9 @@ type call struct {
 
 	walkStandard effort.Standard
 
+	// A GPU's rows come too fast for many threads to count each as progress.
+	countsInParts bool
+
 	results Results
 	matches *Matches // in place of results, for Within
 }
@@ -162,7 +165,9 @@ func (c *call) write(row int, hits []store.Hit) error {
 	if err := c.Err(); err != nil {
 		return err
 	}
-	c.Advance(1)
+	if !c.countsInParts {
+		c.Advance(1)
+	}
 	if c.matches != nil {
 		return c.matches.add(row, hits, c)
 	}

@@ -27,9 +27,9 @@ var (
 )
 
 // launchProducts bounds the work of one assignment, so that it is over in milliseconds.
-const launchProducts = 1 << 31
+const launchProducts = 1 << 33
 
-// A backend is one set of lists on a device. Flat lists hold the vectors themselves there.
+// A backend is one set of lists on a device. Flat lists hold the vectors there too, beside their codes.
 type backend struct {
 	*device
 	model    *ivf.Model
@@ -54,43 +54,6 @@ func (d *device) Hold(m *ivf.Model) (ivf.Backend, error) {
 
 func (b *backend) isProduct() bool { return b.model.Coding == simd.Nibbles }
 
-func (b *backend) copyModel() error {
-	m, s := b.model, b.streams[0]
-	var p plan
-	centroids := planned[[4]float32](&p, simd.Padded(m.Lists+1, simd.GroupRows)*m.Width/4)
-	turned, words := planned[float32](&p, len(m.Turned.Items)), planned[float32](&p, 32+len(m.Rotation.Factors))
-	held, err := b.Take(p.bytes/ivf.UnitBytes, false)
-	if err != nil {
-		return err
-	}
-	base := b.address(held.Start)
-	b.held, b.onDevice = held, C.Model{
-		pool: b.address(0), centroids: centroids.at(base), turned: turned.at(base), words: words.at(base),
-		lists: C.u32(m.Lists), width: C.u32(m.Width), rows: C.FLAT_ROWS, pieces: C.u32(m.Width / 4), span: C.u32(m.Rotation.Span),
-	}
-	for i, start := range m.Rotation.Starts {
-		b.onDevice.starts[i] = C.u32(start)
-	}
-	if m.Metric == store.InnerProduct {
-		b.onDevice.inner_product = 1
-	}
-	if b.isProduct() {
-		b.onDevice.rows, b.onDevice.pieces = C.PRODUCT_ROWS, C.u32(simd.Padded(m.CodeBytes(), 16)/16)
-	}
-	group := make([][4]float32, simd.GroupRows*m.Width/4)
-	for list := range m.Lists + 1 {
-		for piece := range m.Width / 4 {
-			group[piece*simd.GroupRows+list%simd.GroupRows] = [4]float32(m.Centroid(uint32(list))[4*piece:])
-		}
-		if list%simd.GroupRows == simd.GroupRows-1 || list == m.Lists {
-			s.upload(centroids.at(base)+address(list/simd.GroupRows*16*len(group)), arena.AsBytes(group))
-		}
-	}
-	s.upload(turned.at(base), arena.AsBytes(m.Turned.Items))
-	s.upload(words.at(base), arena.AsBytes(slices.Concat(m.Words.X[:], m.Words.Y[:], m.Rotation.Factors)))
-	return s.wait()
-}
-
 func (b *backend) Close() {
 	if b.held.Units > 0 {
 		b.Give(b.held)
@@ -114,28 +77,26 @@ func (b *backend) Usage() ivf.Usage {
 	return ivf.Usage{Used: b.used.Load() * ivf.UnitBytes, Capacity: b.pool.bytes}
 }
 
-func (b *backend) GroupUnits() int { return int(b.onDevice.rows + b.onDevice.pieces*C.PIECE_UNITS) }
+func (b *backend) GroupUnits() int { return int(b.onDevice.group_units) }
+
+// forRows shares the copying of some rows among threads, if they are many.
+func (b *backend) forRows(rows, threads int, copyRow func(row int)) error {
+	const valuesPerGrain = 1 << 16
+	return team.Budget{Threads: threads}.For(rows, 1+valuesPerGrain/b.model.Width, func(_, start, end int) error {
+		for row := start; row < end; row++ {
+			copyRow(row)
+		}
+		return nil
+	})
+}
 
 func (b *backend) Assign(v *store.Vectors, slots []uint32, nearest []ivf.Key, budget team.Budget) error {
-	s, width := b.streams[0], b.model.Width
+	width := b.model.Width
 	for slots := range slices.Chunk(slots, min(ivf.BatchRows(width), max(launchProducts/width/b.model.Lists, 1))) {
-		var p plan
-		vectors, keys := planned[float32](&p, len(slots)*width), planned[ivf.Key](&p, len(slots))
 		if err := budget.Err(); err != nil {
 			return err
 		}
-		for i, slot := range slots {
-			simd.Subtract(v.Row(slot), simd.Zeros[:], v.Factor(slot), vectors.in(&s.input)[i*width:])
-		}
-		// A few vectors keep the device busy by splitting the centroids among more warps.
-		bundles := (len(slots) + C.WARPS - 1) / C.WARPS
-		stripes := min((b.multiprocessors+bundles-1)/bundles, (b.model.Lists+C.LANES-1)/C.LANES)
-		s.upload(s.scratch, s.input.Items[:keys.offset])
-		s.setOnes(keys.at(s.scratch), 2*len(slots))
-		launch(s, assignKernel, bundles*stripes, 1, C.CentroidArguments{
-			model: b.onDevice, vectors: vectors.at(s.scratch), keys: keys.at(s.scratch), count: C.u32(len(slots)), stripes: C.u32(stripes),
-		})
-		if err := s.download(arena.AsBytes(nearest[:len(slots)]), keys.at(s.scratch)); err != nil {
+		if err := b.assign(v, slots, nearest[:len(slots)], budget.Threads); err != nil {
 			return err
 		}
 		nearest = nearest[len(slots):]
@@ -143,42 +104,76 @@ func (b *backend) Assign(v *store.Vectors, slots []uint32, nearest []ivf.Key, bu
 	return nil
 }
 
+func (b *backend) assign(v *store.Vectors, slots []uint32, nearest []ivf.Key, threads int) error {
+	s, width := b.streams[0], b.model.Width
+	var p plan
+	vectors := planned[float32](&p, len(slots)*width)
+	keys := planned[ivf.Key](&p, len(slots))
+	staged := s.stage(keys.offset)
+	err := b.forRows(len(slots), threads, func(i int) {
+		simd.Subtract(v.Row(slots[i]), simd.Zeros[:], v.Factor(slots[i]), vectors.in(staged)[i*width:])
+	})
+	if err != nil {
+		return err
+	}
+	s.send(s.scratch, staged)
+	s.fill(keys.at(s.scratch), ivf.None, 2*len(slots))
+
+	// Each warp should get several tasks, so the centroids are split into stripes as far as that takes.
+	const tasksPerWarp = 4
+	bundles := partsOf(len(slots), C.BUNDLE)
+	stripes := min(partsOf(tasksPerWarp*C.WARPS*b.multiprocessors, bundles), partsOf(b.model.Lists, C.WARP_LISTS))
+	launchCapped(s, assignKernel, bundles*stripes, C.WARPS, &C.AssignArguments{
+		model: b.onDevice, vectors: vectors.at(s.scratch), keys: keys.at(s.scratch), count: C.u32(len(slots)), stripes: C.u32(stripes),
+	})
+	return s.download(arena.AsBytes(nearest), keys.at(s.scratch))
+}
+
 // Apply rests on the order of the insert stream: a kernel starts when those before it are complete.
-func (b *backend) Apply(change *ivf.Change, v *store.Vectors, _ int) error {
+func (b *backend) Apply(change *ivf.Change, v *store.Vectors, threads int) error {
 	s := b.streams[0]
-	b.insert(s, change.Entries, v)
-	for moves := range slices.Chunk(change.Moves, insertScratch/C.sizeof_Move) {
+	for entries := range slices.Chunk(change.Entries, ivf.BatchRows(b.model.Width)) {
+		if err := b.insert(s, entries, v, threads); err != nil {
+			return err
+		}
+	}
+	for moves := range slices.Chunk(change.Moves, s.scratchBytes/C.sizeof_Move) {
 		s.upload(s.scratch, arena.AsBytes(moves))
-		launch(s, moveKernel, len(moves), C.WARPS, C.MoveArguments{model: b.onDevice, moves: s.scratch, count: C.u32(len(moves))})
+		launchCapped(s, moveKernel, len(moves), C.WARPS, &C.MoveArguments{model: b.onDevice, moves: s.scratch, count: C.u32(len(moves))})
 	}
 	b.publish(s, change.Headers)
 	b.publish(s, change.Published)
 	return s.wait()
 }
 
-func (b *backend) insert(s *stream, all []ivf.Entry, v *store.Vectors) {
+func (b *backend) insert(s *stream, batch []ivf.Entry, v *store.Vectors, threads int) error {
 	width, kernel := b.model.Width, insertFlatKernel
 	if b.isProduct() {
 		kernel = insertProductKernel
 	}
-	for batch := range slices.Chunk(all, ivf.BatchRows(width)) {
-		var p plan
-		entries, scales, vectors := planned[ivf.Entry](&p, len(batch)), planned[float32](&p, len(batch)), planned[float32](&p, len(batch)*width)
-		copy(entries.in(&s.input), batch)
-		for i, e := range batch {
-			scales.in(&s.input)[i] = v.Factor(e.Slot)
-			copy(vectors.in(&s.input)[i*width:], v.Row(e.Slot))
-		}
-		s.upload(s.scratch, s.input.Items[:p.bytes])
-		launch(s, kernel, len(batch), C.WARPS, C.InsertArguments{
-			model: b.onDevice, entries: entries.at(s.scratch), scales: scales.at(s.scratch), vectors: vectors.at(s.scratch), count: C.u32(len(batch)),
-		})
+	var p plan
+	entries := planned[ivf.Entry](&p, len(batch))
+	scales := planned[float32](&p, len(batch))
+	vectors := planned[float32](&p, len(batch)*width)
+	staged := s.stage(p.bytes)
+	copy(entries.in(staged), batch)
+	err := b.forRows(len(batch), threads, func(i int) {
+		scales.in(staged)[i] = v.Factor(batch[i].Slot)
+		copy(vectors.in(staged)[i*width:], v.Row(batch[i].Slot))
+	})
+	if err != nil {
+		return err
 	}
+	s.send(s.scratch, staged)
+	launchCapped(s, kernel, len(batch), C.WARPS, &C.InsertArguments{
+		model: b.onDevice, entries: entries.at(s.scratch), scales: scales.at(s.scratch), vectors: vectors.at(s.scratch), count: C.u32(len(batch)),
+	})
+	return nil
 }
 
 func (b *backend) publish(s *stream, all []ivf.Word) {
-	for words := range slices.Chunk(all, insertScratch/C.sizeof_Word) {
+	for words := range slices.Chunk(all, s.scratchBytes/C.sizeof_Word) {
 		s.upload(s.scratch, arena.AsBytes(words))
-		launch(s, publishKernel, len(words), C.THREADS, C.PublishArguments{pool: b.onDevice.pool, words: s.scratch, count: C.u32(len(words))})
+		launchCapped(s, publishKernel, len(words), C.THREADS, &C.PublishArguments{pool: b.onDevice.pool, words: s.scratch, count: C.u32(len(words))})
 	}
 }

@@ -24,7 +24,7 @@ type baselineDevice struct {
 	own []C.cu_stream
 }
 
-// reach is how far below the pool a list may be allocated, and still have a number as a unit.
+// reach is how far below the streams' memory a list may be allocated, and still have a number as a unit.
 const reach = ivf.MaxUnits / 2 * ivf.UnitBytes
 
 func (d *baselineDevice) Hold(m *ivf.Model) (ivf.Backend, error) {
@@ -36,7 +36,7 @@ func (d *baselineDevice) Hold(m *ivf.Model) (ivf.Backend, error) {
 		d.own, s.queue = append(d.own, s.queue), d.streams[0].queue
 	}
 	b := held.(*backend)
-	b.onDevice.pool -= reach
+	b.onDevice.pool = d.memory.scratch - reach
 	return baselineBackend{b}, nil
 }
 
@@ -59,7 +59,7 @@ func (b baselineBackend) Take(units int, _ bool) (ivf.Extent, error) {
 	start := (address(memory) - b.onDevice.pool) / ivf.UnitBytes
 	if start >= address(ivf.MaxUnits-units) {
 		C.go_cuMemFree(b.context, memory)
-		return ivf.Extent{}, deviceError("the baseline cannot address a list so far from its pool")
+		return ivf.Extent{}, deviceError("the baseline cannot address a list so far from its other memory")
 	}
 	return ivf.Extent{Start: uint32(start), Units: uint32(units)}, nil
 }

@@ -4,7 +4,6 @@ package cuda
 import "C"
 
 import (
-	"cmp"
 	_ "embed"
 	"sync/atomic"
 	"unsafe"
@@ -19,27 +18,33 @@ type kernel int
 
 const (
 	assignKernel kernel = iota
-	scoreCentroidsKernel
 	insertFlatKernel
 	insertProductKernel
 	moveKernel
 	publishKernel
+	rankOneKernel
+	scoreCentroidsKernel
+	chooseListsKernel
+	dealTasksKernel
 	scanFlatKernel
 	scanProductKernel
-	selectKernel
+	settleKernel
 )
 
 var kernelNames = [...]string{
-	"assign", "score_centroids", "insert_flat", "insert_product", "move_entries", "publish", "scan_flat", "scan_product", "select_least",
+	"assign", "insert_flat", "insert_product", "move_entries", "publish",
+	"rank_one", "score_centroids", "choose_lists", "deal_tasks", "scan_flat", "scan_product", "settle",
 }
 
-const (
-	// The scratch of the search streams is at most a quarter of the pool's size, but within these limits for each.
-	minScratch, maxScratch = 1 << 20, 50_000_000
-	searchStaging          = 1 << 19
-	// The insert stream has as much of both, which holds a batch of entries.
-	insertScratch = 8 << 20
+var (
+	// This holds a batch of entries.
+	insertRoom = room{device: 8 << 20, pinned: 8 << 20}
+	// This holds a few searches of usual size.
+	searchRoom = room{device: 2 << 20, pinned: 1 << 19}
 )
+
+// Larger searches take turns on so many streams, whose memory grows as they need.
+const bulkStreams = 2
 
 // A device is one index's share of a GPU: its kernels, its streams and its pool.
 type device struct {
@@ -53,10 +58,10 @@ type device struct {
 
 	poolBytes int64
 	started   bool
-	memory    C.cu_address   // the pool, and then all scratch
-	staging   unsafe.Pointer // pinned
-	streams   []*stream      // the insert stream, and then those for searches
+	memory    memory    // of all streams but those in bulk
+	streams   []*stream // the insert stream, those for searches, and those in bulk
 	idle      chan *stream
+	bulk      chan *stream
 	pool      pool
 }
 
@@ -66,7 +71,7 @@ func Open(number, streams int, poolBytes int64) (ivf.Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &device{GPU: gpu, poolBytes: poolBytes, idle: make(chan *stream, streams)}
+	d := &device{GPU: gpu, poolBytes: poolBytes, idle: make(chan *stream, streams), bulk: make(chan *stream, bulkStreams)}
 	d.users.Store(1)
 	if err := d.load(); err != nil {
 		d.Close()
@@ -95,72 +100,68 @@ func (d *device) load() error {
 	return err
 }
 
-// start makes every allocation that the index will have, since one made later would stall all streams.
+// start makes the streams and the pool, on first use.
 func (d *device) start() error {
 	if d.started {
-		return d.err()
+		return d.Err()
 	}
-	if err := d.allocate(); err != nil {
+	err := d.createStreams()
+	if err == nil {
+		err = d.pool.start(d, d.poolBytes)
+	}
+	if err != nil {
 		d.free()
 		return err
 	}
 	for _, s := range d.streams[1:] {
-		d.idle <- s
+		if s.isBulk {
+			d.bulk <- s
+		} else {
+			d.idle <- s
+		}
 	}
 	d.started = true
 	return nil
 }
 
-func (d *device) allocate() error {
-	var available, total C.size_t
+// createStreams gives single searches the higher priority, so that their blocks go before those of inserts and batches.
+func (d *device) createStreams() (err error) {
 	var low, high C.int
-	err := cmp.Or(
-		check("cuMemGetInfo", C.go_cuMemGetInfo(d.context, &available, &total)),
-		check("cuCtxGetStreamPriorityRange", C.go_cuCtxGetStreamPriorityRange(d.context, &low, &high)),
-	)
+	if err := check("cuCtxGetStreamPriorityRange", C.go_cuCtxGetStreamPriorityRange(d.context, &low, &high)); err != nil {
+		return err
+	}
+	searchers := cap(d.idle)
+	d.memory, err = d.allocate(room{insertRoom.device + searchers*searchRoom.device, insertRoom.pinned + searchers*searchRoom.pinned})
 	if err != nil {
 		return err
 	}
-	searchers, units := cap(d.idle), int(min(cmp.Or(d.poolBytes, int64(available/2))/ivf.UnitBytes, ivf.MaxUnits))
-	scratch := aligned(min(max(units*ivf.UnitBytes/4/searchers, minScratch), maxScratch))
-	var memory C.cu_address
-	var staging unsafe.Pointer
-	err = check("cuMemAlloc", C.go_cuMemAlloc(d.context, &memory, C.size_t(units*ivf.UnitBytes+insertScratch+searchers*scratch)))
-	if d.memory = memory; err != nil {
-		return err
+	rest := d.memory
+	for i := range 1 + searchers + bulkStreams {
+		s, priority := &stream{device: d}, low
+		switch {
+		case i == 0:
+			s.memory = rest.cut(insertRoom)
+		case i <= searchers:
+			s.memory, priority = rest.cut(searchRoom), high
+		default:
+			s.isBulk = true
+		}
+		d.streams = append(d.streams, s)
+		if err := s.create(priority); err != nil {
+			return err
+		}
 	}
-	err = check("cuMemHostAlloc", C.go_cuMemHostAlloc(d.context, &staging, C.size_t(insertScratch+searchers*searchStaging), 0))
-	if d.staging = staging; err != nil {
-		return err
-	}
-	d.pool.start(units)
-	next, pinned := d.address(uint32(units)), unsafe.Slice((*byte)(staging), insertScratch+searchers*searchStaging)
-	add := func(priority C.int, scratch, staged int) error {
-		s := &stream{device: d, scratch: next, scratchBytes: scratch, pinned: pinned[:staged]}
-		d.streams, next, pinned = append(d.streams, s), next+address(scratch), pinned[staged:]
-		return s.create(priority)
-	}
-	for err = add(low, insertScratch, insertScratch); err == nil && len(d.streams) <= searchers; {
-		err = add(high, scratch, searchStaging)
-	}
-	return cmp.Or(err, d.streams[0].input.Scratch(insertScratch))
+	return nil
 }
 
-// address is where a unit of the pool lies.
-func (d *device) address(unit uint32) address { return address(d.memory) + address(unit)*ivf.UnitBytes }
-
-// free undoes as much as allocate has done. Nobody could act on its errors.
+// free undoes as much as start has done. Nobody could act on its errors.
 func (d *device) free() {
 	for _, s := range d.streams {
 		s.destroy()
 	}
-	if d.staging != nil {
-		C.go_cuMemFreeHost(d.context, d.staging)
-	}
-	if d.memory != 0 {
-		C.go_cuMemFree(d.context, d.memory)
-	}
-	d.streams, d.staging, d.memory = nil, nil, 0
+	d.streams = nil
+	d.release(&d.memory)
+	d.pool.free()
 }
 
 // Close frees the device once its back ends are closed too.
@@ -168,7 +169,8 @@ func (d *device) Close() {
 	if d.users.Add(-1) > 0 {
 		return
 	}
-	if d.free(); d.module != nil {
+	d.free()
+	if d.module != nil {
 		C.go_cuModuleUnload(d.context, d.module)
 	}
 	if d.context != nil {
@@ -184,7 +186,8 @@ func (d *device) note(call string, result C.cu_result) {
 	}
 }
 
-func (d *device) err() error {
+// Err is the failure that has ended the use of the device, if any.
+func (d *device) Err() error {
 	if err := d.failure.Load(); err != nil {
 		return *err
 	}

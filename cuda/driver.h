@@ -12,6 +12,21 @@ typedef struct CUmod_st *cu_module;
 typedef struct CUfunc_st *cu_function;
 typedef struct CUstream_st *cu_stream;
 typedef struct CUevent_st *cu_event;
+typedef unsigned long long cu_memory_handle;
+
+/* Go fills in these two, and passes them as the driver's own. */
+typedef struct {
+    unsigned type, handle_types, location_type;
+    int device;
+    void *unused[2];
+} cu_memory_properties;
+typedef struct {
+    unsigned location_type;
+    int device;
+    unsigned flags;
+} cu_memory_access;
+struct CUmemAllocationProp_st;
+struct CUmemAccessDesc_st;
 
 #define CONSTANTS(X)                                    \
     X(CUDA_ERROR_OUT_OF_MEMORY, 2)                      \
@@ -22,6 +37,10 @@ typedef struct CUevent_st *cu_event;
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76) \
     X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)           \
     X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)                \
+    X(CU_MEM_ALLOCATION_TYPE_PINNED, 1)                 \
+    X(CU_MEM_LOCATION_TYPE_DEVICE, 1)                   \
+    X(CU_MEM_ACCESS_FLAGS_PROT_READWRITE, 3)            \
+    X(CU_MEMHOSTALLOC_DEVICEMAP, 2)                     \
     X(CU_STREAM_NON_BLOCKING, 1)                        \
     X(CU_EVENT_BLOCKING_SYNC, 1)                        \
     X(CU_EVENT_DISABLE_TIMING, 2)
@@ -49,6 +68,16 @@ typedef struct CUevent_st *cu_event;
     X(cuModuleGetFunction, , (cu_function *function, cu_module module, const char *name), (function, module, name)) \
     X(cuMemGetInfo, _v2, (size_t *available, size_t *total), (available, total))      \
     X(cuMemAlloc, _v2, (cu_address *address, size_t bytes), (address, bytes))         \
+    X(cuMemGetAllocationGranularity, , (size_t *bytes, const struct CUmemAllocationProp_st *properties, unsigned which), \
+      (bytes, properties, which))                                                     \
+    X(cuMemAddressReserve, , (cu_address *address, size_t bytes, size_t alignment, cu_address near, unsigned long long flags), \
+      (address, bytes, alignment, near, flags))                                       \
+    X(cuMemCreate, , (cu_memory_handle *handle, size_t bytes, const struct CUmemAllocationProp_st *properties, unsigned long long flags), \
+      (handle, bytes, properties, flags))                                             \
+    X(cuMemMap, , (cu_address address, size_t bytes, size_t offset, cu_memory_handle handle, unsigned long long flags), \
+      (address, bytes, offset, handle, flags))                                        \
+    X(cuMemSetAccess, , (cu_address address, size_t bytes, const struct CUmemAccessDesc_st *access, size_t count), \
+      (address, bytes, access, count))                                                \
     X(cuMemHostAlloc, , (void **memory, size_t bytes, unsigned flags), (memory, bytes, flags)) \
     X(cuStreamCreateWithPriority, , (cu_stream *stream, unsigned flags, int priority), (stream, flags, priority)) \
     X(cuStreamSynchronize, , (cu_stream stream), (stream))                            \
@@ -66,6 +95,9 @@ typedef struct CUevent_st *cu_event;
 #define FREEING_CALLS(X)                                                              \
     X(cuModuleUnload, , (cu_module module), (module))                                 \
     X(cuMemFree, _v2, (cu_address address), (address))                                \
+    X(cuMemRelease, , (cu_memory_handle handle), (handle))                            \
+    X(cuMemUnmap, , (cu_address address, size_t bytes), (address, bytes))             \
+    X(cuMemAddressFree, , (cu_address address, size_t bytes), (address, bytes))       \
     X(cuMemFreeHost, , (void *memory), (memory))                                      \
     X(cuStreamDestroy, _v2, (cu_stream stream), (stream))                             \
     X(cuEventDestroy, _v2, (cu_event event), (event))

@@ -1,42 +1,79 @@
 package cuda
 
-import (
-	"sync"
+// #include "driver.h"
+import "C"
 
+import (
+	"errors"
+	"sync"
+	"unsafe"
+
+	"annpar/core/arena"
 	"annpar/core/ivf"
+	"annpar/core/simd"
 )
 
-// loanBytes is how much a search borrows at a time.
-const loanBytes = 200_000_000
+// The pool's memory grows by a quarter, but by no more than this, beyond what is needed at once.
+const mostGrowth = 1 << 30
 
-// A pool is the central pool of a device. Loans last for one search, so whoever lacks room waits for them.
+// A pool is the central pool of a device. All its addresses are reserved at the start, and
+// memory is mapped to them as the lists grow. So nothing moves, and searches go on meanwhile.
 type pool struct {
-	bytes   int64
-	lock    sync.Mutex // guards the rest
-	changed sync.Cond
-	space   ivf.Space
-	loans   int
-	wanted  bool // a writer waits, so nothing more is lent
+	device   *device
+	base     address
+	bytes    int64 // the limit
+	granule  int   // memory is mapped in multiples of this
+	reserved int
+
+	lock   sync.Mutex // guards the rest
+	space  ivf.Space
+	chunks []int // the size of each mapping
+	mapped int   // their sum
 }
 
-func (p *pool) start(units int) {
-	p.bytes, p.space, p.changed.L = int64(units)*ivf.UnitBytes, ivf.NewSpace(units), &p.lock
+// start takes 0 for most of the free memory.
+func (p *pool) start(d *device, limit int64) error {
+	var available, total, granule C.size_t
+	if err := check("cuMemGetInfo", C.go_cuMemGetInfo(d.context, &available, &total)); err != nil {
+		return err
+	}
+	if limit == 0 {
+		limit = int64(available - available/8)
+	}
+	units := int(min(min(limit, int64(total))/ivf.UnitBytes, ivf.MaxUnits))
+	p.device, p.bytes, p.space = d, int64(units)*ivf.UnitBytes, ivf.NewSpace(units)
+
+	if err := check("cuMemGetAllocationGranularity", C.go_cuMemGetAllocationGranularity(d.context, &granule, p.properties(), 0)); err != nil {
+		return err
+	}
+	p.granule = int(granule)
+	p.reserved = simd.Padded(int(p.bytes), p.granule)
+	var base C.cu_address
+	err := check("cuMemAddressReserve", C.go_cuMemAddressReserve(d.context, &base, C.size_t(p.reserved), 0, 0, 0))
+	p.base = address(base)
+	return err
 }
+
+func (p *pool) properties() *C.struct_CUmemAllocationProp_st {
+	properties := &C.cu_memory_properties{
+		_type: C.kCU_MEM_ALLOCATION_TYPE_PINNED, location_type: C.kCU_MEM_LOCATION_TYPE_DEVICE, device: p.device.handle,
+	}
+	return (*C.struct_CUmemAllocationProp_st)(unsafe.Pointer(properties))
+}
+
+// address is where a unit lies.
+func (p *pool) address(unit uint32) address { return p.base + address(unit)*ivf.UnitBytes }
 
 func (p *pool) take(units int, returnsAsMuch bool) (ivf.Extent, error) {
 	p.lock.Lock()
 	defer p.lock.Unlock()
 	taken, fits := p.space.Take(units, returnsAsMuch)
-	if !fits && p.loans > 0 {
-		for p.wanted = true; p.loans > 0; {
-			p.changed.Wait()
-		}
-		p.wanted = false
-		p.changed.Broadcast()
-		taken, fits = p.space.Take(units, returnsAsMuch)
-	}
 	if !fits {
-		return taken, p.space.Usage().Full(units)
+		return ivf.Extent{}, p.space.Usage().Full(units)
+	}
+	if err := p.cover((int(taken.Start) + units) * ivf.UnitBytes); err != nil {
+		p.space.Give(taken)
+		return ivf.Extent{}, err
 	}
 	return taken, nil
 }
@@ -45,30 +82,56 @@ func (p *pool) give(e ivf.Extent) {
 	p.lock.Lock()
 	defer p.lock.Unlock()
 	p.space.Give(e)
-	p.changed.Broadcast()
 }
 
-func (p *pool) borrow(bytes int) (ivf.Extent, error) {
-	p.lock.Lock()
-	defer p.lock.Unlock()
-	for units := bytes/ivf.UnitBytes + 1; ; p.changed.Wait() {
-		if p.wanted {
-			continue
-		}
-		if lent, fits := p.space.Lend(units, loanBytes/ivf.UnitBytes); fits {
-			p.loans++
-			return lent, nil
-		}
-		if p.loans == 0 {
-			return ivf.Extent{}, p.space.Usage().Full(units)
-		}
+// cover makes sure that the first bytes have memory.
+func (p *pool) cover(bytes int) error {
+	if bytes <= p.mapped {
+		return nil
 	}
+	needed := simd.Padded(bytes-p.mapped, p.granule)
+	ahead := min(simd.Padded(min(p.mapped/4, mostGrowth), p.granule), p.reserved-p.mapped)
+	err := p.extend(max(needed, ahead))
+	if errors.Is(err, arena.ErrNoMemory) && needed < ahead {
+		return p.extend(needed)
+	}
+	return err
 }
 
-func (p *pool) repay(e ivf.Extent) {
-	p.lock.Lock()
-	defer p.lock.Unlock()
-	p.space.Repay(e)
-	p.loans--
-	p.changed.Broadcast()
+func (p *pool) extend(bytes int) error {
+	context, at, size := p.device.context, C.cu_address(p.base)+C.cu_address(p.mapped), C.size_t(bytes)
+	var handle C.cu_memory_handle
+	err := check("cuMemCreate", C.go_cuMemCreate(context, &handle, size, p.properties(), 0))
+	if handle != 0 {
+		defer C.go_cuMemRelease(context, handle) // The memory lasts for as long as it is mapped.
+	}
+	if err != nil {
+		return err
+	}
+	err = check("cuMemMap", C.go_cuMemMap(context, at, size, 0, handle, 0))
+	if err == nil {
+		access := &C.cu_memory_access{location_type: C.kCU_MEM_LOCATION_TYPE_DEVICE, device: p.device.handle, flags: C.kCU_MEM_ACCESS_FLAGS_PROT_READWRITE}
+		err = check("cuMemSetAccess", C.go_cuMemSetAccess(context, at, size, (*C.struct_CUmemAccessDesc_st)(unsafe.Pointer(access)), 1))
+	}
+	if err != nil {
+		C.go_cuMemUnmap(context, at, size)
+		return err
+	}
+	p.chunks = append(p.chunks, bytes)
+	p.mapped += bytes
+	return nil
+}
+
+// free undoes as much as start and take have done. No work may be queued.
+func (p *pool) free() {
+	if p.base == 0 {
+		return
+	}
+	at := C.cu_address(p.base)
+	for _, bytes := range p.chunks {
+		C.go_cuMemUnmap(p.device.context, at, C.size_t(bytes))
+		at += C.cu_address(bytes)
+	}
+	C.go_cuMemAddressFree(p.device.context, C.cu_address(p.base), C.size_t(p.reserved))
+	p.base, p.chunks, p.mapped = 0, nil, 0
 }

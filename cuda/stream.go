@@ -5,32 +5,24 @@ package cuda
 import "C"
 
 import (
+	"math/bits"
+	"sync/atomic"
+	"time"
 	"unsafe"
 
-	"annpar/core/arena"
-	"annpar/core/ivf"
-	"annpar/core/simd"
+	"annpar/core/team"
 )
-
-// An address is one in device memory.
-type address = C.u64
-
-func aligned(bytes int) int { return simd.Padded(bytes, ivf.UnitBytes) }
 
 // A stream queues work for one thread at a time. After a failure of its device it does nothing, and wait says why.
 type stream struct {
 	*device
+	memory
 	queue C.cu_stream
 	done  C.cu_event
 
-	pinned []byte
-	staged int // how much of pinned the queued copies may be using
-
-	scratch      address
-	scratchBytes int
-	loan         ivf.Extent
-
-	input, output arena.Array[byte]
+	isBulk bool   // it owns its memory, which grows
+	staged int    // how much of pinned the queued copies may be using
+	serial uint32 // of its last search, or 0 if it has had none in this memory
 }
 
 func (s *stream) create(priority C.int) error {
@@ -52,105 +44,109 @@ func (s *stream) destroy() {
 	if s.done != nil {
 		C.go_cuEventDestroy(s.context, s.done)
 	}
-	s.input.Release()
-	s.output.Release()
+	if s.isBulk {
+		s.release(&s.memory)
+	}
 }
 
-// wait returns once all that was queued is complete.
+// grow gives a bulk stream some room. It goes by powers of two, since new memory can hold up other streams.
+func (s *stream) grow(wanted room) (err error) {
+	had := s.room()
+	if had.holds(wanted) {
+		return nil
+	}
+	if err := s.wait(); err != nil {
+		return err
+	}
+	s.release(&s.memory)
+	s.serial = 0
+	grown := func(had, wanted int) int { return max(had, 1<<bits.Len(uint(wanted-1))) }
+	s.memory, err = s.allocate(room{grown(had.device, wanted.device), grown(had.pinned, wanted.pinned)})
+	return err
+}
+
+// wait sleeps until all that was queued is complete.
 func (s *stream) wait() error {
-	if s.err() == nil {
+	if s.Err() == nil {
 		s.note("cuEventRecord", C.go_cuEventRecord(s.context, s.done, s.queue))
 		s.note("cuEventSynchronize", C.go_cuEventSynchronize(s.context, s.done))
 	}
-	if s.err() == nil {
+	if s.Err() == nil {
 		s.staged = 0
 	}
-	return s.err()
+	return s.Err()
 }
 
-// stage returns pinned memory for the first part of a copy, or nil after a failure.
+// await waits for the last kernel of a search to set a flag. It spins for a while
+// first, since waking from sleep can take longer than the whole search.
+func (s *stream) await(flag *uint32, patience time.Duration) error {
+	for start := team.Now(); s.Err() == nil && team.Now()-start < patience; team.GiveWay() {
+		if atomic.LoadUint32(flag) == s.serial {
+			return nil
+		}
+	}
+	return s.wait()
+}
+
+// stage returns pinned memory that no queued copy is using. It is also good after a failure, when none will run.
 func (s *stream) stage(bytes int) []byte {
-	bytes = min(bytes, len(s.pinned))
-	if s.staged+bytes > len(s.pinned) && s.wait() != nil || s.err() != nil {
-		return nil
+	if s.staged+bytes > len(s.pinned) {
+		_ = s.wait() // the next wait reports the failure
+		s.staged = 0
 	}
+	staged := s.pinned[s.staged:][:bytes]
 	s.staged += aligned(bytes)
-	return s.pinned[s.staged-aligned(bytes):][:bytes]
+	return staged
 }
 
+// send queues a copy from pinned memory.
+func (s *stream) send(to address, pinned []byte) {
+	if s.Err() == nil && len(pinned) > 0 {
+		s.note("cuMemcpyHtoDAsync", C.go_cuMemcpyHtoDAsync(s.context, C.cu_address(to), unsafe.Pointer(&pinned[0]), C.size_t(len(pinned)), s.queue))
+	}
+}
+
+// upload queues a copy from any memory.
 func (s *stream) upload(to address, data []byte) {
-	for len(data) > 0 && s.err() == nil {
-		if part := s.stage(len(data)); part != nil {
-			data = data[copy(part, data):]
-			s.note("cuMemcpyHtoDAsync", C.go_cuMemcpyHtoDAsync(s.context, C.cu_address(to), unsafe.Pointer(&part[0]), C.size_t(len(part)), s.queue))
-			to += address(len(part))
-		}
+	for len(data) > 0 {
+		staged := s.stage(min(len(data), len(s.pinned)))
+		data = data[copy(staged, data):]
+		s.send(to, staged)
+		to += address(len(staged))
 	}
 }
 
-// download waits for the stream.
+// download copies as much as pinned memory holds at once, and waits for the stream.
 func (s *stream) download(data []byte, from address) error {
-	for len(data) > 0 && s.err() == nil {
-		if part := s.stage(len(data)); part != nil {
-			s.note("cuMemcpyDtoHAsync", C.go_cuMemcpyDtoHAsync(s.context, unsafe.Pointer(&part[0]), C.cu_address(from), C.size_t(len(part)), s.queue))
-			if s.wait() == nil {
-				data, from = data[copy(data, part):], from+address(len(part))
-			}
-		}
+	staged := s.stage(len(data))
+	if s.Err() == nil {
+		s.note("cuMemcpyDtoHAsync", C.go_cuMemcpyDtoHAsync(s.context, unsafe.Pointer(&staged[0]), C.cu_address(from), C.size_t(len(staged)), s.queue))
 	}
-	return s.err()
+	if err := s.wait(); err != nil {
+		return err
+	}
+	copy(data, staged)
+	return nil
 }
 
-// setOnes sets all bits of some 32-bit words.
-func (s *stream) setOnes(to address, words int) {
-	if s.err() == nil {
-		s.note("cuMemsetD32Async", C.go_cuMemsetD32Async(s.context, C.cu_address(to), ivf.None, C.size_t(words), s.queue))
-	}
-}
-
-// launch queues a kernel for some tasks, of which a block takes perBlock at a time. A multiprocessor
-// holds three or more blocks, so with at most one for each, no launch keeps the other streams waiting.
-func launch[Arguments any](s *stream, k kernel, tasks, perBlock int, arguments Arguments) {
-	if tasks > 0 && s.err() == nil {
-		blocks := min((tasks+perBlock-1)/perBlock, s.multiprocessors)
-		s.note("cuLaunchKernel", C.launch_kernel(s.context, s.functions[k], C.unsigned(blocks), C.THREADS, s.queue, unsafe.Pointer(&arguments)))
+// fill sets some 32-bit words.
+func (s *stream) fill(to address, value uint32, words int) {
+	if s.Err() == nil {
+		s.note("cuMemsetD32Async", C.go_cuMemsetD32Async(s.context, C.cu_address(to), C.unsigned(value), C.size_t(words), s.queue))
 	}
 }
 
-// room returns device memory that the stream has to itself until the next call: its own scratch, or a loan.
-// Nothing may be queued.
-func (s *stream) room(bytes int) (at address, err error) {
-	if bytes <= s.scratchBytes {
-		return s.scratch, nil
-	}
-	if bytes > int(s.loan.Units)*ivf.UnitBytes {
-		s.repay()
-		s.loan, err = s.pool.borrow(bytes)
-	}
-	return s.address(s.loan.Start), err
-}
+func partsOf(total, size int) int { return (total + size - 1) / size }
 
-func (s *stream) repay() {
-	if s.loan.Units > 0 {
-		s.pool.repay(s.loan)
-		s.loan = ivf.Extent{}
+// launch queues a kernel on some blocks.
+func launch[Arguments any](s *stream, k kernel, blocks int, arguments *Arguments) {
+	if blocks > 0 && s.Err() == nil {
+		s.note("cuLaunchKernel", C.launch_kernel(s.context, s.functions[k], C.unsigned(blocks), C.THREADS, s.queue, unsafe.Pointer(arguments)))
 	}
 }
 
-// A plan lays arrays out one after another, alike in the stream's input and in device memory.
-type plan struct{ bytes int }
-
-// A part is an array in a plan.
-type part[T any] struct{ offset, count int }
-
-func planned[T any](p *plan, count int) part[T] {
-	offset := p.bytes
-	p.bytes += aligned(count * int(unsafe.Sizeof(*new(T))))
-	return part[T]{offset, count}
-}
-
-func (p part[T]) at(base address) address { return base + address(p.offset) }
-
-func (p part[T]) in(memory *arena.Array[byte]) []T {
-	return arena.Cast[T](arena.Array[byte]{Items: memory.Items[p.offset:]}, p.count).Items
+// launchCapped queues a write's kernel for some tasks, of which a block takes perBlock at a time. A multiprocessor
+// holds several blocks, so with at most one for each, no write keeps a search waiting.
+func launchCapped[Arguments any](s *stream, k kernel, tasks, perBlock int, arguments *Arguments) {
+	launch(s, k, min(partsOf(tasks, perBlock), s.multiprocessors), arguments)
 }

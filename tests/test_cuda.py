@@ -11,7 +11,7 @@ from importlib.metadata import distribution
 
 import numpy as np
 import pytest
-from helpers import METRICS, ON_GPU, ROOT, assert_same, check, run, sample
+from helpers import METRICS, ON_GPU, ROOT, assert_same, check, run, sample, true_recall
 
 import annpar
 
@@ -65,13 +65,18 @@ def test_training_on_the_gpu_gives_the_cpus_index(codes, emulator_if_any, tmp_pa
     assert annpar.load(tmp_path / "index").stats()["device"] == "cuda:0"
     if emulator_if_any:
         assert all(emulator_if_any[kernel] > n for kernel, n in zip(kernels, before, strict=True))
-        assert emulator_if_any["largest_grid"] == MULTIPROCESSORS
+        assert {emulator_if_any[f"largest grid of {each}"] for each in kernels} == {MULTIPROCESSORS}
 
 
-def test_wide_product_codes_take_several_tables():
-    vectors, queries = sample(600, 700), sample(10, 700, seed=1)
-    index = on_gpu(vectors, codes="pq", lists=2)
-    assert annpar.recall(index.search(queries, probes=2), index.search(queries, exact=True)) >= 0.99
+@pytest.mark.parametrize("codes", ["flat", "pq"])
+@pytest.mark.parametrize(("dim", "rows"), [(700, 300), (3100, 100), (33_000, 24)])
+def test_wide_vectors(codes, dim, rows):
+    """A tile holds 32 queries of the first width, 10 of the second, and not one of the third."""
+    vectors, queries = sample(rows, dim), sample(35 if dim < 30_000 else 2, dim, seed=1)
+    index = on_gpu(vectors, codes=codes, lists=2)
+    found = index.search(queries, probes=2).ids
+    assert true_recall(found, vectors, queries) >= 0.99
+    np.testing.assert_array_equal(index.search(queries[1], probes=2).ids, found[1])
 
 
 @pytest.mark.parametrize("codes", ["flat", "pq"])
@@ -85,13 +90,125 @@ def test_ties_and_long_lists_take_more_pages(codes):
     assert index.within(QUERIES[0], 0).ids.tolist() == list(range(5, 3000))
 
 
-def test_large_searches_borrow_from_the_pool_or_go_in_parts():
-    vectors, queries = sample(4000, 8), sample(64, 8, seed=1)
-    for pool_bytes in (3_900_000, 600_000):  # 64 searches for everything need 4 MB
-        index = on_gpu(vectors, lists=4, pool_bytes=pool_bytes, streams=2)
-        assert_same(index.search(queries, 4000, probes=4), index.search(queries, 4000, exact=True))
-        index.add(vectors[:100])
-        check(index)
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("codes", ["flat", "pq"])
+def test_a_batch_with_a_seed_pass_gives_what_single_searches_do(codes, metric):
+    vectors, queries = sample(6000, 20), sample(150, 20, seed=1)
+    vectors[::50] *= 30  # strays, under ip
+    index = on_gpu(vectors, codes=codes, metric=metric)
+    odd = annpar.Filter(range(1, 6000, 2))
+    for arguments in ({"probes": 30}, {}, {"filter": odd}, {"k": 300, "probes": 40}):
+        together = index.search(queries, **arguments)
+        for row in range(0, len(queries), 30):
+            alone = index.search(queries[row], **arguments)
+            assert_same(alone, annpar.Neighbors(together.ids[row], together.distances[row]))
+        if "filter" not in arguments:
+            assert true_recall(together.ids, vectors, queries, metric) >= 0.97
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e-12, 0), (1e16, 0), (100, 1e6)])
+def test_an_exact_search_on_the_gpu_is_the_cpus(metric, scale, offset, emulator_if_any):
+    vectors, queries = VECTORS[:2500] * scale + offset, QUERIES * scale + offset
+    gpu, cpu = on_gpu(vectors, metric=metric), annpar.IVFIndex(metric=metric)
+    cpu.add(vectors)
+    scans = emulator_if_any and emulator_if_any["scan_flat"]
+    assert_same(gpu.search(queries, 20, exact=True), cpu.search(queries, 20, exact=True))
+    radius = float(cpu.search(queries[0], 200, exact=True).distances[-1])
+    for found, wanted in zip(
+        *(each.within(queries, radius, exact=True) for each in (gpu, cpu)), strict=True
+    ):
+        assert_same(found, wanted)
+    assert not emulator_if_any or emulator_if_any["scan_flat"] > scans
+
+
+def test_a_calibration_on_the_gpu_is_the_cpus(emulator_if_any):
+    vectors = sample(4100, 512)
+    gpu, cpu = on_gpu(vectors, lists=24), annpar.IVFIndex(lists=24)
+    cpu.add(vectors)
+    assert gpu.stats()["probes"] == cpu.stats()["probes"]
+
+
+def test_searches_that_lack_room_go_again_or_in_parts():
+    """Most rows are in one list, so the usual length of a list is a bad guess."""
+    random = np.random.default_rng(0)
+    vectors = np.concatenate([sample(6000, 8), np.full((9000, 8), 40, np.float32)])
+    queries = np.float32(np.concatenate([sample(20, 8, seed=1), random.normal(40, 1, (20, 8))]))
+    gpu, cpu = on_gpu(vectors), annpar.IVFIndex()
+    cpu.add(vectors)
+    assert_same(gpu.search(queries, probes=50), cpu.search(queries, probes=50))
+    many = np.tile(queries, (3, 1))
+    assert_same(gpu.search(many, 15_000, probes=1), cpu.search(many, 15_000, probes=1))
+
+
+def test_a_list_of_many_small_blocks_takes_a_second_trip(emulator):
+    vectors, queries = sample(4000, 8), sample(400, 8, seed=1)
+    index = on_gpu(vectors, lists=1, pool_bytes=750_000)  # so small that a block has 32 entries
+    counts = Counts(emulator, "deal_tasks")
+    assert true_recall(index.search(queries, 1, probes=1).ids, vectors, queries) == 1
+    assert counts["deal_tasks"] == 2
+
+
+class Counts:
+    """How much the emulator's counts have grown."""
+
+    def __init__(self, emulator, *names):
+        self._emulator, self._before = emulator, {name: emulator[name] for name in names}
+
+    def __getitem__(self, name):
+        return self._emulator[name] - self._before[name]
+
+
+@pytest.mark.parametrize("codes", ["flat", "pq"])
+def test_a_single_search_is_three_launches_and_no_copy(codes, emulator):
+    index = on_gpu(VECTORS, codes=codes, streams=1)
+    index.search(VECTORS[0], 1)
+    copies = "cuMemcpyHtoDAsync_v2", "cuMemcpyDtoHAsync_v2", "cuMemsetD32Async", "cuMemAlloc_v2"
+    counts = Counts(emulator, "cuLaunchKernel", "cuEventSynchronize", *copies)
+    assert index.search(VECTORS[1], 1).ids == 1
+    assert counts["cuLaunchKernel"] == 3
+    assert counts["cuEventSynchronize"] <= 1
+    assert [counts[name] for name in copies] == [0] * len(copies)
+    assert all(emulator[name] > 0 for name in copies)
+
+
+def test_the_pool_takes_memory_as_it_grows(emulator):
+    gc.collect()
+    counts = Counts(emulator, "mapped")
+    index = annpar.IVFIndex(device="cuda", pool_bytes=10**13, lists=4)
+    for part in np.split(VECTORS, 5):
+        index.add(part)
+        assert index.stats()["pool_used"] <= counts["mapped"] < 4 * index.stats()["pool_used"]
+    assert index.stats()["pool_bytes"] == emulator["memory"]
+
+    emulator["most_mapped"] = emulator["mapped"]
+    with pytest.raises(MemoryError, match="cuMemCreate"):
+        index.add(np.tile(VECTORS, (3, 1)))
+    assert len(index) == len(VECTORS)
+    check(index)
+    emulator["most_mapped"] = 1 << 40
+    index.add(VECTORS * 2)
+    assert index.search(VECTORS[7] * 2, 1).ids == len(VECTORS) + 7
+    index.close()
+    assert counts["mapped"] == 0
+
+
+def test_a_batch_goes_in_smaller_parts_on_a_full_device(emulator):
+    index, queries = on_gpu(VECTORS), sample(300, 70, seed=1)
+    wanted = index.search(queries[::30], probes=3)
+    emulator["memory"] = 1 << 20
+    found = index.search(queries, probes=3)
+    assert_same(annpar.Neighbors(found.ids[::30], found.distances[::30]), wanted)
+
+
+def test_exact_searches_outlive_the_device(emulator):
+    index = on_gpu(VECTORS)
+    wanted = index.search(QUERIES, exact=True)
+    emulator["fail_at"] = 1
+    for _ in range(2):
+        with pytest.raises(annpar.DeviceError):
+            index.search(QUERIES[0])
+    assert_same(index.search(QUERIES, exact=True), wanted)
 
 
 def test_a_search_waits_for_a_stream_or_is_refused(emulator):
@@ -118,36 +235,48 @@ def test_a_search_waits_for_a_stream_or_is_refused(emulator):
 def test_a_driver_error_at_each_call_is_an_exception_and_leaks_nothing(emulator, tmp_path):
     vectors = sample(80, 8)
 
-    def life(kept):
+    def life():
         with annpar.IVFIndex(device="cuda", codes="pq", streams=1, pool_bytes=10**6) as index:
             try:
                 index.add(vectors[:60])
                 index.add(vectors[60:])
                 index.remove(range(30))
                 assert index.search(vectors[70:72], 1).ids.tolist() == [[70], [71]]
-                kept.append(emulator["fail_at"])
             finally:
                 index.save(tmp_path / "index")
 
-    life([])
+    life()
     gc.collect()
     live, emulator["fail_at"] = emulator["live"], 10**6
-    life(left := [])
-    calls_before_closing, calls = 10**6 - left[0], 10**6 - emulator["fail_at"]
-    for call in range(1, calls + 1):
-        emulator["fail_at"] = call
-        if call <= calls_before_closing:
-            with pytest.raises(annpar.DeviceError, match=r"cu\w+ gave CUDA_ERROR_UNKNOWN"):
-                life([])
-            saved = annpar.load(tmp_path / "index", device="cpu")
-            np.testing.assert_array_equal(
-                saved.get(saved.ids()), vectors[saved.ids()].reshape(len(saved), saved.dim or 0)
-            )
-            assert len(saved) in (0, 60, 80, 50)
+    life()
+    # Nobody could act on a failure to free, or of the calls around that.
+    header = (ROOT / "cuda" / "driver.h").read_text()
+    freeing = re.findall(r"X\((cu\w+), ?(\w*),", header.partition("define FREEING_CALLS")[2])
+    harmless = [f"failed {name}{suffix}" for name, suffix in freeing]
+    harmless += [
+        f"failed cu{name}_v2"
+        for name in ("DevicePrimaryCtxRelease", "CtxPushCurrent", "CtxPopCurrent")
+    ]
+    harmless.append("failed cuStreamSynchronize")
+    refusals = 0
+    for call in range(1, 10**6 - emulator["fail_at"] + 1):
+        counts, emulator["fail_at"] = Counts(emulator, *harmless), call
+        try:
+            life()
+        except annpar.DeviceError as error:
+            refusals += bool(re.search(r"cu\w+ gave CUDA_ERROR_UNKNOWN", str(error)))
         else:
-            life([])
-        assert emulator["live"] == live, f"call {call} of {calls}"
-    bound = re.findall(r"X\((cu\w+), ?(\w*),", (ROOT / "cuda" / "driver.h").read_text())
+            # A search that is over before its caller sleeps makes fewer calls.
+            assert emulator["fail_at"] > 0 or any(counts[name] for name in harmless), call
+        emulator["fail_at"] = 0
+        if (tmp_path / "index").exists():
+            saved = annpar.load(tmp_path / "index", device="cpu")
+            wanted = vectors[saved.ids()].reshape(len(saved), saved.dim or 0)
+            np.testing.assert_array_equal(saved.get(saved.ids()), wanted)
+            assert len(saved) in (0, 60, 80, 50)
+        assert emulator["live"] == live, call
+    assert refusals > 200
+    bound = re.findall(r"X\((cu\w+), ?(\w*),", header)
     never_failed = [name for name, suffix in bound if not emulator[f"failed {name}{suffix}"]]
     cannot_fail = {"cuGetErrorName", "cuThreadExchangeStreamCaptureMode"}
     assert set(never_failed) - {"cuPointerGetAttribute"} == cannot_fail  # test_device_arrays has it
@@ -172,13 +301,6 @@ def test_an_unusable_device_says_why(emulator, setting, value, cause):
 def test_a_bad_device_number():
     with pytest.raises(annpar.DeviceError, match="no device cuda:99: the driver has"):
         annpar.IVFIndex(device="cuda:99")
-
-
-def test_a_pool_larger_than_the_device():
-    index = annpar.IVFIndex(device="cuda", pool_bytes=10**13)
-    with pytest.raises(MemoryError, match="cuMemAlloc"):
-        index.add(VECTORS[:5])
-    assert len(index) == 0
 
 
 @pytest.mark.parametrize(
@@ -246,6 +368,7 @@ def test_the_ptx_orders_its_accesses_to_the_pool():
     ptx = PTX.read_text()
     assert "ld.acquire.gpu" in ptx
     assert "st.release.gpu" in ptx
+    assert "st.release.sys" in ptx
     assert ".nc." not in ptx
 
 
@@ -256,6 +379,10 @@ def test_the_ptx_assembles_with_no_local_memory(emulator, architecture):
     command = [ptxas, "-v", "-Werror", f"-arch=sm_{architecture}", PTX, "-o", os.devnull]
     report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert set(re.findall(r"(\d+) bytes stack frame", report)) == {"0"}
+    # Four blocks fill half of an A100's or H100's multiprocessor, which has 65,536 registers.
+    scans = re.findall(r"for scan_\w+\n.*\n.*Used (\d+) registers, (\d+) bytes smem", report)
+    assert len(scans) == 2
+    assert all(int(registers) <= 64 and int(shared) <= 40_000 for registers, shared in scans)
 
 
 def test_the_bound_calls_agree_with_cuda_h(emulator):

@@ -145,7 +145,7 @@ def test_rearrangement_keeps_lists_tidy_and_their_space_level(ivf, block_size):
 
 def filled(ivf):
     """An index whose pool has refused an add, and the warnings on the way there."""
-    index = ivf.built(VECTORS[:1000], lists=4, pool_bytes=200_000)
+    index = ivf.built(VECTORS[:1000], lists=4, pool_bytes=300_000)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for turn in range(1000):

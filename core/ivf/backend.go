@@ -82,16 +82,21 @@ type Backend interface {
 	Assign(v *store.Vectors, slots []uint32, nearest []Key, budget team.Budget) error
 	// Apply returns once the change is complete.
 	Apply(change *Change, v *store.Vectors, threads int) error
-	// Acquire waits for a stream: for ever if the timeout is 0, and not at all if it is negative.
-	Acquire(timeout time.Duration, progress *team.Progress) (Stream, error)
 	Close()
 }
 
-// A Stream runs one thread's searches.
+// A Remote is a back end whose lists the CPU cannot read. It is searched in round trips.
+type Remote interface {
+	// Acquire waits for a stream: for ever if the timeout is 0, and not at all if it is negative.
+	Acquire(timeout time.Duration, progress *team.Progress) (Stream, error)
+	// Err is the failure that has made the device useless, if there was one.
+	Err() error
+}
+
+// A Stream runs one thread's round trips.
 type Stream interface {
-	// Rank sets each query's probes to the n lists whose centroids score best, in order.
-	Rank(queries []*Query, n int) error
-	// Scan offers each query the entries of its Unscanned lists, as many as it has use for.
-	Scan(directory uint32, queries []*Query) error
+	// Fetch takes as many of some lookups as it has memory for, and returns how many those were.
+	// It gets their queries from the batch's Send, and gives the replies to its Receive. All have the same Page.
+	Fetch(batch *Batch, lookups []Lookup) (int, error)
 	Release()
 }

@@ -67,26 +67,31 @@ func (l *Lists) Check(s *store.Store) error {
 }
 
 // scanAll counts what the lists show. It fails if they show a vector twice.
-func (l *Lists) scanAll(s *store.Store) (int, error) {
-	stream, err := l.Acquire(0, nil)
-	if err != nil {
-		return 0, err
+func (l *Lists) scanAll(s *store.Store) (shown int, err error) {
+	count := func(q *Query, _ int) (int, error) {
+		hits, err := q.Hits()
+		for i := 1; i < len(hits); i++ {
+			if hits[i].ID == hits[i-1].ID {
+				return 0, fmt.Errorf("the lists show id %d twice", hits[i].ID)
+			}
+		}
+		shown = len(hits)
+		return q.Probes, err
 	}
-	defer stream.Release()
+	request := Request{Store: s, Mask: &store.Mask{}, K: 2 * s.Live, Bound: store.Unbounded}
+	start := func(q *Query, _ int) error { return q.Start(&request, l.Model, s.Row(0)) }
+	if !l.OnCPU() {
+		err = l.LookUp(&Batch{Request: &request, Start: start, Judge: count, Probes: l.Model.Lists, Threads: 1, Grain: 1}, 0, 1)
+		return shown, err
+	}
 	q := TakeQuery()
 	defer q.GiveBack()
-	request := Request{Store: s, Mask: &store.Mask{}, K: 2 * s.Live, Bound: store.Unbounded}
-	if err := q.Start(&request, l.Model, s.Row(0)); err != nil {
+	if err := start(q, 0); err != nil {
 		return 0, err
 	}
-	if err := l.Probe(stream, []*Query{q}, l.Model.Lists); err != nil {
+	if err := l.Probe(q, l.Model.Lists); err != nil {
 		return 0, err
 	}
-	hits, err := q.Hits()
-	for i := 1; i < len(hits); i++ {
-		if hits[i].ID == hits[i-1].ID {
-			return 0, fmt.Errorf("the lists show id %d twice", hits[i].ID)
-		}
-	}
-	return len(hits), err
+	_, err = count(q, 0)
+	return shown, err
 }

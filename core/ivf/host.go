@@ -3,7 +3,6 @@ package ivf
 import (
 	"slices"
 	"sync/atomic"
-	"time"
 	"unsafe"
 
 	"annpar/core/arena"
@@ -151,9 +150,4 @@ func unitAt(pool unsafe.Pointer, unit uint32) unsafe.Pointer {
 
 func wordAt(pool unsafe.Pointer, unit, index uint32) *uint32 {
 	return (*uint32)(unsafe.Add(unitAt(pool, unit), 4*int(index)))
-}
-
-// Acquire never waits: on the CPU, a search's own thread is its stream.
-func (h *hostBackend) Acquire(time.Duration, *team.Progress) (Stream, error) {
-	return hostStream{h}, nil
 }

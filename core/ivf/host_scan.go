@@ -11,30 +11,21 @@ import (
 	"annpar/core/team"
 )
 
-type hostStream struct{ backend *hostBackend }
-
-func (hostStream) Release() {}
-
-func (hostStream) Rank(queries []*Query, n int) error {
-	for _, q := range queries {
-		if err := q.RankOnCPU(n); err != nil {
-			return err
-		}
+// Probe scans the n best lists of a query on the CPU, less those that it has scanned before.
+func (l *Lists) Probe(q *Query, n int) error {
+	// Confidence looks at the next list too.
+	ranked, err := q.ranker.rank(q.Model, q.Model.Measure(), q.Vector, min(n+1, q.Model.Lists))
+	if err != nil {
+		return err
 	}
-	return nil
-}
-
-func (s hostStream) Scan(directory uint32, queries []*Query) error {
-	for _, q := range queries {
-		if q.crew == nil {
-			q.crew = &crew{query: q}
-			q.crew.shift.Work = q.crew.work
-		}
-		if err := q.crew.scan(s.backend, directory); err != nil {
-			return err
-		}
+	if err := q.setProbes(ranked, n); err != nil {
+		return err
 	}
-	return nil
+	if q.crew == nil {
+		q.crew = &crew{query: q}
+		q.crew.shift.Work = q.crew.work
+	}
+	return q.crew.scan(l.host, l.directory.Start)
 }
 
 // A crew is the threads that scan one query's lists. They claim a list at a time, and share their best bound.
@@ -63,7 +54,7 @@ func (c *crew) scan(backend *hostBackend, directory uint32) error {
 	q := c.query
 	c.backend, c.directory = backend, directory
 	c.next.Store(0)
-	c.limit.Store(uint64(q.Limit()))
+	c.limit.Store(uint64(q.limit()))
 	for len(c.helpers) < q.Workers-1 {
 		c.helpers = append(c.helpers, new(reader))
 	}
@@ -85,7 +76,7 @@ func (c *crew) work(seat int) {
 	if q.Model.Metric == store.InnerProduct {
 		e = r.aim(q, None)
 	}
-	probes, pool := q.Unscanned(), unsafe.Pointer(c.backend.base.Load())
+	probes, pool := q.unscanned(), unsafe.Pointer(c.backend.base.Load())
 	for i := c.claim(); i < len(probes) && r.err == nil; {
 		list, upcoming := probes[i].Number(), c.claim()
 		if upcoming < len(probes) {

@@ -9,7 +9,6 @@ import (
 	"annpar/core/arena"
 	"annpar/core/simd"
 	"annpar/core/store"
-	"annpar/core/team"
 )
 
 // Lists are the inverted lists under one model, as of one write. The zero value has no model yet.
@@ -100,22 +99,8 @@ func (l *Lists) Ready() bool { return l.layout != nil }
 // OnCPU reports whether the back end is the CPU.
 func (l *Lists) OnCPU() bool { return l.host != nil }
 
-// Acquire waits for a stream. See Backend.
-func (l *Lists) Acquire(timeout time.Duration, progress *team.Progress) (Stream, error) {
-	return l.backend.Acquire(timeout, progress)
-}
-
-// Probe scans the n best lists of each query, less those that it has scanned before, which are as many for all.
-func (l *Lists) Probe(stream Stream, queries []*Query, n int) error {
-	// Confidence looks at the next list too.
-	if err := stream.Rank(queries, min(n+1, l.Model.Lists)); err != nil {
-		return err
-	}
-	for _, q := range queries {
-		q.Probes = n
-	}
-	return stream.Scan(l.directory.Start, queries)
-}
+// DeviceErr is the failure that has made the lists' GPU useless, if there was one.
+func (l *Lists) DeviceErr() error { return l.backend.(Remote).Err() }
 
 // Grow makes room for count slots in all.
 func (l *Lists) Grow(count int) error { return cmp.Or(l.Of.Grow(count), l.places.Grow(count)) }

@@ -23,11 +23,11 @@ type Model struct {
 	quant.Coder
 	Centroids arena.Array[float32] // padded rows; that of the strays is the middle of the others
 	Turned    arena.Array[float32] // the same, rotated, for a product coder
+	Lengths   arena.Array[float32] // of the centroids
 	// Reach is the squared distance from its centroid within which nine vectors in ten lie.
 	Reach float32
 
-	lengths arena.Array[float32] // of the centroids
-	groups  arena.Array[byte]    // the centroids, coded as a list is
+	groups arena.Array[byte] // the centroids, coded as a list is
 }
 
 // strayReaches is how many times Reach a stray lies from its nearest centroid.
@@ -35,7 +35,7 @@ const strayReaches = 4
 
 // Arrays lists the memory held.
 func (m *Model) Arrays() []arena.Shared {
-	return []arena.Shared{&m.Centroids, &m.Turned, &m.lengths, &m.groups}
+	return []arena.Shared{&m.Centroids, &m.Turned, &m.Lengths, &m.groups}
 }
 
 // Release frees the model.
@@ -107,7 +107,7 @@ func (m *Model) Ranking(query []float32) []Key {
 // Finish derives the rest of a model from its centroids and its coder.
 func (m *Model) Finish() error {
 	coder, rows := quant.NewByteCoder(m.Width), m.Lists+1
-	err := cmp.Or(m.lengths.Grow(rows), m.groups.Grow(simd.Padded(m.Lists, simd.GroupRows)/simd.GroupRows*coder.GroupBytes()))
+	err := cmp.Or(m.Lengths.Grow(rows), m.groups.Grow(simd.Padded(m.Lists, simd.GroupRows)/simd.GroupRows*coder.GroupBytes()))
 	if err == nil && m.Coding == simd.Nibbles {
 		err = m.Turned.Grow(rows * m.Width)
 	}
@@ -122,7 +122,7 @@ func (m *Model) Finish() error {
 			encoder.Encode(group, int(list)%simd.GroupRows, list, m.Centroid(list), m.Centroid(m.Strays()), 1)
 		}
 		length, _ := simd.Subtract(m.Centroid(list), simd.Zeros[:], 1, spare)
-		if m.lengths.Items[list] = float32(length); m.Coding == simd.Nibbles {
+		if m.Lengths.Items[list] = float32(length); m.Coding == simd.Nibbles {
 			m.Rotation.Apply(spare)
 			copy(m.turned(list), spare)
 		}

@@ -33,9 +33,10 @@ type Query struct {
 	Model  *Model
 	Vector []float32 // as made by Metric.PrepareQuery
 	Turned []float32 // the same, rotated, for a product coder
-	length float64
+	Length float64
 
-	Probes  int // how many lists it scans, besides the strays
+	Probes  int     // how many lists it scans, besides the strays
+	Needed  float64 // the Confidence at which it may stop, once its first round has shown that
 	probes  buffer[Key]
 	scanned int                 // how many of the probes
 	rankOf  arena.Array[uint32] // by list, for those that it has scanned
@@ -48,12 +49,12 @@ type Query struct {
 // Start begins a search. It fails for a vector that cannot be scored.
 func (q *Query) Start(r *Request, m *Model, vector []float32) error {
 	q.Request, q.Model = *r, m
-	q.Probes, q.scanned = 0, 0
+	q.Probes, q.Needed, q.scanned = 0, 0, 0
 	q.Vector, q.Turned = slices.Grow(q.Vector[:0], m.Width)[:m.Width], slices.Grow(q.Turned[:0], m.Width)[:m.Width]
 	if err := m.Metric.PrepareQuery(q.Vector, vector); err != nil {
 		return err
 	}
-	if q.length, _ = simd.Subtract(q.Vector, simd.Zeros[:], 1, q.Turned); m.Coding == simd.Nibbles {
+	if q.Length, _ = simd.Subtract(q.Vector, simd.Zeros[:], 1, q.Turned); m.Coding == simd.Nibbles {
 		m.Rotation.Apply(q.Turned)
 	}
 	q.ready(&q.reader)
@@ -70,17 +71,9 @@ func (q *Query) ready(r *reader) {
 	r.store, r.mask, r.progress = q.Store, q.Mask, q.Progress
 }
 
-// RankOnCPU is Stream.Rank for one query.
-func (q *Query) RankOnCPU(n int) error {
-	ranked, err := q.ranker.rank(q.Model, q.Model.Measure(), q.Vector, n)
-	if err != nil {
-		return err
-	}
-	return q.SetProbes(ranked)
-}
-
-// SetProbes takes the best lists, in order. Those of an earlier call come first.
-func (q *Query) SetProbes(ranked []Key) error {
+// setProbes takes the best lists, in order, of which the query scans some. Those of an earlier call come first.
+func (q *Query) setProbes(ranked []Key, probes int) error {
+	q.Probes = probes
 	q.probes.items = q.probes.items[:0]
 	if err := q.probes.reserve(len(ranked) + 1); err != nil {
 		return err
@@ -102,8 +95,8 @@ func (q *Query) strayLists() int {
 	return 0
 }
 
-// Unscanned are the probes that are new since the last Hits.
-func (q *Query) Unscanned() []Key { return q.probes.items[q.scanned : q.strayLists()+q.Probes] }
+// unscanned are the probes that are new since the last Hits.
+func (q *Query) unscanned() []Key { return q.probes.items[q.scanned : q.strayLists()+q.Probes] }
 
 // turnBlur is the error in the difference between two rotated vectors, as a share of their lengths.
 const turnBlur = 0x1p-20
@@ -116,33 +109,13 @@ func (q *Query) weigh(e quant.Estimator, list Key) simd.Weights {
 	}
 	if m.Coding == simd.Nibbles {
 		e.Length = math.Sqrt(float64(list.Score()))
-		e.Blur += turnBlur * (2*q.length + e.Length)
+		e.Blur += turnBlur * (2*q.Length + e.Length)
 	}
 	return m.Distances(e)
 }
 
-// TableWeights bound the scores of a list's product codes, for a back end whose tables hold the products as floats.
-func (q *Query) TableWeights(list Key) simd.Weights {
-	length := q.length
-	if q.Model.Metric != store.InnerProduct {
-		length = math.Sqrt(float64(list.Score()))
-	}
-	return q.weigh(quant.Estimator{Length: length, Step: 1, Spread: q.Model.Spread(length, q.Sigmas), Blur: length * quant.ScaleRounding}, list)
-}
-
-// Offer takes in some keys of slots, with their scores or else with lower bounds on them.
-func (q *Query) Offer(keys []Key, scored bool) error {
-	if scored {
-		q.reader.takeScored(keys)
-	} else {
-		q.reader.takeBounded(keys)
-	}
-	q.reader.drain()
-	return q.reader.err
-}
-
-// Limit is a key that nothing above can become a result.
-func (q *Query) Limit() Key { return LastKey(q.reader.bound) }
+// limit is a key that nothing above can become a result.
+func (q *Query) limit() Key { return LastKey(q.reader.bound) }
 
 // Hits ends a scan, and returns the best so far. They last until the next call.
 func (q *Query) Hits() ([]store.Hit, error) {

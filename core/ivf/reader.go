@@ -77,5 +77,5 @@ func (m *Model) strayKey(vector []float32) Key {
 
 // products are the weights under inner product for a list with its score.
 func (m *Model) products(e quant.Estimator, list Key) simd.Weights {
-	return m.Products(e, float64(list.Score())-m.Rounding()*e.Length*float64(m.lengths.Items[list.Number()]))
+	return m.Products(e, float64(list.Score())-m.Rounding()*e.Length*float64(m.Lengths.Items[list.Number()]))
 }

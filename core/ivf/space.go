@@ -30,7 +30,7 @@ func (u Usage) Full(units int) error {
 // The last part of a pool, of this fraction, is kept so that a full one can still be rearranged.
 const spareDivisor = 32
 
-// A Space is the free units of a pool. Lists take from its low end, and searches borrow from its high end.
+// A Space is the free units of a pool. Lists take from its low end, so that the rest needs no memory yet.
 type Space struct {
 	free       []Extent // in order, and never adjacent
 	size, used int
@@ -39,7 +39,7 @@ type Space struct {
 // NewSpace makes a space that is all free.
 func NewSpace(units int) Space { return Space{free: []Extent{{0, uint32(units)}}, size: units} }
 
-// Usage leaves out what is lent.
+// Usage is how much of the space is taken.
 func (s *Space) Usage() Usage { return Usage{int64(s.used) * UnitBytes, int64(s.size) * UnitBytes} }
 
 // Take takes the lowest extent that fits. See Pool.
@@ -54,18 +54,6 @@ func (s *Space) Take(units int, returnsAsMuch bool) (Extent, bool) {
 	return taken, true
 }
 
-// Lend takes the highest extent of at least some units, and of up to most if that leaves as much for others.
-func (s *Space) Lend(least, most int) (Extent, bool) {
-	for i, e := range slices.Backward(s.free) {
-		if int(e.Units) >= least {
-			units := uint32(max(least, min(most, int(e.Units)/2)))
-			s.shorten(i, units)
-			return Extent{e.end() - units, units}, true
-		}
-	}
-	return Extent{}, false
-}
-
 func (s *Space) shorten(i int, units uint32) {
 	if s.free[i].Units -= units; s.free[i].Units == 0 {
 		s.free = slices.Delete(s.free, i, i+1)
@@ -75,11 +63,6 @@ func (s *Space) shorten(i int, units uint32) {
 // Give frees what was taken.
 func (s *Space) Give(e Extent) {
 	s.used -= int(e.Units)
-	s.Repay(e)
-}
-
-// Repay frees what was lent.
-func (s *Space) Repay(e Extent) {
 	end, _ := slices.BinarySearchFunc(s.free, e, func(a, b Extent) int { return cmp.Compare(a.Start, b.Start) })
 	start := end
 	if end < len(s.free) && s.free[end].Start == e.end() {

@@ -24,20 +24,12 @@ func TestSpaceAgreesWithABitmap(t *testing.T) {
 		for lowest+units <= size && slices.Contains(taken[lowest:lowest+units], true) {
 			lowest++
 		}
-		switch step := random.IntN(5); {
+		switch step := random.IntN(4); {
 		case step < 2 && len(out) > 0:
 			i := random.IntN(len(out))
 			space.Give(out[i])
 			mark(out[i], false)
 			out = slices.Delete(out, i, i+1)
-		case step == 2:
-			if lent, fits := space.Lend(units, 40); fits != (lowest+units <= size) {
-				t.Fatalf("a loan of %d gave %v", units, lent)
-			} else if fits {
-				mark(lent, true)
-				space.Repay(lent)
-				mark(lent, false)
-			}
 		default:
 			returns := step == 3
 			fits := lowest+units <= size && (returns || int(space.Usage().Used/UnitBytes)+units <= size-size/spareDivisor)

@@ -37,6 +37,7 @@ struct CUstream_st {
 static auto &lock = *new std::mutex; // guards all state
 static auto &resumed = *new std::condition_variable;
 static auto &pinned = *new std::map<char *, size_t>;
+static auto &mappings = *new std::map<CUdeviceptr, size_t>;
 static auto &streams = *new std::vector<CUstream>;
 // Tests set and read these through emulator_set and emulator_get. Calls and launches are counted under their names.
 static auto &values = *new std::map<std::string, long, std::less<>>{
@@ -45,6 +46,7 @@ static auto &values = *new std::map<std::string, long, std::less<>>{
     {"paused", 0},      // whether kernels wait
     {"jitter", 0},      // the most microseconds that a stream of low priority rests before each step
     {"wrong", 0},       // whether scans do nothing
+    {"most_mapped", 1L << 40}, // bytes, of which "mapped" are
     {"live", 0},        // handles and allocations
 };
 static CUctx_st primary;
@@ -104,6 +106,7 @@ static void serve(CUstream s) {
         step();
         held.lock();
         values["streams_at_work"]--;
+        values["mapped_bytes_read"] += std::exchange(mapped_bytes_read, 0);
         s->completed++;
         s->changed.notify_all();
     }
@@ -277,6 +280,69 @@ CUresult cuMemFree(CUdeviceptr address) {
     LEAVE(release(address));
 }
 
+static const size_t GRANULE = 1 << 16;
+
+static bool is_plain_device_memory(const CUmemAllocationProp *properties) {
+    return properties->type == CU_MEM_ALLOCATION_TYPE_PINNED && properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE;
+}
+
+CUresult cuMemGetAllocationGranularity(size_t *bytes, const CUmemAllocationProp *properties, CUmemAllocationGranularity_flags) {
+    ENTER(CONTEXT);
+    *bytes = GRANULE;
+    return is_plain_device_memory(properties) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuMemAddressReserve(CUdeviceptr *address, size_t bytes, size_t, CUdeviceptr, unsigned long long) {
+    ENTER(CONTEXT);
+    if (!bytes || bytes % GRANULE) return CUDA_ERROR_INVALID_VALUE;
+    if (!(*address = reserve_addresses(bytes))) return CUDA_ERROR_OUT_OF_MEMORY;
+    values["live"]++;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemAddressFree(CUdeviceptr address, size_t) {
+    Held held(lock);
+    LEAVE(release(address));
+}
+
+// A handle is the size of its memory.
+CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes, const CUmemAllocationProp *properties, unsigned long long) {
+    ENTER(CONTEXT);
+    if (!bytes || bytes % GRANULE || !is_plain_device_memory(properties)) return CUDA_ERROR_INVALID_VALUE;
+    if (values["mapped"] + (long)bytes > values["most_mapped"]) return CUDA_ERROR_OUT_OF_MEMORY;
+    *handle = bytes;
+    values["live"]++;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemRelease(CUmemGenericAllocationHandle) {
+    Held held(lock);
+    LEAVE(1);
+}
+
+CUresult cuMemMap(CUdeviceptr address, size_t bytes, size_t offset, CUmemGenericAllocationHandle handle, unsigned long long) {
+    ENTER(CONTEXT);
+    if (offset || bytes != handle || !is_allocated(address, bytes)) return CUDA_ERROR_INVALID_VALUE;
+    mappings[address] = bytes;
+    values["live"]++, values["mapped"] += bytes;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemSetAccess(CUdeviceptr address, size_t bytes, const CUmemAccessDesc *access, size_t count) {
+    ENTER(CONTEXT);
+    bool allows = count == 1 && access->location.type == CU_MEM_LOCATION_TYPE_DEVICE && access->flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+    return allows && set_mapped(address, bytes, true) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuMemUnmap(CUdeviceptr address, size_t bytes) {
+    Held held(lock);
+    auto found = mappings.find(address);
+    if (found == mappings.end() || found->second != bytes) return CUDA_ERROR_INVALID_VALUE;
+    mappings.erase(found);
+    values["mapped"] -= bytes;
+    LEAVE(set_mapped(address, bytes, false));
+}
+
 CUresult cuMemHostAlloc(void **memory, size_t bytes, unsigned) {
     ENTER(CONTEXT);
     pinned[(char *)(*memory = malloc(bytes))] = bytes;
@@ -366,7 +432,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned 
     if (!gx || gy * gz * by * bz != 1 || shared || extra) return CUDA_ERROR_INVALID_VALUE;
     auto k = (const Kernel *)function;
     values[k->name]++;
-    values["largest_grid"] = std::max<long>(values["largest_grid"], gx);
+    long &largest = values[std::string("largest grid of ") + k->name];
+    largest = std::max<long>(largest, gx);
     if (values["wrong"] && !strncmp(k->name, "scan", 4)) return CUDA_SUCCESS;
     std::vector<char> parameter((char *)parameters[0], (char *)parameters[0] + k->parameter_bytes);
     return enqueue(stream, [=] {

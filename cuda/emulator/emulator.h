@@ -7,6 +7,11 @@
 // memory.cpp: device memory, which knows what is allocated and what has been written.
 uint64_t allocate(size_t bytes);
 bool release(uint64_t address);
+// A reservation is like an allocation, but only its mapped parts can be used.
+uint64_t reserve_addresses(size_t bytes);
+bool set_mapped(uint64_t address, size_t bytes, bool mapped);
+// What this thread's kernels have read from mapped memory.
+extern __thread long mapped_bytes_read;
 bool is_allocated(uint64_t address, size_t bytes);
 void mark_written(uint64_t address, size_t bytes);
 // Faults if a kernel may not make this access. Shared memory and stacks pass.
@@ -19,7 +24,8 @@ extern __thread Place threadIdx, blockIdx, gridDim;
 const char *run_grid(void (*kernel)(const void *), const void *parameter, unsigned blocks, unsigned threads);
 void wait_for_block();
 // Waits for the whole warp, and returns what each of its lanes gave.
-const uint64_t *exchange_in_warp(uint64_t value);
+struct Gift { uint32_t words[8]; };
+const Gift *exchange_in_warp(const Gift &gift);
 [[noreturn]] void fault(const char *cause);
 
 // kernels.cpp: the kernels, up to one with no name.

@@ -1,6 +1,7 @@
 // Fresh memory is zero, which looks like a vector at the origin in slot 0. A kernel that reads it faults all the same.
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstring>
 #include <map>
 #include <mutex>
@@ -19,9 +20,13 @@ static uint32_t *const usable = (uint32_t *)reserve(SPACE / PAGE * 4);      // t
 static std::mutex lock;                                                     // guards the rest
 static auto &allocations = *new std::map<size_t, size_t>;                   // sizes by offset
 
+static const uint32_t MAPPED_PAGE = PAGE + 1; // all of it is usable, and reads are counted
+
+__thread long mapped_bytes_read;
+
 static size_t with_gap(size_t bytes) { return (bytes / PAGE + 2) * PAGE; }
 
-uint64_t allocate(size_t bytes) {
+uint64_t reserve_addresses(size_t bytes) {
     std::lock_guard held(lock);
     size_t offset = PAGE;
     for (auto [start, size] : allocations) {
@@ -30,8 +35,21 @@ uint64_t allocate(size_t bytes) {
     }
     if (offset + with_gap(bytes) > SPACE) return 0;
     allocations[offset] = bytes;
-    for (size_t done = 0; done < bytes; done += PAGE) usable[(offset + done) / PAGE] = std::min(bytes - done, PAGE);
     return (uint64_t)base + offset;
+}
+
+uint64_t allocate(size_t bytes) {
+    uint64_t address = reserve_addresses(bytes);
+    size_t offset = address - (uint64_t)base;
+    for (size_t done = 0; address && done < bytes; done += PAGE) usable[(offset + done) / PAGE] = std::min(bytes - done, PAGE);
+    return address;
+}
+
+bool set_mapped(uint64_t address, size_t bytes, bool mapped) {
+    size_t offset = address - (uint64_t)base;
+    if (offset % PAGE || bytes % PAGE || !is_allocated(address, bytes)) return false;
+    std::fill_n(usable + offset / PAGE, bytes / PAGE, mapped ? MAPPED_PAGE : 0);
+    return true;
 }
 
 bool release(uint64_t address) {
@@ -60,6 +78,7 @@ __attribute__((always_inline)) static inline void watch(const volatile void *add
     if (offset >= SPACE) return;
     size_t last = offset + bytes - 1;
     if (last % PAGE >= usable[last / PAGE]) fault("an access outside every allocation");
+    if (!writes && usable[last / PAGE] == MAPPED_PAGE) mapped_bytes_read += bytes;
     if (offset % alignment) fault("a misaligned access");
     for (size_t word = offset / 4; word <= last / 4; word++) {
         if (writes) {

@@ -30,7 +30,7 @@ static const size_t STACK_BYTES = (16 << 10) + 320; // the tops of the stacks fa
 struct Block {
     alignas(16) char stacks[MOST_THREADS][STACK_BYTES];
     void *fibers[MOST_THREADS], *scheduler;
-    uint64_t given[LANES], exchanged[LANES];
+    Gift given[LANES], exchanged[LANES];
     unsigned stops; // where the lanes of the running warp have stopped
     const char *cause;
     void (*kernel)(const void *);
@@ -49,8 +49,8 @@ static void stop(Stop where) {
 
 void wait_for_block() { stop(AT_BARRIER); }
 
-const uint64_t *exchange_in_warp(uint64_t value) {
-    block->given[threadIdx.x % LANES] = value;
+const Gift *exchange_in_warp(const Gift &gift) {
+    block->given[threadIdx.x % LANES] = gift;
     stop(AT_WARP_CALL);
     return block->exchanged;
 }

@@ -1,4 +1,6 @@
 // The one module that is compiled.
-#include "centroids.cu"
+#include "assign.cu"
 #include "change.cu"
+#include "rank.cu"
 #include "scan.cu"
+#include "settle.cu"

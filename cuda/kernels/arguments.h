@@ -21,17 +21,31 @@ enum {
     NEXT_WORD = 0,
     COUNT_WORD = 1,
 
-    /* A group is some rows of one word for each lane, and then pieces of 16 bytes for each lane. */
-    SLOT_ROW = 0,
-    SCALE_ROW = 1,
-    FLAT_ROWS = 2,
-    NORM_ROW = 2,
-    ERROR_ROW = 3,
-    PRODUCT_ROWS = 4,
-    PIECE_UNITS = 4,
+    /* A group has a slot for each lane, Factors for each, and the codes, piece after piece.
+     * In a flat list the vectors follow. These are the units at which the parts begin. */
+    SLOTS_UNIT = 0,
+    FACTORS_UNIT = 1,
+    CODES_UNIT = 5,
+    /* A piece is the code of so many columns, and takes so many words for each lane. */
+    PIECE_COLUMNS = 64,
+    FLAT_PIECE_WORDS = 16,
+    PRODUCT_PIECE_WORDS = 4,
 
-    /* Up to so many results of a list are chosen as it is scanned. */
-    MOST_KEPT = THREADS
+    /* A warp scores so many vectors against so many centroids at once, so that it uses each load several times. */
+    BUNDLE = 4,
+    LANE_LISTS = 2,
+    WARP_LISTS = LANE_LISTS * LANES,
+    /* A block scans a list for up to so many queries at once, if their levels fit in so many bytes. */
+    TILE = 32,
+    LEVEL_BYTES = 32768,
+    /* A block scans so many entries in one step. */
+    STEP_ENTRIES = WARPS * LANES / 2,
+    MAX_LEVEL = 127,
+
+    /* A search may scan its nearest lists first, only to find a limit for the scan of all. */
+    SEED_PASS = 0,
+    FULL_PASS = 1,
+    PASSES = 2
 };
 
 typedef struct { u32 group, lane; } Spot;
@@ -41,12 +55,16 @@ typedef struct { u32 unit, index, value; } Word;
 
 typedef struct {
     ON_DEVICE(char) pool;
-    ON_DEVICE(const float) centroids; /* the pieces of groups, with no rows before them */
-    ON_DEVICE(const float) turned;    /* the rotated centroids, row after row */
+    ON_DEVICE(const float) centroids; /* in groups, which have four columns of each lane in turn */
+    ON_DEVICE(const float) centres;   /* the same row after row, and rotated for product codes */
+    ON_DEVICE(const float) lengths;   /* of the centroids */
     ON_DEVICE(const float) words;     /* the 16 x, the 16 y, and the rotation's factors */
-    u32 lists, width, inner_product;
-    u32 rows, pieces; /* of a group */
+    ON_DEVICE(const u32) word_levels; /* the four levels that each byte of a product code stands for */
+    u32 lists, width, inner_product, product_codes;
+    u32 pieces, piece_words, group_units;
     u32 span, starts[3];
+    float rounding;  /* as quant.Coder.Rounding */
+    float word_step; /* the value of one of the word_levels */
 } Model;
 
 typedef struct {
@@ -54,7 +72,7 @@ typedef struct {
     ON_DEVICE(const float) vectors;
     ON_DEVICE(u64) keys;
     u32 count, stripes;
-} CentroidArguments;
+} AssignArguments;
 
 typedef struct {
     Model model;
@@ -76,27 +94,61 @@ typedef struct {
     u32 count;
 } PublishArguments;
 
-/* A search wants the keys from `lowest` to `limit`. The scan lowers the limit, and counts what it finds. */
-typedef struct { u64 lowest, limit; u32 found, unused; } Search;
+/* A search wants the least keys up to `limit`, from those of its best `probes` lists whose own keys are at least `from`. */
+typedef struct {
+    u64 from, limit;
+    u32 probes;
+    u32 candidates; /* how many the scan has found, which may be more than its room */
+    float length;   /* of the query */
+    u32 first_ranked; /* its place in `ranked` */
+} Search;
 
-/* A probe is one list of one search. The weights, which package simd explains, are for product codes. */
-typedef struct { u32 search, list; float constant, square, norm, dot, error; } Probe;
+typedef struct {
+    u64 through; /* the results are all keys up to this one, unless something has lacked room */
+    u64 next;    /* the key of the first list that is not probed */
+    u32 results, candidates, tasks, unused;
+} Reply;
 
+/* A task is some entries of a list, from the start of a group, for some of the searches that probe it. */
+typedef struct { u32 list, group, entries, first_member, members; } Task;
+
+/* A stream keeps this between its searches. */
+typedef struct {
+    u32 arrivals; /* of blocks; 0 between kernels */
+    u32 tasks[PASSES];
+} Tally;
+
+/* How many searches probe a list: those that it seeds, and the others. */
+typedef struct { u32 seeded, others; } Audience;
+
+/* All kernels of a search take these. An array with a room has so many places for each search, or for each pass. */
 typedef struct {
     Model model;
+    ON_DEVICE(Tally) tally;
     ON_DEVICE(Search) searches;
-    ON_DEVICE(const Probe) probes;
-    ON_DEVICE(const float) vectors;
-    ON_DEVICE(const u64) mask; /* a bit for each slot, or null to allow all */
-    ON_DEVICE(u64) candidates; /* `room` for each search */
-    u32 count, directory, slots, keep, room;
-} ScanArguments;
+    ON_DEVICE(const float) queries;
+    ON_DEVICE(const float) turned; /* the queries in the form of the centres */
+    ON_DEVICE(const u64) mask;     /* a bit for each slot, or null to allow all */
+    ON_DEVICE(u64) list_keys;      /* for each search and list, with the strays */
+    ON_DEVICE(Audience) audiences;
+    ON_DEVICE(u32) members; /* for each list a ring of `count` searches: the others end where the seeded begin */
+    ON_DEVICE(Task) tasks;
+    ON_DEVICE(u64) candidates;
+    ON_DEVICE(u64) spare;
 
-typedef struct {
-    ON_DEVICE(const Search) searches; /* or null if each has filled its room */
-    ON_DEVICE(const u64) candidates;
-    ON_DEVICE(u64) results; /* for each search how many it found, and then its `keep` least, in no order */
-    u32 count, keep, room;
-} SelectArguments;
+    /* These lie in the host's memory. */
+    ON_DEVICE(const char) sent; /* a single search and its query, to be copied to `searches` */
+    ON_DEVICE(Reply) replies;
+    ON_DEVICE(u64) ranked;  /* the keys of the probes and of the next list, or null if they are not wanted */
+    ON_DEVICE(u64) results; /* `keep` for each search, in no order */
+    ON_DEVICE(u32) flag;    /* is set to `serial` once all of those are written */
+
+    u32 count, directory, slots, keep, serial, sent_bytes;
+    u32 task_room, candidate_room, spare_room;
+    u32 task_entries, task_members; /* the most in one task */
+    u32 seeds;                      /* the lists of the seed pass, or 0 if there is none */
+    u32 pass;
+    float sigmas; /* as in ivf.Request */
+} SearchArguments;
 
 #endif

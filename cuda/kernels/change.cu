@@ -1,15 +1,21 @@
 // Changes to the lists. Only publish writes what a search can reach.
-#include "common.cuh"
+#include "levels.cuh"
+#include "score.cuh"
 
-KERNEL insert_flat(InsertArguments a) {
+// Stores each vector, and its residual as levels.
+LEAN_KERNEL(2) insert_flat(InsertArguments a) {
     const Model &m = a.model;
     for (u32 i = first_task_of_warp(); i < a.count; i += warps_in_grid()) {
         Entry entry = a.entries[i];
-        const float4 *vector = (const float4 *)(a.vectors + (u64)i * m.width);
-        for (u32 piece = lane(); piece < m.pieces; piece += LANES) first_piece<float4>(m, entry.spot)[piece * LANES] = vector[piece];
+        float scale = a.scales[i];
+        const float4 *vector = row_of(m, a.vectors, i), *centre = row_of(m, m.centres, entry.list);
+        for (u32 part = lane(); part < m.width / 4; part += LANES) vector_of(m, entry.spot)[part] = vector[part];
+        auto columns = [&](u32 part) { return residual_of(vector[part], scale, centre[part]); };
+        auto store = [&](u32 part, u32 word) { code_word(m, entry.spot, part) = word; };
+        Rounded residual = round_to_levels<LANES>(m, columns, store);
         if (lane() == 0) {
-            cell<u32>(m, entry.spot, SLOT_ROW) = entry.slot;
-            cell<float>(m, entry.spot, SCALE_ROW) = a.scales[i];
+            slot_of(m, entry.spot) = entry.slot;
+            factors_of(m, entry.spot) = {residual.length, residual.step, residual.loss, scale};
         }
     }
 }
@@ -57,7 +63,7 @@ KERNEL insert_product(InsertArguments a) {
     for (u32 i = first_task_of_warp(); i < a.count; i += warps_in_grid()) {
         Entry entry = a.entries[i];
         float *residual = a.vectors + (u64)i * m.width;
-        const float *centroid = (const float *)first_piece_of_centroid(m, entry.list);
+        const float *centroid = (const float *)centroid_of(m, entry.list);
         double length = 0;
         for (u32 column = lane(); column < m.width; column += LANES) {
             float x = residual[column] = fmaf(a.scales[i], residual[column], -centroid[column / 4 * 4 * LANES + column % 4]);
@@ -69,7 +75,7 @@ KERNEL insert_product(InsertArguments a) {
 
         double root = sqrt((double)m.width);
         float to_standard = root / (length > 1e-34 ? length : 1e-34), along = 0, squares = 0;
-        for (u32 part = lane(); part < 4 * m.pieces; part += LANES) {
+        for (u32 part = lane(); part < m.pieces * PRODUCT_PIECE_WORDS; part += LANES) {
             u32 code = 0;
             for (u32 pair = 8 * part; pair < least(8 * part + 8, m.width / 2); pair++) {
                 float x = residual[2 * pair] * to_standard, y = residual[2 * pair + 1] * to_standard;
@@ -78,16 +84,16 @@ KERNEL insert_product(InsertArguments a) {
                 along += m.words[word] * x + m.words[16 + word] * y;
                 squares += m.words[word] * m.words[word] + m.words[16 + word] * m.words[16 + word];
             }
-            ((u32 *)(first_piece<uint4>(m, entry.spot) + part / 4 * LANES))[part % 4] = code;
+            code_word(m, entry.spot, part) = code;
         }
         along = sum_in_warp(along);
         squares = sum_in_warp(squares);
         if (lane() == 0) {
             double tangent_squared = (double)squares * m.width / along / along - 1;
-            cell<u32>(m, entry.spot, SLOT_ROW) = entry.slot;
-            cell<float>(m, entry.spot, NORM_ROW) = length;
-            cell<float>(m, entry.spot, SCALE_ROW) = along > 1 ? length * root / along : 0;
-            cell<float>(m, entry.spot, ERROR_ROW) = length * (along > 1 ? sqrt(tangent_squared > 0.04 ? tangent_squared : 0.04) : root);
+            float scale = along > 1 ? length * root / along : 0;
+            float error = length * (along > 1 ? sqrt(greatest(tangent_squared, 0.04)) : root);
+            slot_of(m, entry.spot) = entry.slot;
+            factors_of(m, entry.spot) = {(float)length, scale, error, a.scales[i]};
         }
     }
 }
@@ -97,16 +103,20 @@ KERNEL move_entries(MoveArguments a) {
     const Model &m = a.model;
     for (u32 i = first_task_of_warp(); i < a.count; i += warps_in_grid()) {
         Move move = a.moves[i];
-        for (u32 piece = lane(); piece < m.pieces; piece += LANES) {
-            first_piece<uint4>(m, move.to)[piece * LANES] = first_piece<uint4>(m, move.from)[piece * LANES];
+        for (u32 word = lane(); word < m.pieces * m.piece_words; word += LANES) code_word(m, move.to, word) = code_word(m, move.from, word);
+        if (!m.product_codes) {
+            for (u32 part = lane(); part < m.width / 4; part += LANES) vector_of(m, move.to)[part] = vector_of(m, move.from)[part];
         }
-        if (lane() < m.rows) cell<u32>(m, move.to, lane()) = cell<u32>(m, move.from, lane());
+        if (lane() == 0) {
+            slot_of(m, move.to) = slot_of(m, move.from);
+            factors_of(m, move.to) = factors_of(m, move.from);
+        }
     }
 }
 
 // Stores lengths and links, and removes entries by overwriting their slots.
 KERNEL publish(PublishArguments a) {
-    for (u32 i = blockIdx.x * THREADS + threadIdx.x; i < a.count; i += gridDim.x * THREADS) {
+    for (u32 i = first_task_of_thread(); i < a.count; i += threads_in_grid()) {
         Word word = a.words[i];
         store_release(unit<u32>(a.pool, word.unit) + word.index, word.value);
     }

@@ -1,145 +1,175 @@
-// The search: a block of threads scans one probed list, a lane for each entry, and then one merges each search's candidates.
-#include "select.cuh"
+// The scan: a block multiplies the codes of some entries with the levels of a tile of queries. That
+// gives a lower bound on each score, and the entries whose bounds are within a limit become candidates.
+#include "levels.cuh"
 
-// A Walk follows a chain of blocks. It is made once for a probe, so it stays on the old chain if the list is rearranged.
-struct Walk {
-    u32 next, group, left;
+// The tensor cores take so many queries and entries at a time. A warp takes half a group.
+constexpr u32 SIDE = 8, QUERY_SIDES = TILE / SIDE, WARP_ENTRIES = LANES / 2, ENTRY_SIDES = WARP_ENTRIES / SIDE;
+constexpr u32 LANE_ENTRIES = 2 * ENTRY_SIDES;
 
-    // Hands the next groups to the warps.
-    __device__ void deal(const Model &m, u32 *groups, u32 *sizes) {
-        for (u32 i = 0; i < WARPS; i++) {
-            while (left == 0 && next != NONE) {
-                const u32 *header = unit<u32>(m.pool, next);
-                group = next + 1;
-                left = load_acquire(header + COUNT_WORD);
-                next = load_acquire(header + NEXT_WORD);
-            }
-            groups[i] = group;
-            sizes[i] = least<u32>(left, LANES);
-            group += m.rows + m.pieces * PIECE_UNITS;
-            left -= sizes[i];
-        }
-    }
+// As simd.Weights.
+struct alignas(16) Weights { float constant, norm, dot, error; };
+
+// A Tile is the queries of a task.
+struct Tile {
+    uint4 levels[LEVEL_BYTES / sizeof(uint4)]; // each piece of all the queries in turn
+    Weights weights[TILE];
+    float limits[TILE];
+    u32 searches[TILE];
 };
 
-__device__ inline float flat_score(const Model &m, const float *query, Spot spot) {
-    const float4 *pieces = first_piece<float4>(m, spot);
-    if (m.inner_product) return score<true>(query, pieces, m.width, 1);
-    return score<false>(query, pieces, m.width, cell<float>(m, spot, SCALE_ROW));
-}
+// Vectors too wide for the tile get no bounds, so all of their entries are candidates.
+__device__ inline u32 scanned_pieces(const Model &m) { return m.pieces * PIECE_COLUMNS <= LEVEL_BYTES ? m.pieces : 0; }
 
-// A lower bound on the score. The whole block builds the table, a few pieces' worth at a time, so any width fits.
-__device__ inline float product_bound(const Model &m, const float *query, const Probe &probe, Spot spot, bool present) {
-    constexpr u32 TILE_PIECES = 4, PIECE_PAIRS = 32;
-    __shared__ float table[TILE_PIECES * PIECE_PAIRS * 16];
-    const float *centre = m.turned + (u64)probe.list * m.width;
-    float word_x = m.words[threadIdx.x % 16], word_y = m.words[16 + threadIdx.x % 16], sum = 0;
-    for (u32 first = 0; first < m.pieces; first += TILE_PIECES) {
-        u32 pieces = least(TILE_PIECES, m.pieces - first);
-        for (u32 i = threadIdx.x; i < pieces * PIECE_PAIRS * 16; i += THREADS) {
-            u32 column = 2 * (first * PIECE_PAIRS + i / 16);
-            float x = 0, y = 0;
-            if (column < m.width) {
-                x = query[column], y = query[column + 1];
-                if (!m.inner_product) x -= centre[column], y -= centre[column + 1];
-            }
-            table[i] = fmaf(y, word_y, x * word_x);
-        }
-        __syncthreads();
-        for (u32 piece = 0; present && piece < pieces; piece++) {
-            uint4 loaded = first_piece<uint4>(m, spot)[(first + piece) * LANES];
-            u32 codes[] = {loaded.x, loaded.y, loaded.z, loaded.w};
-#pragma unroll
-            for (u32 pair = 0; pair < PIECE_PAIRS; pair++) {
-                sum += table[(piece * PIECE_PAIRS + pair) * 16 + (codes[pair / 8] >> pair % 8 * 4 & 15)];
-            }
-        }
-        __syncthreads();
-    }
-    if (!present) return 0;
-    float norm = cell<float>(m, spot, NORM_ROW), bound = fmaf(norm, fmaf(probe.square, norm, probe.norm), probe.constant);
-    return fmaf(cell<float>(m, spot, ERROR_ROW), probe.error, fmaf(cell<float>(m, spot, SCALE_ROW), sum * probe.dot, bound));
-}
-
-// Cuts more than `keep` keys, of at most two for each thread, to the least. It returns a key that no other lies below.
-__device__ inline u64 cut(u64 *keys, u32 *count, u32 keep) {
-    u32 held = *count;
-    u64 divide = dividing_key(keys, held, keep), own[2];
-    for (u32 i = 0; i < 2; i++) own[i] = threadIdx.x + i * THREADS < held ? keys[threadIdx.x + i * THREADS] : LAST_KEY;
-    if (threadIdx.x == 0) *count = 0;
-    __syncthreads();
-    for (u32 i = 0; i < 2; i++) {
-        if (own[i] <= divide) keys[atomicAdd(count, 1u)] = own[i];
-    }
-    __syncthreads();
-    if (threadIdx.x == 0) *count = keep; // it is more only if a key came twice
-    return divide;
-}
-
-template <bool Product> __device__ inline void scan(const ScanArguments &a) {
-    __shared__ u64 kept[MOST_KEPT + THREADS], limit;
-    __shared__ u32 kept_count, groups[WARPS], sizes[WARPS];
+// As quant.Coder.Distances and Products, for a query's residual from a list, or under inner product the query itself.
+__device__ inline Weights weigh(const SearchArguments &a, u32 search, u32 list, Rounded query) {
+    constexpr float UNDERFLOW = 0x1p-120f, LONGEST = 8e17f, WORD_BLUR = 0x1p-7f, TURN_BLUR = 0x1p-20f;
     const Model &m = a.model;
-    for (u32 number = blockIdx.x; number < a.count; number += gridDim.x) {
-        Probe probe = a.probes[number];
-        Search &search = a.searches[probe.search];
-        const float *query = a.vectors + (u64)probe.search * m.width;
-        auto hand_in = [&](bool wanted, u64 key) {
-            u32 place = claim_place(&search.found, wanted);
-            if (wanted && place < a.room) a.candidates[(u64)probe.search * a.room + place] = key;
-        };
-        Walk walk = {NONE, 0, 0};
-        if (threadIdx.x == 0) {
-            walk.next = load_acquire(unit<u32>(m.pool, a.directory) + probe.list);
-            kept_count = 0;
+    float step = query.step, spread = query.length + query.loss, blur = query.loss;
+    if (m.product_codes) {
+        step *= m.word_step;
+        spread *= a.sigmas / sqrtf((float)m.width);
+        blur = WORD_BLUR * query.length + (m.inner_product ? 0 : TURN_BLUR * (2 * a.searches[search].length + query.length));
+    }
+    float list_score = score_of(a.list_keys[(u64)search * (m.lists + 1) + list]);
+    float constant = list_score - m.rounding * (m.inner_product ? query.length * m.lengths[list] : list_score);
+    if (query.length > LONGEST || scanned_pieces(m) == 0) constant = minus_infinity();
+    float times = m.inner_product ? 1 : 2;
+    return {constant - UNDERFLOW, -times * blur - 2 * query.length * m.rounding, -times * step, -times * spread};
+}
+
+// Fills the tile, with eight lanes for each query.
+__device__ inline void aim(const SearchArguments &a, const Task &task, Tile &tile) {
+    constexpr u32 QUERY_LANES = THREADS / TILE;
+    const Model &m = a.model;
+    if (warp() * LANES >= task.members * QUERY_LANES) return;
+    bool present = threadIdx.x / QUERY_LANES < task.members;
+    u32 member = least(threadIdx.x / QUERY_LANES, task.members - 1);
+    u32 search = a.count == 1 ? 0 : a.members[(u64)task.list * a.count + (task.first_member + member) % a.count];
+
+    const float4 *query = row_of(m, a.turned, search), *centre = row_of(m, m.centres, task.list);
+    auto columns = [&](u32 i) { return m.inner_product ? query[i] : residual_of(query[i], 1, centre[i]); };
+    bool stores = present && scanned_pieces(m) > 0;
+    auto store = [&](u32 i, u32 word) {
+        if (stores) ((u32 *)tile.levels)[(i / FLAT_PIECE_WORDS * task.members + member) * FLAT_PIECE_WORDS + i % FLAT_PIECE_WORDS] = word;
+    };
+    Rounded rounded = round_to_levels<QUERY_LANES>(m, columns, store);
+    if (present && lane() % QUERY_LANES == 0) {
+        tile.weights[member] = weigh(a, search, task.list, rounded);
+        tile.limits[member] = score_of(a.searches[search].limit);
+        tile.searches[member] = search;
+    }
+}
+
+// A Strip is the entries that a warp takes at once. Past their count, the last stands in.
+struct Strip {
+    u32 group, first_lane, count;
+
+    __device__ Spot spot(u32 entry) const { return {group, first_lane + least(entry, count - 1)}; }
+};
+
+// Which entry of its strip a lane gets the i-th sum for.
+__device__ inline u32 entry_of_sum(u32 i) { return i / 2 * SIDE + lane() % 4 * 2 + i % 2; }
+
+// Loads this lane's quarter of a piece, as levels.
+template <bool Product> __device__ inline uint4 load_levels(const Model &m, Spot spot, u32 piece, const u32 *word_levels) {
+    u32 quarter = (piece * LANES + spot.lane) * 4 + lane() % 4;
+    if (!Product) return unit<uint4>(m.pool, spot.group + CODES_UNIT)[quarter];
+    u32 code = unit<u32>(m.pool, spot.group + CODES_UNIT)[quarter];
+    return {word_levels[code & 0xFF], word_levels[code >> 8 & 0xFF], word_levels[code >> 16 & 0xFF], word_levels[code >> 24]};
+}
+
+using Sums = int[QUERY_SIDES][ENTRY_SIDES][2];
+
+template <bool Product> __device__ inline void multiply(const Model &m, const Tile &tile, u32 members, Strip strip, const u32 *word_levels, Sums &sums) {
+#pragma unroll 1
+    for (u32 piece = 0; piece < scanned_pieces(m); piece++) {
+        uint4 entries[ENTRY_SIDES];
+#pragma unroll
+        for (u32 e = 0; e < ENTRY_SIDES; e++) entries[e] = load_levels<Product>(m, strip.spot(e * SIDE + lane() / 4), piece, word_levels);
+#pragma unroll
+        for (u32 q = 0; q < QUERY_SIDES; q++) {
+            if (q * SIDE >= members) break;
+            uint4 query = tile.levels[(piece * members + least(q * SIDE + lane() / 4, members - 1)) * 4 + lane() % 4];
+#pragma unroll
+            for (u32 e = 0; e < ENTRY_SIDES; e++) multiply_in_warp(sums[q][e], query, entries[e]);
         }
-        for (;;) {
-            if (threadIdx.x == 0) {
-                walk.deal(m, groups, sizes);
-                limit = load_relaxed(&search.limit);
-            }
-            __syncthreads();
-            if (sizes[0] == 0) break;
-            Spot spot = {groups[warp()], lane()};
-            bool present = lane() < sizes[warp()];
-            u32 slot = present ? load_relaxed(&cell<u32>(m, spot, SLOT_ROW)) : NONE;
-            bool wanted = slot < a.slots && (!a.mask || a.mask[slot / 64] >> slot % 64 & 1);
-            u64 key = make_key(Product ? product_bound(m, query, probe, spot, wanted) : wanted ? flat_score(m, query, spot) : 0, slot);
-            wanted = wanted && search.lowest <= key && key <= limit;
-            if (a.keep > MOST_KEPT) {
-                hand_in(wanted, key);
-            } else if (wanted) {
-                kept[atomicAdd(&kept_count, 1u)] = key;
-            }
-            __syncthreads();
-            if (kept_count > a.keep) {
-                u64 divide = cut(kept, &kept_count, a.keep);
-                if (threadIdx.x == 0) atomicMin(&search.limit, divide);
-            }
+    }
+}
+
+// The slot of an erased entry is NONE, and one that is newer than the search may lie past the mask.
+__device__ inline bool is_allowed(const SearchArguments &a, u32 slot) { return slot < a.slots && (!a.mask || a.mask[slot / 64] >> slot % 64 & 1); }
+
+// Takes places among a search's candidates, by one atomic for each four lanes. It returns this lane's first.
+__device__ inline u32 claim_places(Search &search, u32 wanted) {
+    u32 through = running_sum<4>(wanted), first = 0;
+    if (lane() % 4 == 3 && through > 0) first = atomicAdd(&search.candidates, through);
+    return __shfl_sync(WHOLE_WARP, first, lane() | 3) + through - wanted;
+}
+
+// Turns a warp's sums into bounds, and hands in the candidates.
+template <bool Product> __device__ inline void sieve(const SearchArguments &a, const Tile &tile, u32 members, Strip strip, const Sums &sums) {
+    const Model &m = a.model;
+    float square = m.inner_product ? 0 : 1 - m.rounding;
+    Factors factors[LANE_ENTRIES];
+    u32 slots[LANE_ENTRIES], allowed = 0;
+#pragma unroll
+    for (u32 i = 0; i < LANE_ENTRIES; i++) {
+        factors[i] = factors_of(m, strip.spot(entry_of_sum(i)));
+        slots[i] = load_relaxed(&slot_of(m, strip.spot(entry_of_sum(i))));
+    }
+#pragma unroll
+    for (u32 i = 0; i < LANE_ENTRIES; i++) allowed |= (entry_of_sum(i) < strip.count && is_allowed(a, slots[i])) << i;
+
+#pragma unroll
+    for (u32 q = 0; q < QUERY_SIDES; q++) {
+        if (q * SIDE >= members) break;
+        u32 member = least(q * SIDE + lane() / 4, members - 1), passed = 0;
+        Weights w = tile.weights[member];
+        float limit = tile.limits[member], bounds[LANE_ENTRIES];
+#pragma unroll
+        for (u32 i = 0; i < LANE_ENTRIES; i++) {
+            Factors f = factors[i];
+            float without_code = fmaf(f.error, w.error, fmaf(f.norm, fmaf(square, f.norm, w.norm), w.constant));
+            bounds[i] = fmaf(f.scale, sums[q][i / 2][i % 2] * w.dot, without_code);
+            passed |= !(bounds[i] > limit) << i;
         }
-        if (warp() * LANES < kept_count) hand_in(threadIdx.x < kept_count, threadIdx.x < kept_count ? kept[threadIdx.x] : 0);
+        passed &= q * SIDE + lane() / 4 < members ? allowed : 0;
+        if (!__any_sync(WHOLE_WARP, passed)) continue;
+
+        u32 search = tile.searches[member], place = claim_places(a.searches[search], __popc(passed));
+        u64 *candidates = a.candidates + (u64)search * a.candidate_room;
+#pragma unroll
+        for (u32 i = 0; i < LANE_ENTRIES; i++) {
+            if (!(passed >> i & 1) || place >= a.candidate_room) continue;
+            candidates[place++] = Product ? make_key(bounds[i], slots[i]) : make_candidate(bounds[i], strip.spot(entry_of_sum(i)));
+        }
+    }
+}
+
+template <bool Product> __device__ inline void scan(const SearchArguments &a, const u32 *word_levels) {
+    __shared__ Tile tile;
+    const Model &m = a.model;
+    const Task *tasks = a.tasks + (u64)a.pass * a.task_room;
+    u32 count = least(a.tally->tasks[a.pass], a.task_room);
+    for (u32 number = blockIdx.x; number < count; number += gridDim.x) {
+        Task task = tasks[number];
+        aim(a, task, tile);
+        __syncthreads();
+        for (u32 entry = warp() * WARP_ENTRIES; entry < task.entries; entry += STEP_ENTRIES) {
+            Strip strip = {task.group + entry / LANES * m.group_units, entry % LANES, least(task.entries - entry, WARP_ENTRIES)};
+            Sums sums = {};
+            multiply<Product>(m, tile, task.members, strip, word_levels, sums);
+            sieve<Product>(a, tile, task.members, strip, sums);
+        }
         __syncthreads();
     }
 }
 
-KERNEL scan_flat(ScanArguments a) { scan<false>(a); }
+LEAN_KERNEL(4) scan_flat(SearchArguments a) { scan<false>(a, nullptr); }
 
-KERNEL scan_product(ScanArguments a) { scan<true>(a); }
-
-KERNEL select_least(SelectArguments a) {
-    __shared__ u32 taken;
-    for (u32 i = blockIdx.x; i < a.count; i += gridDim.x) {
-        const u64 *keys = a.candidates + (u64)i * a.room;
-        u64 *results = a.results + (u64)i * (a.keep + 1);
-        u32 found = a.searches ? a.searches[i].found : a.room, count = least(found, a.room);
-        if (threadIdx.x == 0) results[0] = found, taken = 0;
-        __syncthreads();
-        u64 divide = count > a.keep ? dividing_key(keys, count, a.keep) : LAST_KEY;
-        for (u32 j = threadIdx.x; j < count; j += THREADS) {
-            if (keys[j] > divide) continue;
-            u32 place = atomicAdd(&taken, 1u);
-            if (place < a.keep) results[1 + place] = keys[j];
-        }
-        __syncthreads();
-    }
+LEAN_KERNEL(4) scan_product(SearchArguments a) {
+    __shared__ u32 word_levels[256];
+    static_assert(THREADS == 256, "each thread copies one");
+    word_levels[threadIdx.x] = a.model.word_levels[threadIdx.x];
+    scan<true>(a, word_levels);
 }

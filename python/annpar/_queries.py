@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from annpar import _filter, _inputs, _jobs
+from annpar import _devices, _filter, _inputs, _jobs
 from annpar._ffi import ffi
 from annpar._native import FLOATS, INT64S, Handle, IndexHandle
 from annpar._neighbors import Neighbors
@@ -15,6 +15,10 @@ from annpar._neighbors import Neighbors
 _DIRECT_EFFORT = 16_384
 # About how many vectors a walk reads for each place in its queue.
 READS_PER_PLACE = 12
+# A GPU probes its lists at least so many times as fast as the CPU would scan.
+_GPU_SPEED_UP = 128
+# It reads each list once for all the queries of a chunk, so it takes larger ones.
+_GPU_CHUNK_FACTOR = 8
 
 
 def options(
@@ -81,13 +85,20 @@ class _Call:
 
     def __init__(self, index: IndexHandle, queries: ArrayLike, checked: Any, filter: Any) -> None:
         self.rows, self.first_row = _inputs.Rows("queries", queries), checked.first_row
-        self.dim, self.size = width_of(self.rows, index), stats(index).count
+        current = stats(index)
+        self.dim, self.size = width_of(self.rows, index), current.count
+        on_gpu = current.config.is_ivf and current.config.ivf.device != _devices.CPU
+        if on_gpu:
+            self.rows.chunk_rows *= _GPU_CHUNK_FACTOR
+        may_scan_on_cpu = not on_gpu or checked.exact or checked.recall == 1
+        self._scanned = self.size if may_scan_on_cpu else self.size // _GPU_SPEED_UP
         self._filter, self._filter_size = _filter.resolve(filter)
         self.filter = 0 if self._filter is None else self._filter.out[0]
 
     def run(self, work: Any, results: int) -> None:
         """Any search may come down to a scan, so that says whether it is short."""
-        reads = self.size // 4 + self._filter_size // 4 + min(results, self.size) * READS_PER_PLACE
+        scanned = self._scanned + self._filter_size
+        reads = scanned // 4 + min(results, self.size) * READS_PER_PLACE
         _jobs.run(work, short=self.rows.is_short(reads))
 
 

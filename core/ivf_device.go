@@ -1,0 +1,85 @@
+package core
+
+import (
+	"annpar/core/ivf"
+	"annpar/core/search"
+	"annpar/core/store"
+	"annpar/core/team"
+)
+
+const (
+	// The CPU scans up to so many values sooner than a GPU could answer.
+	leastScannedOnDevice = 1 << 21
+	// A batch goes in parts of so many queries, two at a time, so that the host works on one while the GPU has the other.
+	leastPart, mostPart = 1024, 1 << 14
+	partsAtOnce         = 2
+	// A thread finishes queries with about so many results at a time.
+	resultsPerGrain = 256
+)
+
+// hasVectorsOnDevice reports whether a GPU can score every vector exactly. After its failure the CPU still can.
+func (s *state) hasVectorsOnDevice() bool {
+	return s.isIVF && s.lists.Ready() && !s.lists.OnCPU() && !s.ivf.Product && s.lists.DeviceErr() == nil
+}
+
+// scansOnDevice reports whether an exact search should probe all lists on a GPU.
+func (c *call) scansOnDevice() bool {
+	isListed := c.mask.Active && c.mask.Words() == nil
+	values := float64(c.rows) * float64(c.Live) * float64(c.Width())
+	return c.Exact && !isListed && values >= leastScannedOnDevice && c.hasVectorsOnDevice()
+}
+
+// lookUpAll answers every query from lists on a GPU, starting with some probes.
+func (c *call) lookUpAll(probes int) error {
+	shared := *c
+	shared.countsInParts = true
+	request := shared.listRequest()
+	threads := allowedThreads(c.Threads)
+	part := min(max((c.rows+partsAtOnce-1)/partsAtOnce, leastPart), mostPart)
+	parts := team.Budget{Threads: min(partsAtOnce, threads, c.ivf.Streams, 1+(c.rows-1)/part), Progress: c.Progress}
+	batch := ivf.Batch{
+		Request: &request,
+		Start:   func(q *ivf.Query, row int) error { return shared.startQuery(q, &request, row) },
+		Judge:   shared.finishOrGoOn,
+		Probes:  probes,
+		Threads: threads / max(parts.Threads, 1),
+		Grain:   1 + resultsPerGrain/max(c.wanted(), ivf.Judged),
+	}
+	if !c.Exact { // An exact search is never refused, on any device.
+		batch.Timeout = c.Timeout
+	}
+	return parts.For(c.rows, part, func(_, start, end int) error {
+		if err := shared.lists.LookUp(&batch, start, end); err != nil {
+			return err
+		}
+		shared.Advance(end - start)
+		return nil
+	})
+}
+
+// findsTruthOnDevice reports whether a calibration is large enough to gain from the GPU.
+func (s *state) findsTruthOnDevice() bool {
+	return s.Live*s.Width() >= leastScannedOnDevice && s.hasVectorsOnDevice()
+}
+
+// withTruthFromDevice is withTruth by probing all lists on a GPU. The judge gets no scratch.
+func (w *writer) withTruthFromDevice(probes []probe, k int, judge judge) error {
+	request := ivf.Request{Store: &w.Store, Mask: &store.Mask{}, K: k + 1 + fewCopies, Bound: store.Unbounded, Progress: w.budget.Progress}
+	judgeHits := func(q *ivf.Query, row int) (int, error) {
+		truth, err := q.Hits()
+		if err != nil {
+			return 0, err
+		}
+		_, truth = w.withoutOwn(probes[row], truth)
+		return q.Probes, judge(nil, search.Request{Query: q.Vector}, truth[:k])
+	}
+	batch := ivf.Batch{
+		Request: &request,
+		Start:   func(q *ivf.Query, row int) error { return q.Start(&request, w.lists.Model, probes[row].vector) },
+		Judge:   judgeHits,
+		Probes:  w.lists.Model.Lists,
+		Threads: w.budget.Threads,
+		Grain:   1,
+	}
+	return w.lists.LookUp(&batch, 0, len(probes))
+}

@@ -1,0 +1,112 @@
+package cuda
+
+// #include "kernels/arguments.h"
+import "C"
+
+import (
+	"math"
+
+	"annpar/core/ivf"
+	"annpar/core/store"
+)
+
+const (
+	// Up to so many entries in all, making each a candidate is quicker than a seed pass.
+	mostUnseeded = 40_000
+	// With a limit, a search has room for so many candidates, and so many more for each key of its page.
+	limitedCandidates, candidatesPerKey = 1280, 10
+	// A task has at most so many steps, and fewer if each multiprocessor would not get this many tasks.
+	mostTaskSteps, tasksPerMultiprocessor = 8, 8
+)
+
+// A shape is the sizes of a trip. They are guesses from the usual length of a list, and change no result.
+type shape struct {
+	seeds                    int // lists
+	taskEntries, taskMembers int
+	expectedTasks            int
+	// These are the rooms of C.SearchArguments.
+	taskRoom, candidateRoom, spareRoom int
+}
+
+func (b *backend) shapeOf(batch *ivf.Batch, lookups []ivf.Lookup) (s shape) {
+	probes, pairs, needsLimit := 0, 0, false
+	for i := range lookups {
+		probes = max(probes, lookups[i].Probes)
+		pairs += lookups[i].Probes + 1 // the strays may be one more
+		needsLimit = needsLimit || lookups[i].Limit == ivf.LastKey(store.Unbounded)
+	}
+	page, vectors := lookups[0].Page, batch.Store
+	allowed := max(batch.ListLength*float64(vectors.Matching(batch.Mask))/float64(vectors.Live), 0.01) // in a list
+
+	s.candidateRoom = limitedCandidates + candidatesPerKey*page.Keys
+	switch {
+	case !needsLimit:
+	case float64(pairs)*allowed <= mostUnseeded:
+		s.candidateRoom += int(2 * float64(probes) * allowed)
+	default:
+		s.candidateRoom = max(s.candidateRoom, min(int(4*allowed), mostUnseeded))
+		s.seeds = min(max(int(float64(s.candidateRoom)/2/allowed), 1), probes)
+	}
+	if len(lookups) == 1 { // It has the stream's scratch to itself.
+		s.candidateRoom = max(s.candidateRoom, 2*mostUnseeded)
+	}
+	s.candidateRoom = min(max(s.candidateRoom, page.Candidates), vectors.Count)
+	s.spareRoom = max(s.candidateRoom, b.model.Lists)
+
+	s.taskMembers = min(max(C.LEVEL_BYTES/(int(b.onDevice.pieces)*C.PIECE_COLUMNS), 1), C.TILE)
+	tiles := min(pairs, pairs/s.taskMembers+b.model.Lists)
+	steps := float64(tiles) * batch.ListLength / C.STEP_ENTRIES / float64(tasksPerMultiprocessor*b.multiprocessors)
+	s.taskEntries = C.STEP_ENTRIES * min(max(int(steps), 1), mostTaskSteps)
+	s.expectedTasks = int(float64(tiles) * math.Ceil(0.5+batch.ListLength/float64(s.taskEntries)))
+	s.taskRoom = 3*s.expectedTasks + 1024
+	return s
+}
+
+// A layout says where the arrays of C.SearchArguments lie.
+type layout struct {
+	onDevice, inPinned plan
+
+	// These begin both kinds of memory alike, so that one copy takes all from searches on.
+	tally           part[C.Tally] // in pinned memory, the flag is in its place
+	searches        part[C.Search]
+	queries, turned part[float32]
+	mask            part[uint64]
+	sentEnd         int
+
+	listKeys, candidates, spare part[ivf.Key]
+	audiences                   part[C.Audience]
+	members                     part[uint32]
+	tasks                       part[C.Task]
+
+	replies         part[C.Reply]
+	ranked, results part[ivf.Key]
+}
+
+func (l *layout) room() room { return room{l.onDevice.bytes, l.inPinned.bytes} }
+
+func (t *trip) layOut() {
+	m, count, l := t.lists.model, len(t.lookups), &t.layout
+	*l = layout{}
+	p := &l.onDevice
+	l.tally = planned[C.Tally](p, 1)
+	l.searches = planned[C.Search](p, count)
+	l.queries = planned[float32](p, count*m.Width)
+	l.turned = l.queries
+	if t.lists.isProduct() {
+		l.turned = planned[float32](p, count*m.Width)
+	}
+	l.mask = planned[uint64](p, len(t.batch.Mask.Words()))
+	l.sentEnd, l.inPinned = p.bytes, *p
+
+	l.listKeys = planned[ivf.Key](p, count*(m.Lists+1))
+	l.candidates = planned[ivf.Key](p, count*t.candidateRoom)
+	l.spare = planned[ivf.Key](p, count*t.spareRoom)
+	l.audiences = planned[C.Audience](p, m.Lists+1)
+	l.members = planned[uint32](p, count*(m.Lists+1))
+	l.tasks = planned[C.Task](p, C.PASSES*t.taskRoom)
+
+	p = &l.inPinned
+	l.replies = planned[C.Reply](p, count)
+	l.ranked = planned[ivf.Key](p, t.firstRanked[count])
+	l.results = planned[ivf.Key](p, count*t.lookups[0].Keys)
+}

@@ -1,0 +1,171 @@
+package cuda
+
+// #include "kernels/arguments.h"
+import "C"
+
+import (
+	"errors"
+	"math"
+	"sync/atomic"
+	"time"
+
+	"annpar/core/ivf"
+)
+
+const (
+	// A caller spins so long for its answer, and then sleeps.
+	singlePatience, bulkPatience = 300 * time.Microsecond, 2 * time.Millisecond
+	// A search's grid has at most so many blocks for each multiprocessor. With many, each
+	// is soon over, and then makes way for those of a stream with a higher priority.
+	blocksPerMultiprocessor = 64
+	// Every block of rank_one reads the query from the host, so a larger one is copied instead.
+	mostReadInPlace = 1 << 13
+)
+
+// errMoreTasks says that a trip has raised its room for tasks, and has to be laid out and run again.
+var errMoreTasks = errors.New("more tasks")
+
+// A trip takes some lookups to the device and back.
+type trip struct {
+	lists   *backend
+	batch   *ivf.Batch
+	lookups []ivf.Lookup
+	// firstRanked has where the ranked lists of each lookup begin, and then where they all end.
+	firstRanked []int
+	shape
+	layout
+}
+
+func (b *backend) newTrip(batch *ivf.Batch, lookups []ivf.Lookup) *trip {
+	t := &trip{lists: b, batch: batch, lookups: lookups, shape: b.shapeOf(batch, lookups)}
+	t.firstRanked = make([]int, len(lookups)+1)
+	for i := 0; i < len(lookups) && batch.Wanted > 0; i++ {
+		t.firstRanked[i+1] = t.firstRanked[i] + min(lookups[i].Probes+1, b.model.Lists)
+	}
+	t.layOut()
+	return t
+}
+
+func (t *trip) run(s *stream) error {
+	if err := s.Err(); err != nil {
+		return err
+	}
+	if err := t.pack(s.pinned); err != nil {
+		return err
+	}
+	if s.serial == 0 {
+		s.fill(t.tally.at(s.scratch), 0, C.sizeof_Tally/4)
+	}
+	flag := &part[uint32]{t.tally.offset, 1}.in(s.pinned)[0]
+	atomic.StoreUint32(flag, 0)
+	s.serial = s.serial%math.MaxUint32 + 1
+
+	arguments := t.arguments(s)
+	t.rank(s, arguments)
+	if t.seeds > 0 {
+		t.scan(s, arguments, C.SEED_PASS)
+	}
+	t.scan(s, arguments, C.FULL_PASS)
+	patience := singlePatience
+	if s.isBulk {
+		patience = bulkPatience
+	}
+	if err := s.await(flag, patience); err != nil {
+		return err
+	}
+	return t.unpack(s.pinned)
+}
+
+func (t *trip) pack(pinned []byte) error {
+	width, searches := t.lists.model.Width, t.searches.in(pinned)
+	copy(t.mask.in(pinned), t.batch.Mask.Words())
+	return t.batch.Send(t.lookups, func(i int, q *ivf.Query) {
+		l := &t.lookups[i]
+		searches[i] = C.Search{
+			from: C.u64(l.From), limit: C.u64(l.Limit), probes: C.u32(l.Probes), length: C.float(q.Length), first_ranked: C.u32(t.firstRanked[i]),
+		}
+		copy(t.queries.in(pinned)[i*width:], q.Vector)
+		if t.lists.isProduct() {
+			copy(t.turned.in(pinned)[i*width:], q.Turned)
+		}
+	})
+}
+
+func (t *trip) arguments(s *stream) *C.SearchArguments {
+	device, host := s.scratch, s.pinnedAddress()
+	a := &C.SearchArguments{
+		model: t.lists.onDevice,
+
+		tally: t.tally.at(device), searches: t.searches.at(device), queries: t.queries.at(device), turned: t.turned.at(device),
+		list_keys: t.listKeys.at(device), audiences: t.audiences.at(device), members: t.members.at(device),
+		tasks: t.tasks.at(device), candidates: t.candidates.at(device), spare: t.spare.at(device),
+
+		sent: t.searches.at(host), replies: t.replies.at(host), results: t.results.at(host), flag: t.tally.at(host),
+
+		count: C.u32(len(t.lookups)), directory: C.u32(t.batch.Directory), slots: C.u32(t.batch.Store.Count),
+		keep: C.u32(t.lookups[0].Keys), serial: C.u32(s.serial), seeds: C.u32(t.seeds), sigmas: C.float(t.batch.Sigmas),
+		task_room: C.u32(t.taskRoom), candidate_room: C.u32(t.candidateRoom), spare_room: C.u32(t.spareRoom),
+		task_entries: C.u32(t.taskEntries), task_members: C.u32(t.taskMembers),
+	}
+	if t.ranked.count > 0 {
+		a.ranked = t.ranked.at(host)
+	}
+	if t.mask.count > 0 {
+		a.mask = t.mask.at(device)
+	}
+	return a
+}
+
+func (t *trip) launch(s *stream, k kernel, blocks int, a *C.SearchArguments) {
+	launch(s, k, min(blocks, blocksPerMultiprocessor*s.multiprocessors), a)
+}
+
+// rank sends the queries, and has the device make the tasks for their lists.
+func (t *trip) rank(s *stream, a *C.SearchArguments) {
+	count, lists := len(t.lookups), t.lists.model.Lists+1
+	unsent := t.searches.offset
+	if count == 1 && t.mask.offset-unsent <= mostReadInPlace {
+		a.sent_bytes = C.u32(t.mask.offset - unsent)
+		unsent = t.mask.offset
+	}
+	s.send(s.scratch+address(unsent), s.pinned[unsent:t.sentEnd])
+	if count == 1 {
+		t.launch(s, rankOneKernel, partsOf(lists, C.THREADS), a)
+		return
+	}
+	t.launch(s, scoreCentroidsKernel, partsOf(partsOf(count, C.BUNDLE)*partsOf(lists, C.WARP_LISTS), C.WARPS), a)
+	t.launch(s, chooseListsKernel, count, a)
+	t.launch(s, dealTasksKernel, partsOf(lists, C.THREADS), a)
+}
+
+func (t *trip) scan(s *stream, a *C.SearchArguments, pass C.u32) {
+	kernel := scanFlatKernel
+	if t.lists.isProduct() {
+		kernel = scanProductKernel
+	}
+	a.pass = pass
+	t.launch(s, kernel, t.expectedTasks+t.expectedTasks/2, a)
+	t.launch(s, settleKernel, len(t.lookups), a)
+}
+
+func (t *trip) unpack(pinned []byte) error {
+	replies, keep := t.replies.in(pinned), t.lookups[0].Keys
+	if tasks := int(replies[0].tasks); tasks > t.taskRoom {
+		t.expectedTasks, t.taskRoom = tasks, tasks+tasks/8
+		return errMoreTasks
+	}
+	for i := range replies {
+		if int(replies[i].candidates) > t.batch.Store.Count {
+			return deviceError("the lists on the device hold more entries than the index has vectors")
+		}
+	}
+	return t.batch.Receive(t.lookups, func(i int) ivf.Reply {
+		return ivf.Reply{
+			Keys:    t.results.in(pinned)[i*keep:][:replies[i].results],
+			Through: ivf.Key(replies[i].through),
+			Lacking: int(replies[i].candidates) > t.candidateRoom,
+			Ranked:  t.ranked.in(pinned)[t.firstRanked[i]:t.firstRanked[i+1]],
+			Next:    ivf.Key(replies[i].next),
+		}
+	})
+}
