@@ -59,8 +59,13 @@ func exercise(config IVFConfig, device ivf.Device) (Results, error) {
 	if err == nil {
 		_, err = ix.Remove(ids[:removed], WriteOptions{})
 	}
+	// A batch and a single search have kernels of their own.
+	options, asked := SearchOptions{K: k, Probes: 2, Threads: 1}, values[(loaded+inserted)*dim:]
 	if err == nil {
-		_, err = ix.Search(values[(loaded+inserted)*dim:], dim, SearchOptions{K: k, Probes: 2, Threads: 1}, results)
+		_, err = ix.Search(asked[dim:], dim, options, Results{results.IDs[k:], results.Distances[k:]})
+	}
+	if err == nil {
+		_, err = ix.Search(asked[:dim], dim, options, results)
 	}
 	return results, err
 }

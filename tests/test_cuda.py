@@ -172,6 +172,17 @@ def test_a_single_search_is_three_launches_and_no_copy(codes, emulator):
     assert all(emulator[name] > 0 for name in copies)
 
 
+def test_a_batch_reads_each_list_once_for_many_queries(emulator):
+    index, queries = on_gpu(VECTORS, lists=4), sample(256, 70, seed=1)
+    read = "pool bytes read by scan_flat"
+    alone = Counts(emulator, read)
+    index.search(queries[0], probes=4)
+    each = alone[read]
+    together = Counts(emulator, read)
+    index.search(queries, probes=4)
+    assert 0 < together[read] / len(queries) < each / 10
+
+
 def test_the_pool_takes_memory_as_it_grows(emulator):
     gc.collect()
     counts = Counts(emulator, "mapped")
@@ -338,6 +349,18 @@ def test_a_device_that_computes_wrongly_fails_its_self_check(emulator):
     assert "self-check" in run(code).stdout
 
 
+def test_the_self_check_runs_every_kernel(emulator):
+    kernels = re.findall(r"\.entry (\w+)", PTX.read_text())
+    code = f"""
+        import ctypes
+        annpar.IVFIndex(device="cuda")
+        count = ctypes.CDLL("libcuda.so.1").emulator_get
+        print([kernel for kernel in {kernels} if not count(kernel.encode())])
+        """
+    assert kernels
+    assert run(code).stdout == "[]\n"
+
+
 def test_a_forked_child_is_told_to_spawn():
     code = """
         import os
@@ -369,6 +392,9 @@ def test_the_ptx_orders_its_accesses_to_the_pool():
     assert "ld.acquire.gpu" in ptx
     assert "st.release.gpu" in ptx
     assert "st.release.sys" in ptx
+    for kernel in ("rank_one", "settle"):  # the last block to arrive reads what the others wrote
+        body = ptx.partition(f".entry {kernel}(")[2].partition(".entry")[0]
+        assert re.search(r"membar\.gl;[^$]*atom\.global\.add[^$]*membar\.gl;", body)
     assert ".nc." not in ptx
 
 

@@ -106,7 +106,6 @@ static void serve(CUstream s) {
         step();
         held.lock();
         values["streams_at_work"]--;
-        values["mapped_bytes_read"] += std::exchange(mapped_bytes_read, 0);
         s->completed++;
         s->changed.notify_all();
     }
@@ -437,9 +436,11 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned 
     if (values["wrong"] && !strncmp(k->name, "scan", 4)) return CUDA_SUCCESS;
     std::vector<char> parameter((char *)parameters[0], (char *)parameters[0] + k->parameter_bytes);
     return enqueue(stream, [=] {
-        if (const char *cause = run_grid(k->run, parameter.data(), gx, bx)) {
+        const char *cause = run_grid(k->run, parameter.data(), gx, bx);
+        Held held(lock);
+        values[std::string("pool bytes read by ") + k->name] += std::exchange(mapped_bytes_read, 0);
+        if (cause) {
             fprintf(stderr, "emulated GPU: kernel %s faulted: %s\n", k->name, cause);
-            Held held(lock);
             ruin = CUDA_ERROR_ILLEGAL_ADDRESS;
         }
     });

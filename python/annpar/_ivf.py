@@ -30,8 +30,8 @@ class IVFIndex(BaseIndex):
         codes: "flat" finds the very nearest in the lists that it probes. "pq" scans 4-bit
             product codes, which take less memory and time, and rescores on the vectors.
         device: "cpu", "cuda" or such as "cuda:1". See `annpar.devices()`.
-        pool_bytes: The memory for the lists. On a GPU it is allocated at the first `add`, and
-            None is half of what is free. On the CPU it is a limit, and None is none.
+        pool_bytes: A limit on the memory for the lists. None is none on the CPU, and on
+            a GPU most of what is free at the first `add`.
         block_size: How many vectors a list grows by, a multiple of 32. None follows the lists.
         streams: How many searches a GPU runs at once, up to 128.
         seed: The same data, order and seed give the same index.
@@ -91,7 +91,7 @@ class IVFIndex(BaseIndex):
             probes: How many lists to scan, in place of `recall`. More are scanned if those
                 hold fewer than k.
             filter: The ids that may be returned, or a `Filter`.
-            exact: Scan every vector on the CPU, which gives the ground truth.
+            exact: Scan every vector, which gives the ground truth.
             timeout: The seconds to wait for a free stream of a GPU before `BusyError`.
                 None waits as long as it takes.
         """
