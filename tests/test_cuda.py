@@ -122,6 +122,23 @@ def test_an_exact_search_on_the_gpu_is_the_cpus(metric, scale, offset, emulator_
     assert not emulator_if_any or emulator_if_any["scan_flat"] > scans
 
 
+def test_many_lists_are_ranked_as_on_the_cpu(tmp_path):
+    """Several blocks rank them, and each number of probes takes another way to select."""
+    vectors, queries = sample(5600, 8), sample(5, 8, seed=1)
+    cpu = annpar.IVFIndex(lists=700)
+    cpu.add(vectors)
+    cpu.save(tmp_path / "index")
+    gpu = annpar.load(tmp_path / "index", device="cuda", pool_bytes=10**8)
+    for asked in (queries, queries[0]):
+        for probes in (1, 20, 199, 200, 699):
+            assert_same(*(each.search(asked, 300, probes=probes) for each in (gpu, cpu)))
+        for k in (10, 200, 3000):
+            assert (
+                true_recall(np.atleast_2d(gpu.search(asked, k).ids)[:1], vectors, queries[:1])
+                > 0.89
+            )
+
+
 def test_a_calibration_on_the_gpu_is_the_cpus(emulator_if_any):
     vectors = sample(4100, 512)
     gpu, cpu = on_gpu(vectors, lists=24), annpar.IVFIndex(lists=24)
