@@ -50,7 +50,8 @@ func (s *state) release() {
 // Memory is unmapped, or reused, only when no generation that can see it is pinned.
 type generation struct {
 	state
-	pins atomic.Int64 // its readers, and one for being current
+	pins    atomic.Int64 // its readers, and one for being current
+	parties parties
 }
 
 func newGeneration(s *state) *generation {

@@ -32,29 +32,41 @@ func (c *call) scansOnDevice() bool {
 // lookUpAll answers every query from lists on a GPU, starting with some probes.
 func (c *call) lookUpAll(probes int) error {
 	shared := *c
+	if c.Exact { // It is never refused, on any device.
+		shared.Timeout = 0
+	}
+	if shared.mayJoinParty() {
+		return shared.lookUpAloneOrInParty(probes)
+	}
 	shared.countsInParts = true
-	request := shared.listRequest()
 	threads := allowedThreads(c.Threads)
 	part := min(max((c.rows+partsAtOnce-1)/partsAtOnce, leastPart), mostPart)
-	parts := team.Budget{Threads: min(partsAtOnce, threads, c.ivf.Streams, 1+(c.rows-1)/part), Progress: c.Progress}
-	batch := ivf.Batch{
-		Request: &request,
-		Start:   func(q *ivf.Query, row int) error { return shared.startQuery(q, &request, row) },
-		Judge:   shared.finishOrGoOn,
-		Probes:  probes,
-		Threads: threads / max(parts.Threads, 1),
-		Grain:   1 + resultsPerGrain/max(c.wanted(), ivf.Judged),
-	}
-	if !c.Exact { // An exact search is never refused, on any device.
-		batch.Timeout = c.Timeout
-	}
+	parts := team.Budget{Threads: min(partsAtOnce, threads, c.ivf.Streams, 1+max(c.rows-1, 0)/part), Progress: c.Progress}
+	batch := shared.batch(probes, threads/parts.Threads)
 	return parts.For(c.rows, part, func(_, start, end int) error {
-		if err := shared.lists.LookUp(&batch, start, end); err != nil {
+		stream, err := shared.lists.Acquire(shared.Timeout, shared.Progress)
+		if err != nil {
+			return err
+		}
+		defer stream.Release()
+		if err := shared.lists.LookUp(stream, batch, start, end); err != nil {
 			return err
 		}
 		shared.Advance(end - start)
 		return nil
 	})
+}
+
+func (c *call) batch(probes, threads int) *ivf.Batch {
+	request := c.listRequest()
+	return &ivf.Batch{
+		Request: &request,
+		Start:   func(q *ivf.Query, row int) error { return c.startQuery(q, &request, row) },
+		Judge:   c.finishOrGoOn,
+		Probes:  probes,
+		Threads: threads,
+		Grain:   1 + resultsPerGrain/max(c.wanted(), ivf.Judged),
+	}
 }
 
 // findsTruthOnDevice reports whether a calibration is large enough to gain from the GPU.
@@ -81,5 +93,10 @@ func (w *writer) withTruthFromDevice(probes []probe, k int, judge judge) error {
 		Threads: w.budget.Threads,
 		Grain:   1,
 	}
-	return w.lists.LookUp(&batch, 0, len(probes))
+	stream, err := w.lists.Acquire(0, w.budget.Progress)
+	if err != nil {
+		return err
+	}
+	defer stream.Release()
+	return w.lists.LookUp(stream, &batch, 0, len(probes))
 }

@@ -260,6 +260,30 @@ def test_a_search_waits_for_a_stream_or_is_refused(emulator):
     assert index.search(np.tile(QUERIES, (30, 1)), timeout=0).ids.shape == (360, 10)
 
 
+def test_waiting_searches_go_as_one_batch(emulator):
+    index = on_gpu(VECTORS[:2000], streams=1)
+    asked = [(query, 5) for query in QUERIES] + [(QUERIES[0], 7)]
+    wanted = [index.search(query, k, probes=4) for query, k in asked]
+    counts = Counts(emulator, "rank_one", "choose_lists")
+    with ThreadPoolExecutor(len(asked) + 1) as pool:
+        emulator["paused"] = 1
+        try:
+            first = pool.submit(index.search, VECTORS[3], 1)
+            while emulator["streams_at_work"] < 1:
+                time.sleep(0.001)
+            waiting = [pool.submit(index.search, query, k, probes=4) for query, k in asked]
+            with pytest.raises(ValueError, match="nan|NaN"):
+                index.search(QUERIES[0] * np.nan, 5, probes=4)
+            time.sleep(0.3)
+        finally:
+            emulator["paused"] = 0
+        assert first.result().ids == 3
+        for found, right in zip(waiting, wanted, strict=True):
+            assert_same(found.result(), right)
+    assert counts["choose_lists"] >= 1
+    assert counts["rank_one"] < len(asked)
+
+
 def test_a_driver_error_at_each_call_is_an_exception_and_leaks_nothing(emulator, tmp_path):
     vectors = sample(80, 8)
 

@@ -81,7 +81,12 @@ func (l *Lists) scanAll(s *store.Store) (shown int, err error) {
 	request := Request{Store: s, Mask: &store.Mask{}, K: 2 * s.Live, Bound: store.Unbounded}
 	start := func(q *Query, _ int) error { return q.Start(&request, l.Model, s.Row(0)) }
 	if !l.OnCPU() {
-		err = l.LookUp(&Batch{Request: &request, Start: start, Judge: count, Probes: l.Model.Lists, Threads: 1, Grain: 1}, 0, 1)
+		stream, err := l.Acquire(0, nil)
+		if err != nil {
+			return 0, err
+		}
+		defer stream.Release()
+		err = l.LookUp(stream, &Batch{Request: &request, Start: start, Judge: count, Probes: l.Model.Lists, Threads: 1, Grain: 1}, 0, 1)
 		return shown, err
 	}
 	q := TakeQuery()

@@ -9,6 +9,7 @@ import (
 	"annpar/core/arena"
 	"annpar/core/simd"
 	"annpar/core/store"
+	"annpar/core/team"
 )
 
 // Lists are the inverted lists under one model, as of one write. The zero value has no model yet.
@@ -98,6 +99,11 @@ func (l *Lists) Ready() bool { return l.layout != nil }
 
 // OnCPU reports whether the back end is the CPU.
 func (l *Lists) OnCPU() bool { return l.host != nil }
+
+// Acquire waits for a stream of the lists' GPU. See Remote.
+func (l *Lists) Acquire(timeout time.Duration, progress *team.Progress) (Stream, error) {
+	return l.backend.(Remote).Acquire(timeout, progress)
+}
 
 // DeviceErr is the failure that has made the lists' GPU useless, if there was one.
 func (l *Lists) DeviceErr() error { return l.backend.(Remote).Err() }

@@ -3,7 +3,6 @@ package ivf
 import (
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"annpar/core/fault"
 	"annpar/core/simd"
@@ -31,9 +30,8 @@ type Batch struct {
 	// Start starts a query as that of a row. It is called for each end of each round trip.
 	Start func(q *Query, row int) error
 	// Judge is called after each round. It returns how many probes the query should have in all, and q.Probes to end it.
-	Judge   func(q *Query, row int) (probes int, err error)
-	Probes  int           // of the first round
-	Timeout time.Duration // for a stream, as in Remote.Acquire
+	Judge  func(q *Query, row int) (probes int, err error)
+	Probes int // of the first round
 	// A thread takes Grain replies at a time.
 	Threads, Grain int
 
@@ -76,7 +74,7 @@ type Reply struct {
 }
 
 // LookUp runs the searches of some rows to their ends.
-func (l *Lists) LookUp(shared *Batch, start, end int) error {
+func (l *Lists) LookUp(stream Stream, shared *Batch, start, end int) error {
 	b := *shared
 	b.Directory, b.ListLength = l.directory.Start, l.UsualLength(b.Store.Live)
 	limit := LastKey(b.Bound)
@@ -87,11 +85,6 @@ func (l *Lists) LookUp(shared *Batch, start, end int) error {
 	for i := range open {
 		open[i] = Lookup{Page: b.firstPage(l.Model), Probes: b.Probes, Limit: limit, row: start + i}
 	}
-	stream, err := l.backend.(Remote).Acquire(b.Timeout, b.Progress)
-	if err != nil {
-		return err
-	}
-	defer stream.Release()
 	for len(open) > 0 {
 		if err := b.fetchAll(stream, sameAsFirst(open)); err != nil {
 			return err
