@@ -39,8 +39,13 @@ func (c *call) firstProbes() (probes int, probing bool) {
 	if c.Probes > 0 {
 		return min(c.Probes, c.lists.Model.Lists), true
 	}
-	probes = c.probesFor(c.wanted()*c.Live/c.Matching(&c.mask), c.Recall)
+	probes = c.firstProbesFor(c.wanted())
 	return probes, !c.scansSooner(probes) && !(c.lists.OnCPU() && c.Live < minCalibrated)
+}
+
+// firstProbesFor is for k of the vectors that the filter allows.
+func (c *call) firstProbesFor(k int) int {
+	return c.probesFor(k*c.Live/c.Matching(&c.mask), c.Recall)
 }
 
 // sigmas keeps what product codes lose to a small part of the allowed misses.
@@ -73,7 +78,7 @@ func (c *call) probeAll() error {
 }
 
 func (c *call) listRequest() ivf.Request {
-	request := ivf.Request{Store: &c.Store, Mask: &c.mask, K: c.width, Bound: c.bound, Progress: c.Progress}
+	request := ivf.Request{Store: &c.Store, Mask: &c.mask, K: c.width, Bound: c.bound, HasRadius: c.matches != nil, Progress: c.Progress}
 	if c.Exact {
 		return request
 	}
@@ -144,14 +149,22 @@ func (c *call) probesNeeded(q *ivf.Query, row int, hits []store.Hit) (int, error
 	case q.Probes == lists || c.Probes > 0 || c.matches == nil && c.isExact(hits[c.width-1]):
 		return q.Probes, nil
 	}
+	// A search within a radius learns its k as it goes.
+	k := c.wanted()
+	if c.matches != nil {
+		k = max(k, len(hits))
+		if first := c.firstProbesFor(k); first > q.Probes {
+			return min(max(first, q.Probes*4/3), lists), nil
+		}
+	}
 	confidence, err := q.Confidence(c.lists.Of.Items)
 	if err != nil {
 		return 0, err
 	}
 	if q.Needed == 0 && c.breaksTies(row) {
-		q.Needed = c.profile.OfLists(c.wanted(), c.Recall, 0)
+		q.Needed = c.profile.OfLists(k, c.Recall, 0)
 	} else if q.Needed == 0 {
-		q.Needed = c.profile.OfLists(c.wanted(), c.Recall, confidence)
+		q.Needed = c.profile.OfLists(k, c.Recall, confidence)
 	}
 	return min(nextProbes(q.Probes, q.Needed/confidence), lists), nil
 }

@@ -272,7 +272,7 @@ def test_waiting_searches_go_as_one_batch(emulator):
             while emulator["streams_at_work"] < 1:
                 time.sleep(0.001)
             waiting = [pool.submit(index.search, query, k, probes=4) for query, k in asked]
-            with pytest.raises(ValueError, match="nan|NaN"):
+            with pytest.raises(ValueError, match="NaN"):
                 index.search(QUERIES[0] * np.nan, 5, probes=4)
             time.sleep(0.3)
         finally:

@@ -5,7 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import VARIANTS, assert_same, built, check, sample
+from helpers import METRICS, VARIANTS, assert_same, built, check, distances, sample
 
 import annpar
 from annpar.testing import assert_recall
@@ -82,6 +82,20 @@ def test_within_finds_what_lies_near_an_unlike_query(name, kind):
         for exact in (False, True)
     )
     assert found >= 0.98 * wanted > 0
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("kind", ["graph", "flat", "pq", "cuda-flat"])
+def test_within_goes_on_past_the_querys_own_cluster(kind, metric):
+    random = np.random.default_rng(0)
+    rows = 3000 if kind == "cuda-flat" else 10_000
+    centres = 3 * random.normal(size=(30, 17))
+    vectors = centres[random.integers(30, size=rows)] + random.normal(size=(rows, 17))
+    index, queries = VARIANTS[kind].built(vectors, metric), vectors[:20]
+    truth = np.array([distances(vectors, query, metric) for query in queries])
+    for radius in (*np.quantile(truth, [0.06, 0.2]), np.inf):
+        found = [len(near.ids) for near in index.within(queries, radius)]
+        assert np.mean(found / (truth <= radius).sum(axis=1)) >= 0.98, radius
 
 
 @pytest.mark.parametrize("iqan", ["owners", "paper"])

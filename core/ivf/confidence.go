@@ -27,6 +27,8 @@ type Evidence struct {
 	Ranks []uint32
 	// Distance is that of the middle result.
 	Distance float64
+	// Slack is how far a search's radius reaches past all that it has found. A further list may lie in there.
+	Slack float64
 }
 
 // Confidence is high for a search that has gone far beyond the lists that gave its results. It is
@@ -48,7 +50,7 @@ func (e *Evidence) Confidence() float64 {
 	probes := float64(len(e.Probes)) - barren
 	reach := math.Pow(probes/referenceProbes, probesPower) * probes / e.meanRank(barren)
 
-	gap := float64(e.Next.Score()) - centroidScore
+	gap := float64(e.Next.Score()) - centroidScore - e.Slack
 	if !(gap > 0) {
 		return 0
 	}
@@ -81,7 +83,12 @@ func (q *Query) Confidence(listOf []uint32) (float64, error) {
 	ranked := q.ranked()
 	e := Evidence{Probes: ranked[:q.Probes], Next: ranked[q.Probes]}
 	// Under inner product a centroid's score is its list's mean, so such a list has better results, if it may give any.
-	if m.Metric == store.InnerProduct && e.Next.Score() < found[min(len(found), q.Wanted)-1].Score() {
+	worst := found[min(len(found), q.Wanted)-1].Score()
+	if q.HasRadius {
+		worst = max(worst, q.Bound)
+		e.Slack = max(float64(q.Bound)-float64(found[len(found)-1].Score()), 0)
+	}
+	if m.Metric == store.InnerProduct && e.Next.Score() < worst {
 		return 0, nil
 	}
 	if err := q.rankOf.Scratch(m.Lists + 1); err != nil {

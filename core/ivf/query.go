@@ -14,10 +14,11 @@ import (
 
 // A Request is what the queries of one call have in common.
 type Request struct {
-	Store *store.Store
-	Mask  *store.Mask // which is no list
-	K     int
-	Bound float32 // the highest score of a result
+	Store     *store.Store
+	Mask      *store.Mask // which is no list
+	K         int
+	Bound     float32 // the highest score of a result
+	HasRadius bool    // all within the Bound are wanted
 	// Wanted is how many of the K the caller wants, if the search is to be judged by its Confidence.
 	Wanted int
 	// A product code's bound lies this many standard deviations below its estimate.
