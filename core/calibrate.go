@@ -1,6 +1,7 @@
 package core
 
 import (
+	"errors"
 	"hash/crc32"
 	"math/bits"
 	"slices"
@@ -130,7 +131,9 @@ type judge func(s *scratch, r search.Request, truth []store.Hit) error
 // withTruth finds the k true neighbours of some probes, and judges each. Several threads may call judge at once.
 func (w *writer) withTruth(probes []probe, k int, judge judge) error {
 	if w.findsTruthOnDevice() {
-		return w.withTruthFromDevice(probes, k, judge)
+		if err := w.withTruthFromDevice(probes, k, judge); !errors.Is(err, ErrNoMemory) {
+			return err
+		}
 	}
 	return w.budget.For(len(probes), search.ScanGroup, func(_, start, end int) error {
 		return w.judgeGroup(probes[start:end], k, judge)

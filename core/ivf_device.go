@@ -1,6 +1,8 @@
 package core
 
 import (
+	"errors"
+
 	"annpar/core/ivf"
 	"annpar/core/search"
 	"annpar/core/store"
@@ -12,7 +14,8 @@ const (
 	leastScannedOnDevice = 1 << 21
 	// A batch goes in parts of so many queries, two at a time, so that the host works on one while the GPU has the other.
 	leastPart, mostPart = 1024, 1 << 14
-	partsAtOnce         = 2
+	// noWait is a timeout.
+	noWait = -1
 	// A thread finishes queries with about so many results at a time.
 	resultsPerGrain = 256
 )
@@ -29,27 +32,44 @@ func (c *call) scansOnDevice() bool {
 	return c.Exact && !isListed && values >= leastScannedOnDevice && c.hasVectorsOnDevice()
 }
 
+// scanOnDevice answers an exact search. That is never refused, so it waits for a stream, and leaves a full GPU to the CPU.
+func (c *call) scanOnDevice() error {
+	c.Timeout = 0
+	err := c.lookUpAll(c.lists.Model.Lists)
+	if !errors.Is(err, ErrNoMemory) {
+		return err
+	}
+	if c.matches != nil {
+		c.matches.hits.Shorten(0)
+	}
+	return c.scanAll()
+}
+
 // lookUpAll answers every query from lists on a GPU, starting with some probes.
 func (c *call) lookUpAll(probes int) error {
 	shared := *c
-	if c.Exact { // It is never refused, on any device.
-		shared.Timeout = 0
-	}
 	if shared.mayJoinParty() {
 		return shared.lookUpAloneOrInParty(probes)
 	}
-	shared.countsInParts = true
-	threads := allowedThreads(c.Threads)
-	part := min(max((c.rows+partsAtOnce-1)/partsAtOnce, leastPart), mostPart)
-	parts := team.Budget{Threads: min(partsAtOnce, threads, c.ivf.Streams, 1+max(c.rows-1, 0)/part), Progress: c.Progress}
-	batch := shared.batch(probes, threads/parts.Threads)
-	return parts.For(c.rows, part, func(_, start, end int) error {
-		stream, err := shared.lists.Acquire(shared.Timeout, shared.Progress)
-		if err != nil {
-			return err
+	first, err := c.lists.Acquire(c.Timeout, c.Progress)
+	if err != nil {
+		return err
+	}
+	defer first.Release()
+	streams, threads := []ivf.Stream{first}, allowedThreads(c.Threads)
+	part := min(max(c.rows-c.rows/2, leastPart), mostPart)
+	if c.rows > part && threads > 1 {
+		if second, err := c.lists.Acquire(noWait, nil); err == nil {
+			defer second.Release()
+			streams = append(streams, second)
 		}
-		defer stream.Release()
-		if err := shared.lists.LookUp(stream, batch, start, end); err != nil {
+	}
+
+	shared.countsInParts = true
+	batch := shared.batch(probes, threads/len(streams))
+	budget := team.Budget{Threads: len(streams), Progress: c.Progress}
+	return budget.For(c.rows, part, func(worker, start, end int) error {
+		if err := shared.lists.LookUp(streams[worker], batch, start, end); err != nil {
 			return err
 		}
 		shared.Advance(end - start)
@@ -93,10 +113,7 @@ func (w *writer) withTruthFromDevice(probes []probe, k int, judge judge) error {
 		Threads: w.budget.Threads,
 		Grain:   1,
 	}
-	stream, err := w.lists.Acquire(0, w.budget.Progress)
-	if err != nil {
-		return err
-	}
+	stream := w.lists.WriterStream()
 	defer stream.Release()
 	return w.lists.LookUp(stream, &batch, 0, len(probes))
 }

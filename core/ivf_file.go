@@ -2,6 +2,8 @@ package core
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 
 	"annpar/core/arena"
 	"annpar/core/indexfile"
@@ -89,6 +91,9 @@ func (s *state) unpack(options LoadOptions, budget team.Budget) (ivf.Device, err
 		return nil, err
 	}
 	device, err := s.ivf.open(options.OpenGPU)
+	if errors.Is(err, ErrDevice) && options.Device == nil {
+		return nil, fmt.Errorf(`%w. The index was saved from a GPU; load it with device="cpu" to do without`, err)
+	}
 	if err != nil || !s.lists.Ready() {
 		return device, err
 	}

@@ -47,11 +47,18 @@ func (all *parties) close(options SearchOptions) {
 
 // mayJoinParty is true of a single search that neither times out nor is cancelled, since a member cannot leave.
 func (c *call) mayJoinParty() bool {
-	return c.rows == 1 && c.matches == nil && c.Timeout == 0 && c.Progress == nil
+	mayBeCancelled := c.Progress != nil && c.Brief == 0
+	return c.rows == 1 && c.matches == nil && c.Timeout == 0 && !mayBeCancelled
+}
+
+// sharedOptions are those that a party's members must agree on.
+func (c *call) sharedOptions() SearchOptions {
+	options := c.SearchOptions
+	options.Progress, options.Threads, options.FirstRow = nil, 0, 0
+	return options
 }
 
 func (c *call) lookUpAloneOrInParty(probes int) error {
-	const noWait = -1
 	if stream, err := c.lists.Acquire(noWait, nil); err == nil {
 		defer stream.Release()
 		return c.lists.LookUp(stream, c.batch(probes, 1), 0, 1)
@@ -60,7 +67,7 @@ func (c *call) lookUpAloneOrInParty(probes int) error {
 	if err := checkQueries(c.Metric, c.queries, c.dim, c.FirstRow); err != nil {
 		return err
 	}
-	p, place := c.parties.join(c.SearchOptions, c)
+	p, place := c.parties.join(c.sharedOptions(), c)
 	if place == 0 {
 		p.err = fault.Guard(func() error { return c.lead(p, probes) })
 		close(p.done)
@@ -74,7 +81,7 @@ func (c *call) lookUpAloneOrInParty(probes int) error {
 
 func (c *call) lead(p *party, probes int) error {
 	stream, err := c.lists.Acquire(0, nil)
-	c.parties.close(c.SearchOptions)
+	c.parties.close(c.sharedOptions())
 	if err != nil {
 		return err
 	}

@@ -59,7 +59,7 @@ func (c *call) sigmas() float64 {
 // probeAll answers every query from the lists.
 func (c *call) probeAll() error {
 	if c.scansOnDevice() {
-		return c.lookUpAll(c.lists.Model.Lists)
+		return c.scanOnDevice()
 	}
 	probes, probing := c.firstProbes()
 	if !probing {

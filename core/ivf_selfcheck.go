@@ -44,7 +44,8 @@ func checkGPU(device Device, openGPU OpenGPU) error {
 
 // exercise trains, inserts, removes, rearranges and searches.
 func exercise(config IVFConfig, device ivf.Device) (Results, error) {
-	const dim, loaded, inserted, removed, queries, k = 20, 150, 30, 70, 4, 5
+	// A code has two pieces, and the queries fill more than half of a tile.
+	const dim, loaded, inserted, removed, queries, k = 70, 150, 30, 70, 36, 5
 	values := make([]float32, (loaded+inserted+queries)*dim)
 	for i := range values {
 		values[i] = float32(store.Mix(uint64(i)) % 100)

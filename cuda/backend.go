@@ -74,7 +74,7 @@ func (b *backend) Give(e ivf.Extent) {
 
 // Usage leaves out earlier lists, which last only as long as the searches in them.
 func (b *backend) Usage() ivf.Usage {
-	return ivf.Usage{Used: b.used.Load() * ivf.UnitBytes, Capacity: b.pool.bytes}
+	return b.pool.usage(b.used.Load() * ivf.UnitBytes)
 }
 
 func (b *backend) GroupUnits() int { return int(b.onDevice.group_units) }

@@ -13,10 +13,13 @@ import (
 const (
 	// Up to so many entries in all, making each a candidate is quicker than a seed pass.
 	mostUnseeded = 40_000
+	// A single search has its stream's scratch to itself, and so at least this much room.
+	singleCandidates = 2*mostUnseeded + 8192
 	// With a limit, a search has room for so many candidates, and so many more for each key of its page.
 	limitedCandidates, candidatesPerKey = 1280, 10
 	// A task has at most so many steps, and fewer if each multiprocessor would not get this many tasks.
 	mostTaskSteps, tasksPerMultiprocessor = 8, 8
+	spareTasks                            = 1024
 )
 
 // A shape is the sizes of a trip. They are guesses from the usual length of a list, and change no result.
@@ -29,37 +32,48 @@ type shape struct {
 }
 
 func (b *backend) shapeOf(batch *ivf.Batch, lookups []ivf.Lookup) (s shape) {
-	probes, pairs, needsLimit := 0, 0, false
+	mostProbes, allProbes, needsLimit := 0, 0, false
 	for i := range lookups {
-		probes = max(probes, lookups[i].Probes)
-		pairs += lookups[i].Probes + 1 // the strays may be one more
+		mostProbes = max(mostProbes, lookups[i].Probes)
+		allProbes += lookups[i].Probes + 1 // the strays may be one more
 		needsLimit = needsLimit || lookups[i].Limit == ivf.LastKey(store.Unbounded)
 	}
 	page, vectors := lookups[0].Page, batch.Store
-	allowed := max(batch.ListLength*float64(vectors.Matching(batch.Mask))/float64(vectors.Live), 0.01) // in a list
+	allowedShare := float64(vectors.Matching(batch.Mask)) / float64(vectors.Live)
+	allowedInList := max(allowedShare*batch.ListLength, 0.01)
 
-	s.candidateRoom = limitedCandidates + candidatesPerKey*page.Keys
+	s.candidateRoom = limitedCandidates + candidatesPerKey*page.Size
 	switch {
 	case !needsLimit:
-	case float64(pairs)*allowed <= mostUnseeded:
-		s.candidateRoom += int(2 * float64(probes) * allowed)
+	case float64(allProbes)*allowedInList <= mostUnseeded:
+		s.candidateRoom += int(2 * float64(mostProbes) * allowedInList)
 	default:
-		s.candidateRoom = max(s.candidateRoom, min(int(4*allowed), mostUnseeded))
-		s.seeds = min(max(int(float64(s.candidateRoom)/2/allowed), 1), probes)
+		// The seeds should be at least two lists, and fill about half of the room.
+		s.candidateRoom = max(s.candidateRoom, min(int(4*allowedInList), mostUnseeded))
+		seeds := int(float64(s.candidateRoom) / 2 / allowedInList)
+		s.seeds = min(max(seeds, 1), mostProbes)
 	}
-	if len(lookups) == 1 { // It has the stream's scratch to itself.
-		s.candidateRoom = max(s.candidateRoom, 2*mostUnseeded)
+	if len(lookups) == 1 {
+		s.candidateRoom = max(s.candidateRoom, singleCandidates)
 	}
 	s.candidateRoom = min(max(s.candidateRoom, page.Candidates), vectors.Count)
 	s.spareRoom = max(s.candidateRoom, b.model.Lists)
-
-	s.taskMembers = min(max(C.LEVEL_BYTES/(int(b.onDevice.pieces)*C.PIECE_COLUMNS), 1), C.TILE)
-	tiles := min(pairs, pairs/s.taskMembers+b.model.Lists)
-	steps := float64(tiles) * batch.ListLength / C.STEP_ENTRIES / float64(tasksPerMultiprocessor*b.multiprocessors)
-	s.taskEntries = C.STEP_ENTRIES * min(max(int(steps), 1), mostTaskSteps)
-	s.expectedTasks = int(float64(tiles) * math.Ceil(0.5+batch.ListLength/float64(s.taskEntries)))
-	s.taskRoom = 3*s.expectedTasks + 1024
+	b.shapeTasks(&s, allProbes, batch.ListLength)
 	return s
+}
+
+func (b *backend) shapeTasks(s *shape, allProbes int, listLength float64) {
+	queryBytes := int(b.onDevice.pieces) * C.PIECE_COLUMNS
+	s.taskMembers = min(max(C.LEVEL_BYTES/queryBytes, 1), C.TILE)
+	// Each list has one tile of queries that is not full.
+	tiles := float64(min(allProbes, allProbes/s.taskMembers+b.model.Lists))
+
+	allSteps := tiles * listLength / C.STEP_ENTRIES
+	steps := int(allSteps) / (tasksPerMultiprocessor * b.multiprocessors)
+	s.taskEntries = C.STEP_ENTRIES * min(max(steps, 1), mostTaskSteps)
+	tasksPerTile := math.Ceil(0.5 + listLength/float64(s.taskEntries))
+	s.expectedTasks = int(tiles * tasksPerTile)
+	s.taskRoom = 3*s.expectedTasks + spareTasks
 }
 
 // A layout says where the arrays of C.SearchArguments lie.
@@ -67,7 +81,8 @@ type layout struct {
 	onDevice, inPinned plan
 
 	// These begin both kinds of memory alike, so that one copy takes all from searches on.
-	tally           part[C.Tally] // in pinned memory, the flag is in its place
+	tally           part[C.Tally]
+	flag            part[uint32]
 	searches        part[C.Search]
 	queries, turned part[float32]
 	mask            part[uint64]
@@ -89,6 +104,7 @@ func (t *trip) layOut() {
 	*l = layout{}
 	p := &l.onDevice
 	l.tally = planned[C.Tally](p, 1)
+	l.flag = planned[uint32](p, 1)
 	l.searches = planned[C.Search](p, count)
 	l.queries = planned[float32](p, count*m.Width)
 	l.turned = l.queries
@@ -108,5 +124,5 @@ func (t *trip) layOut() {
 	p = &l.inPinned
 	l.replies = planned[C.Reply](p, count)
 	l.ranked = planned[ivf.Key](p, t.firstRanked[count])
-	l.results = planned[ivf.Key](p, count*t.lookups[0].Keys)
+	l.results = planned[ivf.Key](p, count*t.lookups[0].Size)
 }

@@ -25,10 +25,11 @@ type pool struct {
 	granule  int   // memory is mapped in multiples of this
 	reserved int
 
-	lock   sync.Mutex // guards the rest
-	space  ivf.Space
-	chunks []int // the size of each mapping
-	mapped int   // their sum
+	lock      sync.Mutex // guards the rest
+	space     ivf.Space
+	chunks    []int // the size of each mapping
+	mapped    int   // their sum
+	isStarved bool  // the device has refused to add to it
 }
 
 // start takes 0 for most of the free memory.
@@ -71,11 +72,35 @@ func (p *pool) take(units int, returnsAsMuch bool) (ivf.Extent, error) {
 	if !fits {
 		return ivf.Extent{}, p.space.Usage().Full(units)
 	}
-	if err := p.cover((int(taken.Start) + units) * ivf.UnitBytes); err != nil {
-		p.space.Give(taken)
-		return ivf.Extent{}, err
+	// A pool that the device stops short of its limit needs a spare part too, so that it can be rearranged.
+	end := (int(taken.Start) + units) * ivf.UnitBytes
+	if !returnsAsMuch {
+		end = min(max(end, int(p.space.Usage().WithSpare())), p.reserved)
 	}
-	return taken, nil
+	err := p.cover(end)
+	if err == nil {
+		return taken, nil
+	}
+	p.space.Give(taken)
+	if errors.Is(err, arena.ErrNoMemory) {
+		p.isStarved = true
+		err = p.usageOf(p.space.Usage().Used).Full(units)
+	}
+	return ivf.Extent{}, err
+}
+
+// usage is that of some bytes in the pool.
+func (p *pool) usage(used int64) ivf.Usage {
+	p.lock.Lock()
+	defer p.lock.Unlock()
+	return p.usageOf(used)
+}
+
+func (p *pool) usageOf(used int64) ivf.Usage {
+	if p.isStarved {
+		return ivf.Usage{Used: used, Capacity: max(int64(p.mapped), 1), IsStarved: true}
+	}
+	return ivf.Usage{Used: used, Capacity: p.bytes}
 }
 
 func (p *pool) give(e ivf.Extent) {
@@ -119,6 +144,7 @@ func (p *pool) extend(bytes int) error {
 	}
 	p.chunks = append(p.chunks, bytes)
 	p.mapped += bytes
+	p.isStarved = false
 	return nil
 }
 

@@ -58,11 +58,26 @@ func (b *backend) Acquire(timeout time.Duration, progress *team.Progress) (ivf.S
 	return searcher{s, b}, nil
 }
 
-func (s searcher) Release() { s.lists.idle <- s.own }
+// WriterStream lends the insert stream, which has nothing queued between the writer's calls.
+func (b *backend) WriterStream() ivf.Stream {
+	s := b.streams[0]
+	s.serial = 0 // Inserts have overwritten its tally.
+	return searcher{s, b}
+}
+
+func (s searcher) isWriters() bool { return s.own == s.lists.streams[0] }
+
+func (s searcher) Release() {
+	if !s.isWriters() {
+		s.lists.idle <- s.own
+	}
+}
 
 func (s searcher) Fetch(batch *ivf.Batch, lookups []ivf.Lookup) (int, error) {
 	values := batch.Store.Count * s.lists.model.Width
 	budget := room{min(max(bulkBytesPerValue*values, leastBulkBytes), mostBulkBytes), mostBulkPinned}
+	maskBytes := 8 * len(batch.Mask.Words())
+	budget = room{budget.device + maskBytes, budget.pinned + maskBytes}
 	t := s.lists.newTrip(batch, lookups)
 	for len(t.lookups) > 1 && !budget.holds(t.room()) {
 		// Trips of even size share each list among more queries than a full one and a rest would.
@@ -86,20 +101,30 @@ var errNoRoom = fmt.Errorf("%w: the GPU has no room for the candidates of a sear
 
 // run makes a trip on the search's own stream, or else on one in bulk.
 func (s searcher) run(t *trip) error {
-	if s.own.room().holds(t.room()) {
-		return t.run(s.own)
+	// A single search with few candidates needs more only for its filter or for the lists' keys. It must not queue behind batches.
+	isUsual := len(t.lookups) == 1 && t.candidateRoom <= singleCandidates && !s.isWriters()
+	if isUsual || s.own.room().holds(t.room()) {
+		return growAndRun(s.own, t)
 	}
 	bulk, err := take(s.lists.bulk, 0, t.batch.Progress)
 	if err != nil {
 		return err
 	}
 	defer func() { s.lists.bulk <- bulk }()
-	err = bulk.grow(t.room())
+	err = growAndRun(bulk, t)
+	if bulk.scratchBytes > mostBulkBytes && len(t.lookups) == 1 { // One huge search must not hold the memory for ever.
+		bulk.dropOwn()
+	}
+	return err
+}
+
+func growAndRun(s *stream, t *trip) error {
+	err := s.grow(t.room())
 	if errors.Is(err, arena.ErrNoMemory) {
 		return errNoRoom
 	}
 	if err != nil {
 		return err
 	}
-	return t.run(bulk)
+	return t.run(s)
 }

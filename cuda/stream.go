@@ -5,11 +5,13 @@ package cuda
 import "C"
 
 import (
+	"errors"
 	"math/bits"
 	"sync/atomic"
 	"time"
 	"unsafe"
 
+	"annpar/core/arena"
 	"annpar/core/team"
 )
 
@@ -20,7 +22,8 @@ type stream struct {
 	queue C.cu_stream
 	done  C.cu_event
 
-	isBulk bool   // it owns its memory, which grows
+	isBulk bool
+	hasOwn bool   // its memory is no part of the device's first
 	staged int    // how much of pinned the queued copies may be using
 	serial uint32 // of its last search, or 0 if it has had none in this memory
 }
@@ -44,13 +47,11 @@ func (s *stream) destroy() {
 	if s.done != nil {
 		C.go_cuEventDestroy(s.context, s.done)
 	}
-	if s.isBulk {
-		s.release(&s.memory)
-	}
+	s.dropOwn()
 }
 
-// grow gives a bulk stream some room. It goes by powers of two, since new memory can hold up other streams.
-func (s *stream) grow(wanted room) (err error) {
+// grow gives the stream some room, or leaves it as it was. It goes by powers of two, since new memory can hold up other streams.
+func (s *stream) grow(wanted room) error {
 	had := s.room()
 	if had.holds(wanted) {
 		return nil
@@ -58,11 +59,26 @@ func (s *stream) grow(wanted room) (err error) {
 	if err := s.wait(); err != nil {
 		return err
 	}
-	s.release(&s.memory)
-	s.serial = 0
-	grown := func(had, wanted int) int { return max(had, 1<<bits.Len(uint(wanted-1))) }
-	s.memory, err = s.allocate(room{grown(had.device, wanted.device), grown(had.pinned, wanted.pinned)})
-	return err
+	wanted = room{max(wanted.device, had.device), max(wanted.pinned, had.pinned)}
+	roundUp := func(bytes int) int { return 1 << bits.Len(uint(bytes-1)) }
+	grown, err := s.allocate(room{roundUp(wanted.device), roundUp(wanted.pinned)})
+	if errors.Is(err, arena.ErrNoMemory) {
+		grown, err = s.allocate(wanted)
+	}
+	if err != nil {
+		return err
+	}
+	s.dropOwn()
+	s.memory, s.hasOwn, s.serial = grown, true, 0
+	return nil
+}
+
+// dropOwn frees the memory that grow gave.
+func (s *stream) dropOwn() {
+	if s.hasOwn {
+		s.release(&s.memory)
+		s.hasOwn = false
+	}
 }
 
 // wait sleeps until all that was queued is complete.

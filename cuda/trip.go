@@ -56,16 +56,16 @@ func (t *trip) run(s *stream) error {
 	if s.serial == 0 {
 		s.fill(t.tally.at(s.scratch), 0, C.sizeof_Tally/4)
 	}
-	flag := &part[uint32]{t.tally.offset, 1}.in(s.pinned)[0]
+	flag := &t.flag.in(s.pinned)[0]
 	atomic.StoreUint32(flag, 0)
 	s.serial = s.serial%math.MaxUint32 + 1
 
 	arguments := t.arguments(s)
-	t.rank(s, arguments)
+	t.sendAndRank(s, arguments)
 	if t.seeds > 0 {
-		t.scan(s, arguments, C.SEED_PASS)
+		t.runPass(s, arguments, C.SEED_PASS)
 	}
-	t.scan(s, arguments, C.FULL_PASS)
+	t.runPass(s, arguments, C.FULL_PASS)
 	patience := singlePatience
 	if s.isBulk {
 		patience = bulkPatience
@@ -100,10 +100,10 @@ func (t *trip) arguments(s *stream) *C.SearchArguments {
 		list_keys: t.listKeys.at(device), audiences: t.audiences.at(device), members: t.members.at(device),
 		tasks: t.tasks.at(device), candidates: t.candidates.at(device), spare: t.spare.at(device),
 
-		sent: t.searches.at(host), replies: t.replies.at(host), results: t.results.at(host), flag: t.tally.at(host),
+		sent: t.searches.at(host), replies: t.replies.at(host), results: t.results.at(host), flag: t.flag.at(host),
 
 		count: C.u32(len(t.lookups)), directory: C.u32(t.batch.Directory), slots: C.u32(t.batch.Store.Count),
-		keep: C.u32(t.lookups[0].Keys), serial: C.u32(s.serial), seeds: C.u32(t.seeds), sigmas: C.float(t.batch.Sigmas),
+		keep: C.u32(t.lookups[0].Size), serial: C.u32(s.serial), seeds: C.u32(t.seeds), sigmas: C.float(t.batch.Sigmas),
 		task_room: C.u32(t.taskRoom), candidate_room: C.u32(t.candidateRoom), spare_room: C.u32(t.spareRoom),
 		task_entries: C.u32(t.taskEntries), task_members: C.u32(t.taskMembers),
 	}
@@ -120,8 +120,8 @@ func (t *trip) launch(s *stream, k kernel, blocks int, a *C.SearchArguments) {
 	launch(s, k, min(blocks, blocksPerMultiprocessor*s.multiprocessors), a)
 }
 
-// rank sends the queries, and has the device make the tasks for their lists.
-func (t *trip) rank(s *stream, a *C.SearchArguments) {
+// sendAndRank sends the queries, and has the device make the tasks for their lists.
+func (t *trip) sendAndRank(s *stream, a *C.SearchArguments) {
 	count, lists := len(t.lookups), t.lists.model.Lists+1
 	unsent := t.searches.offset
 	if count == 1 && t.mask.offset-unsent <= mostReadInPlace {
@@ -138,7 +138,7 @@ func (t *trip) rank(s *stream, a *C.SearchArguments) {
 	t.launch(s, dealTasksKernel, partsOf(lists, C.THREADS), a)
 }
 
-func (t *trip) scan(s *stream, a *C.SearchArguments, pass C.u32) {
+func (t *trip) runPass(s *stream, a *C.SearchArguments, pass C.u32) {
 	kernel := scanFlatKernel
 	if t.lists.isProduct() {
 		kernel = scanProductKernel
@@ -149,7 +149,7 @@ func (t *trip) scan(s *stream, a *C.SearchArguments, pass C.u32) {
 }
 
 func (t *trip) unpack(pinned []byte) error {
-	replies, keep := t.replies.in(pinned), t.lookups[0].Keys
+	replies, keep := t.replies.in(pinned), t.lookups[0].Size
 	if tasks := int(replies[0].tasks); tasks > t.taskRoom {
 		t.expectedTasks, t.taskRoom = tasks, tasks+tasks/8
 		return errMoreTasks

@@ -210,7 +210,7 @@ def test_the_pool_takes_memory_as_it_grows(emulator):
     assert index.stats()["pool_bytes"] == emulator["memory"]
 
     emulator["most_mapped"] = emulator["mapped"]
-    with pytest.raises(MemoryError, match="cuMemCreate"):
+    with pytest.raises(annpar.PoolFullError, match="free some of the GPU's memory"):
         index.add(np.tile(VECTORS, (3, 1)))
     assert len(index) == len(VECTORS)
     check(index)
@@ -219,6 +219,44 @@ def test_the_pool_takes_memory_as_it_grows(emulator):
     assert index.search(VECTORS[7] * 2, 1).ids == len(VECTORS) + 7
     index.close()
     assert counts["mapped"] == 0
+
+
+@pytest.mark.filterwarnings("ignore:annpar's pool")
+def test_removing_makes_room_on_a_full_device(emulator):
+    vectors = sample(12_000, 16)
+    index = on_gpu(vectors[:6000], lists=16)
+    emulator["most_mapped"] = emulator["mapped"]
+    with pytest.raises(annpar.PoolFullError):
+        list(map(index.add, np.split(vectors[6000:], 60)))
+    assert index.stats()["pool_alarm"]
+    index.remove(index.ids()[::4])
+    index.compact()
+    added = index.add(vectors[:500] + 1)
+    assert index.search(vectors[7] + 1, 1).ids == added[7]
+    check(index)
+
+
+def test_an_exact_search_leaves_a_full_device_to_the_cpu(emulator):
+    index, queries = on_gpu(VECTORS), sample(60, 70, seed=1)
+    cpu = annpar.IVFIndex()
+    cpu.add(VECTORS)
+    emulator["memory"] = 1000
+    assert_same(*(each.search(queries, 5000, exact=True) for each in (index, cpu)))
+
+
+def test_a_batch_makes_do_with_the_one_free_stream(emulator):
+    index, queries = on_gpu(VECTORS[:100, :4], streams=2), sample(1100, 4)
+    with ThreadPoolExecutor() as pool:
+        emulator["paused"] = 1
+        try:
+            other = pool.submit(index.search, queries[0])
+            while emulator["streams_at_work"] < 1:
+                time.sleep(0.001)
+            batch = pool.submit(index.search, queries, 1, timeout=0)
+            time.sleep(0.05)
+        finally:
+            emulator["paused"] = 0
+        assert batch.result().ids[0, 0] == other.result().ids[0]
 
 
 def test_a_batch_goes_in_smaller_parts_on_a_full_device(emulator):
@@ -262,7 +300,7 @@ def test_a_search_waits_for_a_stream_or_is_refused(emulator):
 
 def test_waiting_searches_go_as_one_batch(emulator):
     index = on_gpu(VECTORS[:2000], streams=1)
-    asked = [(query, 5) for query in QUERIES] + [(QUERIES[0], 7)]
+    asked = [(np.float64(query), 5) for query in QUERIES] + [(QUERIES[0], 7)]
     wanted = [index.search(query, k, probes=4) for query, k in asked]
     counts = Counts(emulator, "rank_one", "choose_lists")
     with ThreadPoolExecutor(len(asked) + 1) as pool:

@@ -89,6 +89,8 @@ type Backend interface {
 type Remote interface {
 	// Acquire waits for a stream: for ever if the timeout is 0, and not at all if it is negative.
 	Acquire(timeout time.Duration, progress *team.Progress) (Stream, error)
+	// WriterStream is a stream for the writer alone, which takes none from searches.
+	WriterStream() Stream
 	// Err is the failure that has made the device useless, if there was one.
 	Err() error
 }

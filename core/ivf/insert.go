@@ -86,8 +86,8 @@ func (l *Lists) explain(err error, demand Demand) error {
 			}
 		}
 		if l.pairs == 0 {
-			return fmt.Errorf("%w: new lists need about %d bytes, which its %d have no room for; give a larger pool_bytes",
-				ErrPoolFull, usage.Used+int64(units)*UnitBytes, usage.Capacity)
+			return fmt.Errorf("%w: new lists need about %d bytes, which its %d have no room for; %s",
+				ErrPoolFull, usage.Used+int64(units)*UnitBytes, usage.Capacity, usage.remedy())
 		}
 		return usage.Full(units)
 	}

@@ -105,6 +105,9 @@ func (l *Lists) Acquire(timeout time.Duration, progress *team.Progress) (Stream,
 	return l.backend.(Remote).Acquire(timeout, progress)
 }
 
+// WriterStream is a stream of the lists' GPU. See Remote.
+func (l *Lists) WriterStream() Stream { return l.backend.(Remote).WriterStream() }
+
 // DeviceErr is the failure that has made the lists' GPU useless, if there was one.
 func (l *Lists) DeviceErr() error { return l.backend.(Remote).Err() }
 

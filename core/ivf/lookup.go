@@ -22,6 +22,8 @@ const (
 	keysWithinRadius = 128
 	// A page that was too small is followed by one so many times as large.
 	pageGrowth = 8
+	// So does the room for candidates grow, from about this.
+	usualCandidates = 2048
 )
 
 // A Batch is some searches of lists on a GPU. Several threads may call its functions at once, for different rows.
@@ -42,7 +44,7 @@ type Batch struct {
 
 // A Page is the size of a reply.
 type Page struct {
-	Keys int
+	Size int // in keys
 	// Candidates is the least room for those that the keys are chosen from, if an earlier trip has lacked it.
 	Candidates int
 }
@@ -127,7 +129,7 @@ func (b *Batch) firstPage(m *Model) Page {
 	} else if m.Coding == simd.Nibbles {
 		keys = productKeys*b.K + spareProductKeys
 	}
-	return Page{Keys: min(keys, b.Store.Count+1)}
+	return Page{Size: min(keys, b.Store.Count+1)}
 }
 
 // Send shows the query of each lookup to a function, which must not keep it.
@@ -175,7 +177,7 @@ func (b *Batch) receive(l *Lookup, q *Query, reply Reply) error {
 	if reply.Lacking {
 		// The better limit mostly leaves far fewer. Round sizes let more lookups share a trip.
 		l.Limit = reply.Through
-		l.Candidates = pageGrowth * max(l.Candidates, 1<<11)
+		l.Candidates = pageGrowth * max(l.Candidates, usualCandidates)
 		return nil
 	}
 	if err := l.resume(q, reply.Keys); err != nil {
@@ -183,7 +185,7 @@ func (b *Batch) receive(l *Lookup, q *Query, reply Reply) error {
 	}
 	if reply.Through < q.limit() {
 		l.lowest = max(l.lowest, reply.Through+1)
-		l.Keys = min(pageGrowth*l.Keys, b.Store.Count+1)
+		l.Size = min(pageGrowth*l.Size, b.Store.Count+1)
 		l.suspend(q)
 		return nil
 	}

@@ -15,7 +15,21 @@ type Extent struct{ Start, Units uint32 }
 func (e Extent) end() uint32 { return e.Start + e.Units }
 
 // Usage is how many bytes of a pool are taken, out of how many. A pool that has no limit has a Capacity of 0.
-type Usage struct{ Used, Capacity int64 }
+type Usage struct {
+	Used, Capacity int64
+	IsStarved      bool // the Capacity is all that a GPU could give, and below the limit
+}
+
+// WithSpare is the smallest pool that may have so much used.
+func (u Usage) WithSpare() int64 { return u.Used + u.Used/(spareDivisor-1) }
+
+// remedy says how to get a larger pool.
+func (u Usage) remedy() string {
+	if u.IsStarved {
+		return "free some of the GPU's memory"
+	}
+	return "load the saved index, or make a new one, with a larger pool_bytes"
+}
 
 // Alarming reports whether the pool is 90% full.
 func (u Usage) Alarming() bool { return u.Capacity > 0 && 10*u.Used >= 9*u.Capacity }
@@ -23,8 +37,8 @@ func (u Usage) Alarming() bool { return u.Capacity > 0 && 10*u.Used >= 9*u.Capac
 // Full is the error for a pool that cannot give some units.
 func (u Usage) Full(units int) error {
 	return fmt.Errorf("%w: %d of its %d bytes are used, and %d more do not fit beside the 3%% kept for rearranging; "+
-		"remove vectors, or save the index and load it with a larger pool_bytes",
-		ErrPoolFull, u.Used, u.Capacity, units*UnitBytes)
+		"remove vectors, or %s",
+		ErrPoolFull, u.Used, u.Capacity, units*UnitBytes, u.remedy())
 }
 
 // The last part of a pool, of this fraction, is kept so that a full one can still be rearranged.
@@ -40,7 +54,9 @@ type Space struct {
 func NewSpace(units int) Space { return Space{free: []Extent{{0, uint32(units)}}, size: units} }
 
 // Usage is how much of the space is taken.
-func (s *Space) Usage() Usage { return Usage{int64(s.used) * UnitBytes, int64(s.size) * UnitBytes} }
+func (s *Space) Usage() Usage {
+	return Usage{Used: int64(s.used) * UnitBytes, Capacity: int64(s.size) * UnitBytes}
+}
 
 // Take takes the lowest extent that fits. See Pool.
 func (s *Space) Take(units int, returnsAsMuch bool) (Extent, bool) {

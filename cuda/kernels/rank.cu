@@ -65,8 +65,10 @@ __device__ inline void deal(const SearchArguments &a, u32 pass, u32 list, u32 fi
         u32 place = atomicAdd(&a.tally->tasks[pass], parts_of(entries, a.task_entries) * parts_of(members, a.task_members));
         for (u32 entry = 0; entry < entries; entry += a.task_entries) {
             u32 group = block + 1 + entry / LANES * m.group_units;
+            u32 own_entries = least(entries - entry, a.task_entries);
             for (u32 member = 0; member < members && place < a.task_room; member += a.task_members) {
-                tasks[place++] = {list, group, least(entries - entry, a.task_entries), first_member + member, least(members - member, a.task_members)};
+                u32 own_members = least(members - member, a.task_members);
+                tasks[place++] = {list, group, own_entries, first_member + member, own_members};
             }
         }
         block = next;

@@ -37,8 +37,8 @@ __device__ inline Weights weigh(const SearchArguments &a, u32 search, u32 list, 
     return {constant - UNDERFLOW, -times * blur - 2 * query.length * m.rounding, -times * step, -times * spread};
 }
 
-// Fills the tile, with eight lanes for each query.
-__device__ inline void aim(const SearchArguments &a, const Task &task, Tile &tile) {
+// Eight lanes take each query.
+__device__ inline void fill_tile(const SearchArguments &a, const Task &task, Tile &tile) {
     constexpr u32 QUERY_LANES = THREADS / TILE;
     const Model &m = a.model;
     if (warp() * LANES >= task.members * QUERY_LANES) return;
@@ -50,7 +50,8 @@ __device__ inline void aim(const SearchArguments &a, const Task &task, Tile &til
     auto columns = [&](u32 i) { return m.inner_product ? query[i] : residual_of(query[i], 1, centre[i]); };
     bool stores = present && scanned_pieces(m) > 0;
     auto store = [&](u32 i, u32 word) {
-        if (stores) ((u32 *)tile.levels)[(i / FLAT_PIECE_WORDS * task.members + member) * FLAT_PIECE_WORDS + i % FLAT_PIECE_WORDS] = word;
+        u32 piece = i / FLAT_PIECE_WORDS * task.members + member;
+        if (stores) ((u32 *)tile.levels)[piece * FLAT_PIECE_WORDS + i % FLAT_PIECE_WORDS] = word;
     };
     Rounded rounded = round_to_levels<QUERY_LANES>(m, columns, store);
     if (present && lane() % QUERY_LANES == 0) {
@@ -153,7 +154,7 @@ template <bool Product> __device__ inline void scan(const SearchArguments &a, co
     u32 count = least(a.tally->tasks[a.pass], a.task_room);
     for (u32 number = blockIdx.x; number < count; number += gridDim.x) {
         Task task = tasks[number];
-        aim(a, task, tile);
+        fill_tile(a, task, tile);
         __syncthreads();
         for (u32 entry = warp() * WARP_ENTRIES; entry < task.entries; entry += STEP_ENTRIES) {
             Strip strip = {task.group + entry / LANES * m.group_units, entry % LANES, least(task.entries - entry, WARP_ENTRIES)};

@@ -30,14 +30,14 @@ __device__ inline void settle_search(const SearchArguments &a, u32 number) {
 
     // The most promising candidates lower the limit. The second round takes all others that are still within it.
     Range range = {0, key_past_nth(candidates, count, a.keep)};
-    bool is_bounded = !a.model.product_codes;
+    bool reranks = !a.model.product_codes;
     for (;;) {
         u32 taken = gather(candidates, count, range, best + held, a.spare_room - held);
         if (taken == 0) break;
-        if (is_bounded) rescore(a, number, best + held, taken);
+        if (reranks) rescore(a, number, best + held, taken);
         held += taken;
         limit = least(limit, nth_key(best, held, a.keep));
-        if (!is_bounded || a.pass == SEED_PASS || (limit | SPOT_BITS) <= range.high) break;
+        if (!reranks || a.pass == SEED_PASS || (limit | SPOT_BITS) <= range.high) break;
         range = {range.high + 1, limit | SPOT_BITS};
     }
 
