@@ -99,9 +99,13 @@ func (q *Query) Confidence(listOf []uint32) (float64, error) {
 	}
 	var ranks [mostJudged]uint32
 	e.Ranks = ranks[:0]
-	samples := min(len(found), mostJudged)
+	judged := found
+	if q.HasRadius { // The matches that it may still lack lie at the rim, and those in the middle say nothing of them.
+		judged = found[max(len(found)-Judged, 0):]
+	}
+	samples := min(len(judged), mostJudged)
 	for i := range samples {
-		if list := listOf[found[i*len(found)/samples].Number()]; list != m.Strays() {
+		if list := listOf[judged[i*len(judged)/samples].Number()]; list != m.Strays() {
 			e.Ranks = append(e.Ranks, min(q.rankOf.Items[list], uint32(q.Probes-1)))
 		}
 	}
