@@ -30,8 +30,10 @@ const (
 	sharedCost = 70_000
 	wakeUpCost = 200_000
 	// Each of its threads gets at least this much to do, and this much of the queue.
-	workerCost = 20_000
+	walkerCost = 10_000
 	workerBeam = 16
+	// Each thread on a query of the lists gets at least this much.
+	workerCost = 20_000
 	// threadCost is the least work that repays starting a thread.
 	threadCost = 100_000
 )

@@ -185,22 +185,27 @@ func (c *call) walkOne(s *scratch, row int, r *search.Request, route route, thre
 // search makes one walk, which may widen its route. It reports false if it has given way to a scan.
 func (c *call) search(s *scratch, r *search.Request, route *route, p *pursuit) (answer search.Answer, walked bool, err error) {
 	switch {
-	case c.Lockstep != nil:
-		r.Workers = min(max(c.Threads, 1), search.MaxWorkers)
-		answer, err = c.Lockstep.Search(r)
-	case !c.walkStandard.Applies():
-		answer, err = s.searcher.Search(r)
-	default:
+	case c.walkStandard.Applies():
 		r.MayWiden = true
+		if c.Lockstep != nil {
+			return c.walkUntilSure(c.Lockstep.Ready(), r, route, p)
+		}
 		return c.walkUntilSure(&s.searcher, r, route, p)
+	case c.Lockstep != nil:
+		answer, err = c.Lockstep.Search(r)
+	default:
+		answer, err = s.searcher.Search(r)
 	}
 	return answer, true, err
 }
 
 // workersFor is how many of the allowed threads are worth putting on a walk of some cost just now.
 func (c *call) workersFor(cost float64, ef, threads int) int {
+	if c.Lockstep != nil {
+		return min(max(threads, 1), search.MaxWorkers)
+	}
 	if threads < 2 || cost < sharedCost {
 		return 1
 	}
-	return max(1, min(threads, search.MaxWorkers, ef/workerBeam, int(cost/workerCost), 1+team.SpareCores(cost >= wakeUpCost)))
+	return max(1, min(threads, search.MaxWorkers, ef/workerBeam, int(cost/walkerCost), 1+team.SpareCores(cost >= wakeUpCost)))
 }

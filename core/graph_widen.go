@@ -30,7 +30,7 @@ type pursuit struct {
 
 // standard is what a call's walks are held to. An ef that was set by hand is not second-guessed.
 func (c *call) standard() effort.Standard {
-	if c.Ef > 0 || c.Lockstep != nil {
+	if c.Ef > 0 {
 		return effort.Standard{}
 	}
 	return c.profile.Standard(c.fewest(), c.wanted()*c.Linked()/c.Matching(&c.mask), c.Recall)
@@ -38,6 +38,7 @@ func (c *call) standard() effort.Standard {
 
 // walkUntilSure walks a route, and widens it until the walk meets the standard. It reports false if a scan is cheaper.
 func (c *call) walkUntilSure(s *search.Searcher, r *search.Request, route *route, p *pursuit) (answer search.Answer, walked bool, err error) {
+	defer s.Dismiss()
 	if sparse, err := s.Walk(r); sparse.Sparse || err != nil {
 		return sparse, true, err
 	}

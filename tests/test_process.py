@@ -50,7 +50,7 @@ def test_an_idle_process_sleeps_and_keeps_its_affinity():
         for query in sample(50, 256):
             index.search(query, threads=32, ef=2000)
             time.sleep(0.002)
-        time.sleep(0.3)
+        time.sleep(0.2)
         start = time.process_time()
         time.sleep(1)
         assert time.process_time() - start < 0.05

@@ -80,10 +80,24 @@ func (p *plan) landmarksIn(candidates []Candidate, expanded, k int) landmarks {
 	}
 }
 
-// countLate adds the rows of a trail, or of one worker's part of it.
-func (e *Evidence) countLate(scores []float32, at *landmarks) {
-	e.late += countBetween(scores[len(scores)*3/4:], at.before, at.frontier)
-	e.lateBest += countBetween(scores[len(scores)/2:], at.before, at.best)
+// count takes in the sorted candidates that a walk has expanded and the scores on its trail, or one worker's part of those.
+func (e *Evidence) count(expanded []Candidate, scores []float32, at *landmarks) {
+	irrelevant := upTo(expanded, at.before)
+	e.Expanded = len(expanded)
+	e.Relevant = len(expanded) - irrelevant
+	e.best = upTo(expanded, at.best) - irrelevant
+	e.late = countBetween(scores[len(scores)*3/4:], at.before, at.frontier)
+	e.lateBest = countBetween(scores[len(scores)/2:], at.before, at.best)
+}
+
+// addCounts adds those of other workers.
+func (e *Evidence) addCounts(other *Evidence) {
+	e.Rows += other.Rows
+	e.Expanded += other.Expanded
+	e.Relevant += other.Relevant
+	e.best += other.best
+	e.late += other.late
+	e.lateBest += other.lateBest
 }
 
 // countBetween counts the scores above one and up to another.
@@ -116,7 +130,7 @@ func (e *Evidence) measureMargin(p *plan, at *landmarks) {
 // Evidence weighs the walk that has just stopped.
 func (s *Searcher) Evidence() (e Evidence) {
 	if s.helped {
-		e = s.crew.evidence(s.Candidates())
+		e = s.sharedEvidence()
 	} else {
 		e = s.evidenceAlone()
 	}
@@ -130,11 +144,7 @@ func (s *Searcher) evidenceAlone() (e Evidence) {
 		return e
 	}
 	at := s.plan.landmarksIn(s.Candidates(), e.Expanded, s.plan.K)
-	expanded := s.Candidates()[:e.Expanded]
-	irrelevant := upTo(expanded, at.before)
-	e.Relevant = e.Expanded - irrelevant
-	e.best = upTo(expanded, at.best) - irrelevant
-	e.countLate(s.scored(), &at)
+	e.count(s.Candidates()[:e.Expanded], s.scored(), &at)
 	e.measureMargin(&s.plan, &at)
 	return e
 }

@@ -1,88 +1,98 @@
 package search
 
-import "errors"
+import "iter"
 
-// A Lockstep drives the workers of a shared walk on one thread, whatever the cores, and counts their work.
+// A Lockstep is a Searcher whose workers take turns on the calling thread, whatever the cores. It counts their work.
 type Lockstep struct {
+	Searcher
 	// Absent, if set, keeps a worker out of a round.
 	Absent func(round, worker int) bool
 
 	// In a round each worker takes one step. The descent through the upper levels is counted too.
 	Rounds, Scored int
-	// OpeningPaths are the paths of the first steps of the last search.
-	OpeningPaths []int
 
-	leader  Searcher
-	table   table
-	workers [MaxWorkers]worker
+	round   int
+	helpers [MaxWorkers - 1]worker
+	turns   []func() (struct{}, bool) // each resumes a helper
 }
 
 // Release frees its memory.
 func (l *Lockstep) Release() {
-	l.leader.Release()
-	l.table.release()
-	for i := range l.workers {
-		l.workers[i].Walker.Release()
-		l.workers[i].rescorer.release()
+	l.Searcher.Release()
+	for i := range l.helpers {
+		l.helpers[i].release()
 	}
+}
+
+// Ready returns the searcher, set up to take its helpers from the Lockstep.
+func (l *Lockstep) Ready() *Searcher {
+	if l.crew == nil {
+		l.crew = newCrew()
+	}
+	l.crew.staff, l.yield = (*lockstepStaff)(l), l.takeTurns
+	return &l.Searcher
 }
 
 // Search is Searcher.Search.
 func (l *Lockstep) Search(r *Request) (Answer, error) {
-	s, p := &l.leader, &l.table.plan
-	p.make(r, &s.encodings)
-	if sparse, err := s.begin(p); err != nil || sparse.Sparse {
+	s := l.Ready()
+	defer s.Dismiss()
+	if sparse, err := s.Walk(r); sparse.Sparse || err != nil {
 		return sparse, err
 	}
-	opening := min(r.Workers, mostPaths(p.beam))
-	if r.Merging {
-		opening = 0
-	}
-	l.OpeningPaths = l.OpeningPaths[:0]
-	for expanded := 0; r.Workers == 1 || expanded < opening; expanded += s.paths {
-		if l.OpeningPaths = append(l.OpeningPaths, s.paths); !s.step() {
-			break
+	if s.helped {
+		l.Rounds += s.table.stepsAlone + l.round
+		for i := range s.table.seats {
+			l.Scored += len(s.table.seats[i].worker.trail)
 		}
+	} else {
+		l.Rounds += s.Steps
+		l.Scored += s.Scored
 	}
-	l.Rounds, l.Scored = l.Rounds+s.Steps, l.Scored+s.Scored
-	if r.Workers == 1 {
-		s.plan = *p
-		return s.Conclude(), nil
-	}
-
-	err := l.table.deal(&s.Walker, r.Workers)
-	workers := l.workers[:r.Workers]
-	for i := 0; i < len(workers) && err == nil; i++ {
-		err = workers[i].sit(&l.table, i)
-	}
-	if err == nil {
-		err = l.run(workers)
-	}
-	if err != nil {
-		return Answer{}, err
-	}
-	for i := range workers {
-		l.Scored += workers[i].Scored
-	}
-	return l.table.conclude(&s.rescorer), nil
+	return s.Conclude(), nil
 }
 
-func (l *Lockstep) run(workers []worker) error {
-	var done [MaxWorkers]bool
-	for round, left := 0, len(workers); left > 0; round++ {
-		l.Rounds++
-		for i := range workers {
-			if done[i] || l.Absent != nil && l.Absent(round, i) {
-				continue
-			}
-			switch workers[i].advance() {
-			case finished:
-				workers[i].rescoreShare()
-				done[i], left = true, left-1
-			case overflowed:
-				return errors.New("a worker's log overflowed")
+// takeTurns lets the helpers go on until it is the leader's turn again.
+func (l *Lockstep) takeTurns() {
+	for {
+		for i, resume := range l.turns {
+			if !l.isAbsent(i + 1) {
+				resume()
 			}
 		}
+		l.round++
+		if !l.isAbsent(0) {
+			return
+		}
 	}
-	return nil
+}
+
+func (l *Lockstep) isAbsent(worker int) bool { return l.Absent != nil && l.Absent(l.round, worker) }
+
+// A lockstepStaff runs each helper as a coroutine.
+type lockstepStaff Lockstep
+
+func (l *lockstepStaff) Open() { l.round = 0 }
+
+func (l *lockstepStaff) Invite(helpers int) {
+	for len(l.turns) < helpers {
+		w := &l.helpers[len(l.turns)]
+		resume, _ := iter.Pull(func(yield func(struct{}) bool) {
+			w.yield = func() { yield(struct{}{}) }
+			l.crew.attend(w)
+		})
+		resume()
+		l.turns = append(l.turns, resume)
+	}
+}
+
+// Withdraw runs the dismissed helpers to their ends, so none is left to wait for.
+func (l *lockstepStaff) Withdraw() int {
+	for _, resume := range l.turns {
+		for running := true; running; {
+			_, running = resume()
+		}
+	}
+	l.turns = l.turns[:0]
+	return 0
 }

@@ -1,7 +1,6 @@
 package search
 
 import (
-	"math"
 	"sync/atomic"
 
 	"annpar/core/simd"
@@ -21,6 +20,7 @@ type rounds struct {
 	hands          []Candidate // dealt round-robin
 	active         int         // how many work in this round; none once the walk is over
 	bound, ceiling Candidate
+	marks          [markCount]float32 // once the walk is over
 
 	_        [simd.LineBytes]byte
 	number   atomic.Int32
@@ -29,23 +29,11 @@ type rounds struct {
 	reported atomic.Int32 // how many have ended this round
 }
 
-// A merger is what a worker needs in this form.
-type merger struct {
-	round   int32
-	working bool
-	steps   int
-}
-
 // openRounds makes the leader's walk so far everyone's, and deals the first round.
 func (t *table) openRounds() error {
 	p, r := &t.plan, &t.rounds
-	if err := r.merged.prepare(&p.View.Graph, p.View.Count, p.target, p.pool, 1+p.pool/32); err != nil {
+	if err := r.merged.prepareFor(p, p.pool, 1+p.pool/32); err != nil {
 		return err
-	}
-	if p.Narrow {
-		if err := r.merged.narrow(p.Mask.Words()); err != nil {
-			return err
-		}
 	}
 	r.merged.skip(t.trail...)
 	r.merged.trailLost = true // the workers' marks are not on it
@@ -64,7 +52,7 @@ func (t *table) openRounds() error {
 // dealRound takes the unexpanded candidates out of the merged queue, for twice as many workers as before.
 func (t *table) dealRound() {
 	p, r, q := &t.plan, &t.rounds, &t.rounds.merged.queue
-	r.bound = min(lastWithScore(q.scoreAt(p.beam)), t.stop.boundIn(q))
+	r.bound = min(lastWithScore(q.scoreAt(p.beam)), p.stop().boundIn(q))
 	r.ceiling = min(r.ceiling, q.threshold())
 	kept, hands := q.entries[:0], t.dealtMemory.Items[:0]
 	for i, candidate := range q.entries {
@@ -80,10 +68,8 @@ func (t *table) dealRound() {
 	}
 	if len(hands) == 0 {
 		r.active = 0
-		for i := range t.seats {
-			for m, rank := range t.ranks() {
-				t.seats[i].marks[m].Store(math.Float32bits(q.scoreAt(rank)))
-			}
+		for m, rank := range t.ranks() {
+			r.marks[m] = q.scoreAt(rank)
 		}
 	}
 	r.stopping.Store(false)
@@ -91,12 +77,18 @@ func (t *table) dealRound() {
 	r.number.Add(1)
 }
 
-func (w *worker) sitToMerge() {
-	w.merger, w.paths = merger{}, 1
-	w.visitInCommon(w.table.rounds.merged.visited)
-	if w.beam = w.table.share(w.table.plan.Ef); w.index == 0 {
-		w.adopt(w.table.trail, w.table.scores)
+func (w *worker) sitToMerge() error {
+	t, p := w.table, &w.table.plan
+	if err := w.prepareSeat(p.pool, mostPaths(t.share(p.beam))); err != nil {
+		return err
 	}
+	w.visitInCommon(t.rounds.merged.visited)
+	w.beam, w.stop = t.share(p.Ef), p.stop()
+	w.paths, w.maxPaths = 1, w.pathsFor((w.beam+1)/2)
+	if w.index == 0 {
+		w.adopt(t.trail, t.scores)
+	}
+	return w.seat.leftMemory.Scratch(p.pool)
 }
 
 // takeEvery makes the worker's queue its part of some candidates that are dealt to n.
@@ -107,41 +99,62 @@ func (w *worker) takeEvery(n int, candidates []Candidate) {
 	}
 }
 
-func (w *worker) advanceMerging() progress {
+// walkMerging takes part in rounds until the walk is over. The worker's queue is then its part of the merged one.
+func (w *worker) walkMerging() error {
 	t, r := w.table, &w.table.rounds
-	if !w.working {
-		if w.index == 0 && int(r.reported.Load()) == len(t.seats) {
-			for i := range t.seats {
-				r.merged.queue.absorb(t.seats[i].left)
-			}
-			t.dealRound()
-		}
-		if r.number.Load() == w.round {
-			return waiting
-		}
+	if err := w.sitToMerge(); err != nil {
+		return err
+	}
+	for round := int32(1); w.await(func() bool { return r.number.Load() == round }); round++ {
 		if r.active == 0 {
 			w.takeEvery(len(t.seats), r.merged.Candidates())
-			return finished
+			w.setMarks(r.marks)
+			return nil
 		}
-		w.takeEvery(r.active, r.hands)
-		w.round, w.working, w.steps, w.bound = w.round+1, true, 0, r.bound
-		w.paths = min(max(t.paths/len(t.seats), w.paths, 1), w.maxPaths)
-	}
-
-	picks := w.pick(w.picks.Items[:0], w.bound)
-	position := w.beam
-	if len(picks) > 0 {
-		position = min(w.expand(picks), w.beam)
-	}
-	w.seat.position.Store(int32(position))
-	if w.steps++; (w.steps+w.index)%r.active == 0 && w.ablation&Unchecked == 0 && t.meanPosition() >= poorGround*float64(w.beam) {
-		r.stopping.Store(true)
-	}
-	if staging := r.active < len(t.seats); staging || len(picks) == 0 || r.stopping.Load() {
-		w.seat.left, w.working = append(w.seat.unsure.Items[:0], w.Candidates()...), false
+		if err := w.searchHand(); err != nil {
+			return err
+		}
+		w.seat.left = append(w.seat.leftMemory.Items[:0], w.Candidates()...)
 		r.reported.Add(1)
+		if w.index > 0 {
+			continue
+		}
+		if !w.await(func() bool { return int(r.reported.Load()) == len(t.seats) }) {
+			break
+		}
+		for i := range t.seats {
+			r.merged.queue.absorb(t.seats[i].left)
+		}
+		t.dealRound()
 	}
-	return worked
+	return errAbandoned
+}
+
+// searchHand searches on from the candidates that the worker is dealt, until it is time to merge.
+func (w *worker) searchHand() error {
+	t, r := w.table, &w.table.rounds
+	w.takeEvery(r.active, r.hands)
+	w.paths = min(max(t.paths/len(t.seats), w.paths, 1), w.maxPaths)
+	for steps := 1; ; steps++ {
+		if err := w.interruption(); err != nil {
+			return err
+		}
+		picks := w.pick(w.picks.Items[:0], r.bound)
+		position := w.beam
+		if len(picks) > 0 {
+			position = min(w.expand(picks), w.beam)
+		}
+		w.seat.position.Store(int32(position))
+		checks := (steps+w.index)%r.active == 0 && w.ablation&Unchecked == 0
+		if checks && t.meanPosition() >= poorGround*float64(w.beam) {
+			r.stopping.Store(true)
+		}
+		staging := r.active < len(t.seats)
+		if staging || len(picks) == 0 || r.stopping.Load() {
+			return nil
+		}
+		w.endTurn()
+	}
 }
 
 func (t *table) meanPosition() float64 {

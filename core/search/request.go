@@ -30,7 +30,7 @@ type Request struct {
 	Lease    Lease
 	Ablation Ablation
 	Barred   []uint32 // slots that the walk keeps off
-	MayWiden bool     // a shared walk then keeps what Evidence and Widen need
+	MayWiden bool     // the workers of a shared walk then weigh it, which Evidence and Widen need
 
 	widened bool // its beam is then fixed
 	resumes bool // it goes on from the searcher's trail and queue

@@ -23,21 +23,23 @@ type Searcher struct {
 
 // Release frees the searcher's memory.
 func (s *Searcher) Release() {
-	s.Walker.Release()
-	s.rescorer.release()
+	s.Dismiss()
 	s.dropCrew()
+	s.worker.release()
 }
 
 // Search walks a graph that is not empty, and concludes.
 func (s *Searcher) Search(r *Request) (Answer, error) {
+	defer s.Dismiss()
 	if sparse, err := s.Walk(r); sparse.Sparse || err != nil {
 		return sparse, err
 	}
 	return s.Conclude(), nil
 }
 
-// Walk goes on until the beam is used up. It has an answer only if that is Sparse.
+// Walk goes on until the beam is used up. It has an answer only if that is Sparse. Dismiss must follow.
 func (s *Searcher) Walk(r *Request) (sparse Answer, err error) {
+	s.Dismiss()
 	if r.Workers > 1 {
 		if sparse, done, err := s.runShared(r); done || err != nil {
 			return sparse, err
@@ -49,7 +51,6 @@ func (s *Searcher) Walk(r *Request) (sparse Answer, err error) {
 }
 
 func (s *Searcher) runAlone() (sparse Answer, err error) {
-	s.helped = false
 	if sparse, err = s.begin(&s.plan); !sparse.Sparse && err == nil {
 		s.walkOn(&s.plan)
 	}
@@ -60,18 +61,25 @@ func (s *Searcher) runAlone() (sparse Answer, err error) {
 func (s *Searcher) Widen(beam, workers int) (err error) {
 	p := &s.plan
 	p.Ef, p.Workers, p.widened = beam, workers, true
+	p.size()
 	p.resumes = true
-	if s.helped {
-		if err := s.crew.handOver(&s.Walker); err != nil {
+	if s.helped && s.canWidenInPlace(workers) {
+		if done, err := s.widenShared(); done || err != nil {
 			return err
 		}
+		p.resumes, workers = false, 1
+	}
+	if s.helped {
+		if err := s.takeOver(); err != nil {
+			return err
+		}
+		s.Dismiss()
 	}
 	if workers > 1 {
 		r := p.Request
 		_, err = s.Walk(&r)
 		return err
 	}
-	p.size()
 	_, err = s.runAlone()
 	return err
 }
@@ -84,7 +92,7 @@ func (s *Searcher) Conclude() Answer {
 	p := &s.plan
 	switch {
 	case s.helped:
-		return s.crew.conclude(&s.rescorer)
+		return s.concludeShared()
 	case p.Precision == Sketch:
 		return s.finishSketch(p, &s.Walker)
 	}

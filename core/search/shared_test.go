@@ -116,8 +116,9 @@ func recallAlone(t *testing.T, ef int) float64 { return recall(t, 1, ef, lockste
 func TestAnyNumberOfWorkersKeepsRecallAndSharesTheWork(t *testing.T) {
 	alone := lockstep(t, nil)
 	aloneRecall := recall(t, 1, ef, alone.Search)
-	if aloneRecall < 0.99 || !slices.Equal(alone.OpeningPaths[:4], []int{1, 2, 4, 8}) {
-		t.Fatalf("one worker has recall %.4f, and opens with paths %v", aloneRecall, alone.OpeningPaths[:4])
+	opening, err := alone.OpeningPaths(request(shared().queries[0], 1, ef), 4)
+	if err != nil || aloneRecall < 0.99 || !slices.Equal(opening, []int{1, 2, 4, 8}) {
+		t.Fatalf("one worker has recall %.4f, and opens with paths %v (%v)", aloneRecall, opening, err)
 	}
 	eachForm(t, func(t *testing.T, form func(searchFunc) searchFunc) {
 		for workers := 2; workers <= search.MaxWorkers; workers++ {
@@ -265,4 +266,51 @@ func TestASearchLeavesNothingBehindForTheNext(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestACancelledWalkLeavesItsWorkersFitForTheNext(t *testing.T) {
+	alone := recallAlone(t, ef)
+	eachForm(t, func(t *testing.T, form func(searchFunc) searchFunc) {
+		progress := new(team.Progress)
+		l := lockstep(t, func(round, _ int) bool {
+			if round == 3 {
+				progress.Cancel.Store(1)
+			}
+			return false
+		})
+		r := request(shared().queries[0], 5, 4*ef)
+		r.Progress = progress
+		if _, err := form(l.Search)(r); err != nil || l.Scored > ef {
+			t.Errorf("a cancelled walk ended with %d rows (%v)", l.Scored, err)
+		}
+		if got := recall(t, 5, ef, form(l.Search)); got < alone-0.005 || l.MarksLeft() > 0 {
+			t.Errorf("the next walks have recall %.4f; alone %.4f", got, alone)
+		}
+	})
+}
+
+type countingLease struct{ held atomic.Int32 }
+
+func (l *countingLease) Retain()  { l.held.Add(1) }
+func (l *countingLease) Release() { l.held.Add(-1) }
+
+func TestAHelperThatStallsInAWideningKeepsTheView(t *testing.T) {
+	var s search.Searcher
+	defer s.Release()
+	f, lease, resume := shared(), new(countingLease), make(chan struct{})
+	untilTrue(t, "a helper took part in a first walk", func() bool {
+		r := request(f.queries[0], 2, ef)
+		r.Lease, r.MayWiden = lease, true
+		s.StallWidening(func() { <-resume })
+		_, err := s.Walk(r)
+		return err == nil && s.IsHelped()
+	})
+	if err := s.Widen(rows, 2); err != nil {
+		t.Fatal(err)
+	}
+	if found := idsOf(s.Conclude().Hits); !slices.Equal(found, f.truth[0][:k]) || lease.held.Load() < 1 {
+		t.Errorf("the leader found %v, and the view has %d leases", found, lease.held.Load())
+	}
+	close(resume)
+	untilTrue(t, "the lease was given back", func() bool { return lease.held.Load() == 0 })
 }

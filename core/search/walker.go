@@ -50,6 +50,10 @@ type Walker struct {
 	ablation        Ablation
 	// common says that other walkers mark the same visited set, which is not this one's to clear.
 	common bool
+	// An owner scores only its share of the slots. It has marked the gathered ones, and sends them to their owners.
+	share          share
+	gathered       []uint32
+	gatheredMemory arena.Array[uint32]
 
 	words, passedWords    arena.Array[uint64]
 	slots, picks, through arena.Array[uint32]
@@ -68,7 +72,7 @@ func (w *Walker) Release() {
 }
 
 func (w *Walker) arrays() []arena.Shared {
-	return []arena.Shared{&w.words, &w.passedWords, &w.through, &w.slots, &w.picks, &w.trailScores, &w.upperMemory}
+	return []arena.Shared{&w.words, &w.passedWords, &w.through, &w.slots, &w.picks, &w.trailScores, &w.upperMemory, &w.gatheredMemory}
 }
 
 const (
@@ -93,6 +97,17 @@ func (w *Walker) prepare(g *graph.Graph, count int, target Target, capacity, max
 	w.Scored, w.Steps = 0, 0
 	w.visited = simd.Visited{Words: w.words.Items[:count/64+1], Limit: uint32(count)}
 	w.visited.Mark(uint32(count))
+	return nil
+}
+
+// prepareFor is prepare for a walk that takes over from another under a plan.
+func (w *Walker) prepareFor(p *plan, capacity, maxLists int) error {
+	if err := w.prepare(&p.View.Graph, p.View.Count, p.target, capacity, maxLists); err != nil {
+		return err
+	}
+	if p.Narrow {
+		return w.narrow(p.Mask.Words())
+	}
 	return nil
 }
 
@@ -131,16 +146,20 @@ func (w *Walker) forget() {
 	if w.common {
 		words, w.common = nil, false
 	}
-	if w.trailLost || w.narrowed || len(words) < 8*len(w.trail) {
+	if w.trailLost || w.narrowed || len(words) < 8*(len(w.trail)+len(w.gathered)) {
 		clear(words)
 	} else if words != nil {
 		for _, slot := range w.trail {
+			words[slot/64] = 0
+		}
+		for _, slot := range w.gathered {
 			words[slot/64] = 0
 		}
 		words[w.visited.Limit/64] = 0
 	}
 	w.visited, w.trail, w.trailLost, w.narrowed = simd.Visited{}, nil, false, false
 	w.upper, w.listed = nil, 0
+	w.share, w.gathered = share{}, nil
 }
 
 // visitInCommon empties the walker's own visited set, which has no trail yet, and takes one that others mark too.
@@ -165,7 +184,7 @@ func (w *Walker) Start(g *graph.Graph, count int, target Target, capacity int) e
 func (w *Walker) skip(slots ...uint32) []uint32 {
 	start := len(w.trail)
 	for _, slot := range slots {
-		if w.visited.Mark(slot) {
+		if w.share.owns(slot) && w.visited.Mark(slot) {
 			w.trailScores.Items[len(w.trail)], w.trail = store.Unbounded, append(w.trail, slot)
 		}
 	}
@@ -284,6 +303,19 @@ func (w *Walker) pick(picks []uint32, bound Candidate) []uint32 {
 // expand scores the unvisited neighbours of the picks. It uses up picks, and returns the update position.
 func (w *Walker) expand(picks []uint32) int {
 	links, width := w.graph.Lists(w.level)
+	if !w.narrowed {
+		return w.scoreLists(links, width, w.listsOf(picks))
+	}
+	position := w.queue.capacity
+	for lists := range slices.Chunk(w.listsOf(picks), gatherLists) {
+		position = min(position, w.scoreLists(links, width, lists))
+	}
+	return position
+}
+
+// listsOf says which link lists lead to the neighbours of the picks, and starts to load them. It uses up picks.
+func (w *Walker) listsOf(picks []uint32) []uint32 {
+	links, width := w.graph.Lists(w.level)
 	if w.level > 0 {
 		for i, slot := range picks {
 			picks[i] = w.graph.ListIndex(w.level, slot)
@@ -291,33 +323,39 @@ func (w *Walker) expand(picks []uint32) int {
 	}
 	simd.Prefetch(links, width, picks)
 	if !w.narrowed {
-		return w.scoreLists(links, width, picks)
+		return picks
 	}
 	through := w.through.Items[:w.passed.Gather(links, width, picks, w.through.Items)]
 	simd.Prefetch(links, width, through)
-	position := w.queue.capacity
-	for lists := range slices.Chunk(append(through, picks...), gatherLists) {
-		position = min(position, w.scoreLists(links, width, lists))
-	}
-	return position
+	return append(through, picks...)
 }
 
 // scoreLists is the two passes: gather the unvisited links in some lists, then score that compact list.
 func (w *Walker) scoreLists(links []uint32, width int, lists []uint32) int {
-	if cap(w.trail)-len(w.trail) < len(lists)*width+simd.LinkAlignment {
-		w.trail, w.trailLost = w.trail[:0], true
-	}
-	fresh := w.trail[len(w.trail):cap(w.trail)]
+	room := w.roomOnTrail(len(lists) * width)
 	switch {
 	case w.common:
-		fresh = fresh[:w.visited.GatherInCommon(links, width, lists, fresh)]
+		return w.scoreFresh(w.visited.GatherInCommon(links, width, lists, room))
 	case w.ablation&OnePass != 0:
 		return w.scoreInOnePass(links, width, lists)
-	default:
-		fresh = fresh[:w.visited.Gather(links, width, lists, fresh)]
 	}
-	w.trail = w.trail[:len(w.trail)+len(fresh)]
+	return w.scoreFresh(w.visited.Gather(links, width, lists, room))
+}
+
+// roomOnTrail returns the memory after the trail, which is enough to gather some links in.
+func (w *Walker) roomOnTrail(links int) []uint32 {
+	if cap(w.trail)-len(w.trail) < links+simd.LinkAlignment {
+		w.trail, w.trailLost = w.trail[:0], true
+	}
+	return w.trail[len(w.trail):cap(w.trail)]
+}
+
+// scoreFresh extends the trail by the n slots after it and scores those, while it loads what the next step needs.
+func (w *Walker) scoreFresh(n int) int {
+	w.trail = w.trail[:len(w.trail)+n]
+	fresh := w.trail[len(w.trail)-n:]
 	if w.level == 0 {
+		links, width := w.graph.Lists(0)
 		simd.Prefetch(links, width, w.queue.peek(w.picks.Items[len(w.picks.Items)-w.paths:], w.beam))
 	} else {
 		simd.Prefetch(w.graph.Nodes.Items, 1, fresh)

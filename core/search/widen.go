@@ -18,8 +18,13 @@ const (
 	offerPiece = 256
 )
 
-// frontier is the last candidate that a stopped walk has expanded. The queue is not empty.
-func (w *Walker) frontier() Candidate { return w.queue.entries[max(w.queue.cursor, 1)-1] | expanded }
+// frontier is the last candidate that a stopped walk has expanded, or one below all if it has expanded none.
+func (w *Walker) frontier() Candidate {
+	if w.queue.cursor == 0 {
+		return 0
+	}
+	return w.queue.entries[w.queue.cursor-1] | expanded
+}
 
 // scored has the scores of the trail.
 func (w *Walker) scored() []float32 { return w.trailScores.Items[:len(w.trail)] }
@@ -30,19 +35,36 @@ func (w *Walker) widen(p *plan) (bool, error) {
 		return false, nil
 	}
 	frontier, known := w.frontier(), len(w.trail)
-	w.queue.entries = w.queue.entries[:w.queue.cursor]
-	if err := w.reserve(p.View.Count, max(p.pool, w.queue.cursor), mostPaths(p.pool)); err != nil {
+	if err := w.keepExpanded(p, p.pool, mostPaths(p.pool)); err != nil {
 		return false, err
 	}
-	w.target, w.ceiling = p.target, lastCandidate
-	if err := w.branchOut(p); err != nil || w.trailLost {
+	err := w.branchOut(p, upperBeam(p), func() error {
+		w.Explore(1, upperBeam(p))
+		return nil
+	})
+	if err != nil || w.trailLost {
 		return false, err
 	}
-	w.reoffer(0, known, frontier, lastCandidate)
-	w.reoffer(known, len(w.trail), 0, lastCandidate)
+	w.refill(known, frontier)
 	w.aim(0, p.beam)
 	w.paths = w.maxPaths
 	return true, nil
+}
+
+func upperBeam(p *plan) int { return max(p.beam/upperDivisor, 1) }
+
+// keepExpanded cuts the queue at the frontier, and makes room for a wider walk.
+func (w *Walker) keepExpanded(p *plan, capacity, maxLists int) error {
+	w.queue.entries = w.queue.entries[:w.queue.cursor]
+	w.target, w.ceiling = p.target, lastCandidate
+	return w.reserve(p.View.Count, max(capacity, w.queue.cursor), maxLists)
+}
+
+// refill offers the queue what it lacks of the trail: the first known rows from beyond the frontier, and all later ones.
+func (w *Walker) refill(known int, frontier Candidate) {
+	known = min(known, len(w.trail)) // the trail may have started again
+	w.reoffer(0, known, frontier, lastCandidate)
+	w.reoffer(known, len(w.trail), 0, lastCandidate)
 }
 
 // reoffer offers the queue those of a part of the trail that lie above one candidate, and up to another.
@@ -65,9 +87,9 @@ func (w *Walker) reoffer(start, end int, above, upTo Candidate) {
 
 // branchOut looks for other regions that are about as near as the one that the walk is in, and puts
 // them on the trail. The neighbours of a query between clusters are in several, which the bottom level hardly links.
-func (w *Walker) branchOut(p *plan) error {
-	beam := max(p.beam/upperDivisor, 1)
-	if err := w.spare.reset(beam, w.queue.step); err != nil {
+// explore searches level 1, from a queue of some capacity.
+func (w *Walker) branchOut(p *plan, capacity int, explore func() error) error {
+	if err := w.spare.reset(capacity, w.queue.step); err != nil {
 		return err
 	}
 	w.queue, w.spare = w.spare, w.queue
@@ -88,8 +110,7 @@ func (w *Walker) branchOut(p *plan) error {
 		}
 		w.queue.merge(fresh)
 	}
-	w.Explore(1, beam)
-	return nil
+	return explore()
 }
 
 // listUpper brings the list of the trail's nodes that lie on level 1 up to date.

@@ -1,16 +1,26 @@
 package search
 
 import (
-	"cmp"
-	"math"
+	"errors"
+	"time"
+
+	"annpar/core/team"
 )
 
-// iQAN puts many threads on one query. Its workers are step functions, in two forms: owning.go and
-// merging.go. table.go has what they share, and crew.go puts them on threads. Both rest on two ideas.
+// iQAN puts many threads on one query. Its workers walk in one of two forms: owning.go and merging.go.
+// table.go has what they share, report.go how they end a walk, and crew.go and leader.go put them on threads.
+// Both forms rest on two ideas.
 //
 // Path-wise parallelism: the queue is dealt out, and each worker follows the best paths in a queue of its own.
 //
 // Staged expansion: the walk starts as one path, and the number of paths doubles with each step.
+
+// patience is how long a worker waits for the others, on top of about half the time
+// that it would take to repeat the walk so far alone. After that one of them has most likely lost its core.
+const patience = 150 * time.Microsecond
+
+// errAbandoned ends a worker's part in a walk that has been given up.
+var errAbandoned = errors.New("the shared walk was given up")
 
 // A worker is one thread's part in a shared walk.
 type worker struct {
@@ -19,79 +29,107 @@ type worker struct {
 	table *table
 	index int
 	seat  *seat
-	bound Candidate // nothing above it is expanded
+
+	marks     [markCount]float32 // the scores at the marks of the merged queue
+	bound     Candidate          // nothing above it is expanded
+	round     uint64             // of the exchange
+	landmarks landmarks          // of the last walk
 	owner
-	merger
+
+	started  time.Duration
+	progress *team.Progress // for the leader alone, since a stalled helper outlives it
+	// yield is set if the workers take turns on one thread, and ends this one's turn.
+	yield func()
 }
 
-type progress int
+func (w *worker) release() {
+	w.Walker.Release()
+	w.rescorer.release()
+	w.inbox.Release()
+}
 
-const (
-	worked progress = iota
-	waiting
-	finished
-	overflowed // its log is full: the walk cannot be shared any further
-)
+// joinWalk takes a seat, and does the worker's whole part in the walk that has been dealt.
+func (w *worker) joinWalk(t *table, index int) error {
+	w.table, w.index, w.seat = t, index, &t.seats[index]
+	w.round = t.exchange.firstRound
+	w.started = team.Now()
+	if t.plan.Merging {
+		if err := w.walkMerging(); err != nil {
+			return err
+		}
+		return w.endWalk()
+	}
+	if err := w.sitToOwn(); err != nil {
+		return err
+	}
+	if err := w.walkOwnShare(t.paths / len(t.seats)); err != nil {
+		return err
+	}
+	return w.endWalk()
+}
 
-// sit takes a seat and picks up the share of the deal that goes with it.
-func (w *worker) sit(t *table, index int) error {
-	p, n := &t.plan, len(t.seats)
-	w.table, w.index, w.seat, w.bound = t, index, &t.seats[index], lastCandidate
-	capacity := p.pool
-	if !p.Merging { // an owner's share of the best varies by chance, so its queue has room to spare
-		capacity = min(capacity, withSlack(t.share(capacity)))
+// widenWalk does an owner's whole part in taking the last walk further.
+func (w *worker) widenWalk() error {
+	if err := w.widenOwnShare(); err != nil {
+		return err
 	}
-	lists := (2*n - 1) * mostPaths(t.share(p.beam))
-	err := cmp.Or(w.prepare(&p.View.Graph, p.View.Count, p.target, capacity, lists), w.seat.unsure.Scratch(capacity+2*poolFor(p.K)), w.readyFor(p), w.seat.best.Reset(p.K, p.Bound, nil))
-	if err == nil && p.Narrow {
-		err = w.narrow(p.Mask.Words())
-	}
-	if err != nil {
+	return w.endWalk()
+}
+
+// prepareSeat readies an empty walk on the table's plan.
+func (w *worker) prepareSeat(capacity, lists int) error {
+	p := &w.table.plan
+	if err := w.prepareFor(p, capacity, lists); err != nil {
 		return err
 	}
 	w.level, w.ablation = 0, p.Ablation
-	if w.maxPaths = w.pathsFor((t.share(p.Ef) + 1) / 2); p.Merging {
-		w.sitToMerge()
-	} else {
-		w.sitToOwn(lists)
+	return nil
+}
+
+// setMarks derives the worker's bounds from the scores at the marks.
+func (w *worker) setMarks(marks [markCount]float32) {
+	w.marks = marks
+	w.bound = min(lastWithScore(marks[markBeam]), w.stop.bound(marks[markAnchor], marks[markFloor]))
+	w.ceiling = max(w.bound, lastWithScore(marks[markPool]))
+}
+
+// interruption says why the worker should not go on, if there is a reason.
+func (w *worker) interruption() error {
+	if w.table.abandoned.Load() || w.progress.Err() != nil {
+		return errAbandoned
 	}
 	return nil
 }
 
-func withSlack(share int) int { return share*5/4 + 4*int(math.Sqrt(float64(share))) + 4 }
-
-// advance takes one step, and never waits.
-func (w *worker) advance() progress {
-	if w.table.plan.Merging {
-		return w.advanceMerging()
+// endTurn follows each step, so that workers who take turns keep pace.
+func (w *worker) endTurn() {
+	if w.yield != nil {
+		w.yield()
 	}
-	return w.advanceOwning()
 }
 
-// rescoreShare rescores the worker's part of the result, and leaves that at its seat with the rest of its candidates.
-func (w *worker) rescoreShare() {
-	p, s := &w.table.plan, w.seat
-	if p.MayWiden {
-		w.leaveTrail()
-	}
-	w.best, s.best = s.best, w.best
-	s.depth, s.coarse = p.depthOf(w.Candidates(), w.table.share(p.K)), false
-	reached := min(float64(w.table.merged(markResults)), p.walkScore(p.Bound))
-	var left, refined []Candidate
-	if p.Precision == Sketch {
-		// Noise has brought the k-th candidate nearer than the k-th result, which no worker knows yet.
-		limit := p.gauge.Beyond(float64(w.table.merged(markResults)), doubtSigmas(p.beam)+0.5)
-		s.coarse = p.blind(&w.Walker, w.doubt(p, &w.Walker, 0, limit), len(w.table.seats))
-		left = w.Candidates()[upTo(w.Candidates(), limit):]
-		if p.fine.Code != nil {
-			likely := min(w.table.share(p.K), len(w.refined.entries))
-			w.rescore(w.finer(p), w.refined.entries[:likely])
-			refined, s.refinedHorizon = w.refined.entries[likely:], w.refined.scoreAt(w.refined.capacity)
+// await spins until ready, and reports false if the walk is given up first.
+func (w *worker) await(ready func() bool) bool {
+	var deadline time.Duration
+	for spins := 1; !ready(); spins++ {
+		if w.table.abandoned.Load() {
+			return false
 		}
-	} else {
-		left = w.rescoreWithin(p, w.Candidates(), reached)
+		if w.yield != nil {
+			w.yield()
+			continue
+		}
+		team.Relax()
+		if spins%64 != 0 {
+			continue
+		}
+		now := team.Now()
+		if deadline == 0 {
+			deadline = now + patience + (now-w.started)*time.Duration(len(w.table.seats)-1)/2
+		}
+		if now > deadline {
+			return ready() // it may be this worker that was away
+		}
 	}
-	s.left = append(s.unsure.Items[:0], left...)
-	s.refined = append(s.left[len(s.left):], refined...)
-	w.best, s.best = s.best, w.best
+	return true
 }

@@ -49,23 +49,37 @@ func (b *bed) sleepUnless(ready func() bool) {
 	b.thread, b.barred = 0, false
 }
 
-func (b *bed) wake() {
-	if b.asleep.Load() == 1 {
-		b.barOwnCore()
+func (b *bed) isTaken() bool { return b.asleep.Load() == 1 }
+
+// wake wakes the thread on any core but some that are busy.
+func (b *bed) wake(busyCores ...int) {
+	if b.isTaken() {
+		b.bar(busyCores)
 		b.asleep.Store(0)
 		unix.RawSyscall(unix.SYS_FUTEX, uintptr(unsafe.Pointer(&b.asleep)), futexWakePrivate, 1)
 	}
 }
 
-func (b *bed) barOwnCore() {
+func (b *bed) bar(cores []int) {
 	b.lock.Lock()
 	defer b.lock.Unlock()
-	var own uint32
-	if _, _, errno := unix.RawSyscall(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&own)), 0, 0); errno == 0 && b.thread != 0 {
-		others := b.cores
-		others.Clear(int(own))
-		b.barred = unix.SchedSetaffinity(b.thread, &others) == nil
+	if b.thread == 0 {
+		return
 	}
+	others := b.cores
+	for _, core := range cores {
+		others.Clear(core)
+	}
+	if unix.SchedSetaffinity(b.thread, &others) == nil {
+		b.barred = true
+	}
+}
+
+// currentCore is the one that this thread runs on, or 0 if the kernel does not say.
+func currentCore() int {
+	var core uint32
+	unix.RawSyscall(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&core)), 0, 0)
+	return int(core)
 }
 
 // yieldCore lets any other thread that wants this core have it.

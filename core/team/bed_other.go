@@ -18,10 +18,14 @@ func (b *bed) sleepUnless(ready func() bool) {
 	}
 }
 
-func (b *bed) wake() {
+func (b *bed) isTaken() bool { return b.alarm.Load() != nil }
+
+func (b *bed) wake(...int) {
 	if alarm := b.alarm.Swap(nil); alarm != nil {
 		close(*alarm)
 	}
 }
+
+func currentCore() int { return 0 }
 
 func yieldCore() { runtime.Gosched() }

@@ -35,21 +35,28 @@ var epoch = time.Now()
 // Now reads a monotonic clock.
 func Now() time.Duration { return time.Since(epoch) }
 
-const (
-	// crowdMemory bridges the gaps between the calls of concurrent callers,
-	// during which their cores only look free.
-	crowdMemory = 20 * time.Millisecond
-	maxBackoff  = 128
-	maxPause    = time.Second
-)
+// crowdMemory bridges the gaps between the calls of concurrent callers,
+// during which their cores only look free.
+const crowdMemory = 20 * time.Millisecond
+
+// readyTime is how long helpers stay awake after a call, if it came within that time of the one before.
+var readyTime = chooseReadyTime()
+
+// chooseReadyTime keeps spinning short under a CPU quota, where it uses up time that
+// other work needs, and the kernel then stops the whole process.
+func chooseReadyTime() time.Duration {
+	if CPUs < runtime.NumCPU() {
+		return 2 * spinTime
+	}
+	return 90 * time.Millisecond
+}
 
 var (
 	working      atomic.Int32 // threads between Enter and Leave
 	crowd        atomic.Int32 // the most that were, lately
 	crowdedUntil atomic.Int64
 	lastAsked    atomic.Int64
-	backoff      atomic.Int64
-	pausedUntil  atomic.Int64
+	readyUntil   atomic.Int64 // helpers that have had a job stay awake until then
 )
 
 // Enter records that the calling thread takes up a core, until it calls Leave.
@@ -74,32 +81,26 @@ func GiveWay() {
 }
 
 // SpareCores is how many cores a thread that has entered may ask helpers onto:
-// its share of those that no other caller is using. Work too short to repay a
-// wake-up gets them only in a loop, whose next round finds the helpers awake.
+// its share of those that no other caller or process is using. Work too short to repay a
+// wake-up gets them only in a series of calls, whose next finds the helpers awake.
 func SpareCores(repaysWakeUp bool) int {
 	now, callers := int64(Now()), max(working.Load(), 1)
-	inLoop := now-lastAsked.Swap(now) < int64(2*spinTime)
-	if now < pausedUntil.Load() || !repaysWakeUp && !inLoop {
+	inSeries := noteDemand(now)
+	if !repaysWakeUp && !inSeries {
 		return 0
 	}
 	if now < crowdedUntil.Load() {
 		callers = max(callers, crowd.Load())
 	}
-	return max(CPUs/int(callers)-1, 0)
+	return max((CPUs-busyCores(time.Duration(now)))/int(callers)-1, 0)
 }
 
-// ReportStall records that shared work was lost because a thread lost its core,
-// most likely to another process. Helpers rest for a multiple of the lost time,
-// which doubles while stalls go on.
-func ReportStall(lost time.Duration) {
-	factor := min(2*backoff.Load()+1, maxBackoff)
-	backoff.Store(factor)
-	pausedUntil.Store(int64(Now() + min(lost*time.Duration(factor), maxPause)))
-}
-
-// ReportSuccess records that shared work ran through.
-func ReportSuccess() {
-	if factor := backoff.Load(); factor > 0 {
-		backoff.Store(factor * 3 / 4)
+// noteDemand records that a call wants helpers. If it is one of a series, it keeps them ready for the next and reports true.
+func noteDemand(now int64) (inSeries bool) {
+	last := lastAsked.Swap(now)
+	if last == 0 || now-last > int64(readyTime) {
+		return false
 	}
+	readyUntil.Store(now + int64(readyTime))
+	return true
 }

@@ -59,6 +59,8 @@ func (p *Progress) Err() error {
 type Budget struct {
 	Threads int
 	*Progress
+	// Urgent work is one query. It runs on the helpers, who start sooner than new threads do.
+	Urgent bool
 }
 
 // For calls body on pieces of [0, n) of at most grain, which the threads claim
@@ -82,11 +84,19 @@ func (b Budget) For(n, grain int, body func(worker, start, end int) error) error
 		}
 		return nil
 	}
+	threads := min(b.Threads, (n+grain-1)/grain)
 	work := func(worker int) {
 		failure.Record(fault.Guard(func() error { return claimPieces(worker) }))
 	}
+	if b.Urgent && threads > 1 {
+		noteDemand(int64(Now()))
+		shift := Shift{Work: work}
+		_, err := shift.Run(threads)
+		failure.Record(err)
+		return failure.Err()
+	}
 	var others sync.WaitGroup
-	for worker := 1; worker < b.Threads && worker*grain < n; worker++ {
+	for worker := 1; worker < threads; worker++ {
 		others.Go(func() {
 			Enter()
 			defer Leave()

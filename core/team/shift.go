@@ -37,16 +37,9 @@ func (s *Shift) Run(threads int) (seated int, err error) {
 	s.job.Invite(threads - 1)
 	s.sit(0)
 	accepted, finished := s.job.Withdraw(), Now()
-	for spins := 1; int(s.departed.Load()) < accepted; spins++ {
-		// Reading the clock also lets the garbage collector stop this thread, which the helper may be waiting for.
-		if spins%256 == 0 && Now()-finished > spinTime {
-			time.Sleep(spinTime / 4)
-		}
-	}
+	Await(func() bool { return int(s.departed.Load()) == accepted })
 	if waited := Now() - finished; waited > stallTime {
 		ReportStall(waited)
-	} else if accepted > 0 {
-		ReportSuccess()
 	}
 	return accepted + 1, s.failure.Err()
 }

@@ -10,10 +10,10 @@ import (
 )
 
 func TestForCoversEachIndexOnce(t *testing.T) {
-	for _, threads := range []int{1, 2, 7} {
+	for _, budget := range []Budget{{Threads: 1}, {Threads: 2}, {Threads: 7}, {Threads: 7, Urgent: true}} {
 		for _, n := range []int{0, 1, 9, 1000} {
-			counts, busy := make([]int, n), make([]atomic.Bool, threads)
-			err := Budget{Threads: threads}.For(n, 4, func(worker, start, end int) error {
+			counts, busy := make([]int, n), make([]atomic.Bool, budget.Threads)
+			err := budget.For(n, 4, func(worker, start, end int) error {
 				if busy[worker].Swap(true) {
 					t.Errorf("two calls share worker %d", worker)
 				}
@@ -40,15 +40,17 @@ func TestForStops(t *testing.T) {
 		"panicked":  func() error { panic("panicked") },
 		"cancelled": func() error { progress.Cancel.Store(1); return nil },
 	} {
-		progress.Cancel.Store(0)
-		err := Budget{4, progress}.For(endless, 1, func(_, start, _ int) error {
-			if start == 100 {
-				return stop()
+		for _, urgent := range []bool{false, true} {
+			progress.Cancel.Store(0)
+			err := Budget{Threads: 4, Progress: progress, Urgent: urgent}.For(endless, 1, func(_, start, _ int) error {
+				if start == 100 {
+					return stop()
+				}
+				return nil
+			})
+			if err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("got %v, want %s", err, want)
 			}
-			return nil
-		})
-		if err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %s", err, want)
 		}
 	}
 }
@@ -72,6 +74,7 @@ func TestHelpIsCalledAsOftenAsWithdrawSays(t *testing.T) {
 		job.Open()
 		job.Invite(CPUs)
 		if round%10 == 0 {
+			readyUntil.Store(0)
 			time.Sleep(2 * spinTime) // so that some rounds have to wake a helper
 			eventually(t, "a helper came", func() bool { job.Invite(CPUs); return calls.Load() > accepted })
 		}
@@ -83,7 +86,41 @@ func TestHelpIsCalledAsOftenAsWithdrawSays(t *testing.T) {
 	}
 }
 
-func TestNoCoreIsSpareInACrowdOrAfterAStall(t *testing.T) {
+func TestHelpersWakeEachOtherAndSleepAfterASeries(t *testing.T) {
+	asleep := func() bool {
+		for i := range helpers {
+			if !helpers[i].bed.isTaken() {
+				return false
+			}
+		}
+		return true
+	}
+	for range 3 {
+		noteDemand(int64(Now()))
+		var came atomic.Int64
+		job := Job{Help: func(int) { came.Add(1) }}
+		job.Invite(CPUs)
+		eventually(t, "all helpers came", func() bool { return int(came.Load()) == len(job.invited) })
+		job.Withdraw()
+		eventually(t, "all helpers slept", asleep)
+	}
+}
+
+func TestOnlyASeriesOfCallsKeepsHelpersReady(t *testing.T) {
+	defer readyUntil.Store(0)
+	defer lastAsked.Store(0)
+	first := int64(Now() + time.Hour)
+	if noteDemand(first) || readyUntil.Load() > first {
+		t.Error("a lone call counts as a series")
+	}
+	second := first + int64(readyTime/2)
+	inSeries := noteDemand(second)
+	if ready := time.Duration(readyUntil.Load() - second); !inSeries || ready <= 0 || ready > 100*time.Millisecond {
+		t.Errorf("after a second call, helpers stay ready for %v", ready)
+	}
+}
+
+func TestFewerCoresAreSpareInACrowdOrAfterAStall(t *testing.T) {
 	for range CPUs {
 		Enter()
 	}
@@ -97,8 +134,8 @@ func TestNoCoreIsSpareInACrowdOrAfterAStall(t *testing.T) {
 
 	before := Now()
 	ReportStall(time.Hour)
-	defer pausedUntil.Store(0)
-	if spare := SpareCores(true); spare != 0 && Now() < before+maxPause {
+	defer lastShortage.Store(nil)
+	if spare := SpareCores(true); spare > max(CPUs-2, 0) && Now() < before+longestRest {
 		t.Errorf("%d cores are spare right after a stall", spare)
 	}
 }
