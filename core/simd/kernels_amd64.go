@@ -110,10 +110,7 @@ func estimateBitsAVX512(query *byte, rows *byte, scales *float32, stride int, sl
 func encodeAVX2(vector *float32, origin *float32, count int, scale float32, perStep float32, lowest float32, highest float32, code *byte) float32
 
 //go:noescape
-func gatherAVX2(links *uint32, width int, lists *uint32, count int, visited *uint64, limit uint32, first uint32, span uint32, fresh *uint32) int
-
-//go:noescape
-func gatherOwnAVX2(links *uint32, width int, lists *uint32, count int, visited *uint64, limit uint32, first uint32, span uint32, fresh *uint32) int
+func gatherAVX2(links *uint32, width int, lists *uint32, count int, visited *uint64, limit uint32, fresh *uint32) int
 
 //go:noescape
 func prefetchRows(rows *byte, stride int, slots *uint32, count int)

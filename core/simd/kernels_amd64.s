@@ -6428,10 +6428,10 @@ sixteen:
 	MOVSS        X1, ret+48(FP)
 	RET
 
-// func gatherAVX2(links *uint32, width int, lists *uint32, count int, visited *uint64, limit uint32, first uint32, span uint32, fresh *uint32) int
+// func gatherAVX2(links *uint32, width int, lists *uint32, count int, visited *uint64, limit uint32, fresh *uint32) int
 // Requires: AVX, AVX2, BMI2, POPCNT
-TEXT ·gatherAVX2(SB), NOSPLIT, $0-72
-	MOVQ         fresh+56(FP), AX
+TEXT ·gatherAVX2(SB), NOSPLIT, $0-64
+	MOVQ         fresh+48(FP), AX
 	VBROADCASTSS limit+40(FP), Y0
 	LEAQ         ·packOrders+0(SB), CX
 	XORL         DX, DX
@@ -6539,131 +6539,7 @@ mark:
 	JLT   mark
 
 done:
-	MOVQ DX, ret+64(FP)
-	RET
-
-// func gatherOwnAVX2(links *uint32, width int, lists *uint32, count int, visited *uint64, limit uint32, first uint32, span uint32, fresh *uint32) int
-// Requires: AVX, AVX2, BMI2, POPCNT
-TEXT ·gatherOwnAVX2(SB), NOSPLIT, $0-72
-	MOVQ         fresh+56(FP), AX
-	VBROADCASTSS limit+40(FP), Y0
-	LEAQ         ·packOrders+0(SB), CX
-	XORL         DX, DX
-	XORL         BX, BX
-	MOVL         $0x9e3779b9, SI
-	VMOVD        SI, X1
-	VPBROADCASTD X1, Y1
-	VBROADCASTSS first+44(FP), Y2
-	VBROADCASTSS span+48(FP), Y3
-
-list:
-	MOVQ  width+8(FP), DI
-	MOVQ  lists+16(FP), SI
-	MOVL  (SI)(BX*4), SI
-	SHLQ  $0x02, DI
-	IMULQ DI, SI
-	ADDQ  links+0(FP), SI
-	ADDQ  SI, DI
-
-links:
-	VPMINUD   (SI), Y0, Y4
-	VPCMPGTD  Y4, Y0, Y5
-	VPMULLD   Y1, Y4, Y6
-	VPSUBD    Y2, Y6, Y6
-	VPMAXUD   Y3, Y6, Y7
-	VPCMPEQD  Y6, Y7, Y7
-	VPANDN    Y5, Y7, Y5
-	VMOVMSKPS Y5, R8
-	VPMOVZXBD (CX)(R8*8), Y5
-	VPERMD    Y4, Y5, Y4
-	POPCNTL   R8, R8
-	VMOVDQU   Y4, (AX)(DX*4)
-	ADDQ      R8, DX
-	ADDQ      $0x20, SI
-	CMPQ      SI, DI
-	JCS       links
-	INCQ      BX
-	CMPQ      BX, count+24(FP)
-	JLT       list
-	VMOVDQU   Y0, (AX)(DX*4)
-	VZEROUPPER
-	MOVQ      visited+32(FP), CX
-	MOVQ      $0x00000006, BX
-	XORL      SI, SI
-	XORL      DI, DI
-
-test:
-	MOVL  (AX)(DI*4), R8
-	SHRXQ BX, R8, R9
-	MOVQ  (CX)(R9*8), R9
-	MOVL  R8, (AX)(SI*4)
-	BTQ   R8, R9
-	SBBQ  $-1, SI
-	MOVL  4(AX)(DI*4), R8
-	SHRXQ BX, R8, R9
-	MOVQ  (CX)(R9*8), R9
-	MOVL  R8, (AX)(SI*4)
-	BTQ   R8, R9
-	SBBQ  $-1, SI
-	MOVL  8(AX)(DI*4), R8
-	SHRXQ BX, R8, R9
-	MOVQ  (CX)(R9*8), R9
-	MOVL  R8, (AX)(SI*4)
-	BTQ   R8, R9
-	SBBQ  $-1, SI
-	MOVL  12(AX)(DI*4), R8
-	SHRXQ BX, R8, R9
-	MOVQ  (CX)(R9*8), R9
-	MOVL  R8, (AX)(SI*4)
-	BTQ   R8, R9
-	SBBQ  $-1, SI
-	MOVL  16(AX)(DI*4), R8
-	SHRXQ BX, R8, R9
-	MOVQ  (CX)(R9*8), R9
-	MOVL  R8, (AX)(SI*4)
-	BTQ   R8, R9
-	SBBQ  $-1, SI
-	MOVL  20(AX)(DI*4), R8
-	SHRXQ BX, R8, R9
-	MOVQ  (CX)(R9*8), R9
-	MOVL  R8, (AX)(SI*4)
-	BTQ   R8, R9
-	SBBQ  $-1, SI
-	MOVL  24(AX)(DI*4), R8
-	SHRXQ BX, R8, R9
-	MOVQ  (CX)(R9*8), R9
-	MOVL  R8, (AX)(SI*4)
-	BTQ   R8, R9
-	SBBQ  $-1, SI
-	MOVL  28(AX)(DI*4), R8
-	SHRXQ BX, R8, R9
-	MOVQ  (CX)(R9*8), R9
-	MOVL  R8, (AX)(SI*4)
-	BTQ   R8, R9
-	SBBQ  $-1, SI
-	ADDQ  $0x08, DI
-	CMPQ  DI, DX
-	JLT   test
-	XORL  DX, DX
-	XORL  DI, DI
-	TESTQ SI, SI
-	JZ    done
-
-mark:
-	MOVL  (AX)(DI*4), R8
-	SHRXQ BX, R8, R9
-	MOVQ  (CX)(R9*8), R10
-	MOVL  R8, (AX)(DX*4)
-	BTQ   R8, R10
-	SBBQ  $-1, DX
-	BTSQ  R8, R10
-	MOVQ  R10, (CX)(R9*8)
-	INCQ  DI
-	CMPQ  DI, SI
-	JLT   mark
-
-done:
-	MOVQ DX, ret+64(FP)
+	MOVQ DX, ret+56(FP)
 	RET
 
 // func prefetchRows(rows *byte, stride int, slots *uint32, count int)

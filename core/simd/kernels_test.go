@@ -207,10 +207,7 @@ func TestEncode(t *testing.T) {
 func TestGatherAgreesWithAMap(t *testing.T) {
 	eachSet(t, func(t *testing.T, set kernelSet, random *rand.Rand) {
 		for trial := range 200 {
-			width, limit, share := LinkAlignment*(1+trial%5), 1+random.Uint32N(400), Share{}
-			if n := 2 + random.IntN(5); trial%2 == 1 {
-				share = ShareOf(random.IntN(n), n)
-			}
+			width, limit := LinkAlignment*(1+trial%5), 1+random.Uint32N(400)
 			links := paddedRows(t, 20, width, width, func() uint32 { return random.Uint32N(limit+20) - 10 })
 			words := guarded[uint64](t, int(limit/64+1))
 			words[limit/64] = 1 << (limit % 64)
@@ -220,44 +217,20 @@ func TestGatherAgreesWithAMap(t *testing.T) {
 				var want []uint32
 				for _, list := range lists {
 					for _, slot := range links[int(list)*width:][:width] {
-						if slot < limit && !seen[slot] && share.Owns(slot) {
+						if slot < limit && !seen[slot] {
 							seen[slot] = true
 							want = append(want, slot)
 						}
 					}
 				}
 				fresh := guarded[uint32](t, count*width+LinkAlignment)
-				gather := set.gather
-				if share.Span != 0 {
-					gather = set.gatherOwn
-				}
-				n := gather(&links[0], width, &lists[0], count, &words[0], limit, share.First, share.Span, &fresh[0])
+				n := set.gather(&links[0], width, &lists[0], count, &words[0], limit, &fresh[0])
 				if !slices.Equal(fresh[:n], want) {
 					t.Fatalf("trial %d: got %v, want %v", trial, fresh[:n], want)
 				}
 			}
 		}
 	})
-}
-
-func TestSharesAreEvenAndCoverEachSlotOnce(t *testing.T) {
-	for n := 2; n <= 32; n++ {
-		counts := make([]int, n)
-		for slot := uint32(0); slot < 6400; slot += 2 {
-			for i := range counts {
-				if ShareOf(i, n).Owns(slot) {
-					counts[i]++
-				}
-			}
-		}
-		total := 0
-		for _, count := range counts {
-			total += count
-		}
-		if total != 3200 || slices.Max(counts) > slices.Min(counts)+8 {
-			t.Errorf("%d shares have %v slots", n, counts)
-		}
-	}
 }
 
 func TestCeilingCapsTheLevel(t *testing.T) {

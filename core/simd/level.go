@@ -14,13 +14,13 @@ import (
 
 // kernelSet is the inner loops of one instruction set.
 type kernelSet struct {
-	name              string
-	score             [measureCount]kernel
-	encode            func(vector, origin *float32, count int, scale, perStep, lowest, highest float32, code *byte) float32
-	gather, gatherOwn func(links *uint32, width int, lists *uint32, count int, visited *uint64, limit, first, span uint32, fresh *uint32) int
-	admit             func(slots *uint32, scores *float32, count int, limit float32, keys *uint64) int
-	merge             func(sorted *uint64, length int, fresh *uint64, count int, gaps *byte) int
-	prefetch          func(rows *byte, stride int, slots *uint32, count int)
+	name     string
+	score    [measureCount]kernel
+	encode   func(vector, origin *float32, count int, scale, perStep, lowest, highest float32, code *byte) float32
+	gather   func(links *uint32, width int, lists *uint32, count int, visited *uint64, limit uint32, fresh *uint32) int
+	admit    func(slots *uint32, scores *float32, count int, limit float32, keys *uint64) int
+	merge    func(sorted *uint64, length int, fresh *uint64, count int, gaps *byte) int
+	prefetch func(rows *byte, stride int, slots *uint32, count int)
 
 	sieve                  [codingCount]sieve
 	subtract               func(vector, centre *float32, count int, scale float32, out *float32) (squares, largest float32)

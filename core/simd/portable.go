@@ -3,14 +3,13 @@ package simd
 import "unsafe"
 
 var portable = kernelSet{
-	name:      "portable",
-	score:     portableScores(),
-	encode:    encodePortable,
-	gather:    gatherPortable,
-	gatherOwn: gatherPortable,
-	admit:     admitPortable,
-	merge:     mergePortable,
-	prefetch:  func(*byte, int, *uint32, int) {},
+	name:     "portable",
+	score:    portableScores(),
+	encode:   encodePortable,
+	gather:   gatherPortable,
+	admit:    admitPortable,
+	merge:    mergePortable,
+	prefetch: func(*byte, int, *uint32, int) {},
 
 	sieve:        [...]sieve{laneByLane(sumBytes), laneByLane(sumNibbles)},
 	subtract:     subtractPortable,

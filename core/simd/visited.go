@@ -14,28 +14,12 @@ type Visited struct {
 	// Limit is the first slot to ignore, and its own bit must be set. That hides
 	// the padding of link lists, and vectors added after the search began.
 	Limit uint32
-	Share
 }
 
-// A Share is the slots whose hashes lie in a range. The zero Share is all.
-type Share struct{ First, Span uint32 }
-
-// shareHash is the golden ratio, which spreads any run of slots evenly, and every n-th of a run too.
-const shareHash = 0x9E3779B9
-
-// ShareOf is one of n > 1 equal shares.
-func ShareOf(index, n int) Share {
-	first := uint32(uint64(index) << 32 / uint64(n))
-	return Share{first, uint32(uint64(index+1)<<32/uint64(n)) - first}
-}
-
-// Owns reports whether a slot is in the share.
-func (s Share) Owns(slot uint32) bool { return slot*shareHash-s.First <= s.Span-1 }
-
-// Mark adds a slot to the set, and reports whether it is new and in its share.
+// Mark adds a slot to the set, and reports whether it is new.
 func (v *Visited) Mark(slot uint32) bool {
 	word, bit := &v.Words[slot/64], uint64(1)<<(slot%64)
-	if *word&bit != 0 || !v.Owns(slot) {
+	if *word&bit != 0 {
 		return false
 	}
 	*word |= bit
@@ -49,11 +33,7 @@ func (v *Visited) Gather(links []uint32, width int, lists, fresh []uint32) int {
 		return 0
 	}
 	_, _ = v.Words[v.Limit/64], fresh[len(lists)*width+LinkAlignment-1]
-	gather := active.gather
-	if v.Span != 0 {
-		gather = active.gatherOwn
-	}
-	return gather(&links[0], width, &lists[0], len(lists), &v.Words[0], v.Limit, v.First, v.Span, &fresh[0])
+	return active.gather(&links[0], width, &lists[0], len(lists), &v.Words[0], v.Limit, &fresh[0])
 }
 
 // GatherInCommon is Gather for a set that other threads are marking too. Each slot goes to one of them.
@@ -74,8 +54,8 @@ func (v *Visited) GatherInCommon(links []uint32, width int, lists, fresh []uint3
 	return kept
 }
 
-func gatherPortable(links *uint32, width int, lists *uint32, count int, visited *uint64, limit, first, span uint32, fresh *uint32) int {
-	set := Visited{Words: unsafe.Slice(visited, limit/64+1), Share: Share{first, span}}
+func gatherPortable(links *uint32, width int, lists *uint32, count int, visited *uint64, limit uint32, fresh *uint32) int {
+	set := Visited{Words: unsafe.Slice(visited, limit/64+1)}
 	found := 0
 	for _, list := range unsafe.Slice(lists, count) {
 		for i := range width {

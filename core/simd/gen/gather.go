@@ -6,19 +6,19 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// These are simd.LinkAlignment and simd.shareHash.
-const linkUnroll, shareHash = 8, 0x9E3779B9
+// linkUnroll is simd.LinkAlignment.
+const linkUnroll = 8
 
 // gatherKernel emits the twin of simd.gatherPortable. The first loop packs the links
 // that count. The second only reads the visited set, so its iterations do not wait on each other's
 // stores. The third marks what the second let through and drops repeats. None branches
-// on the data. Only the shared form heeds the share.
-func gatherKernel(name string, shared bool) {
-	build.TEXT(name, build.NOSPLIT,
-		"func(links *uint32, width int, lists *uint32, count int, visited *uint64, limit, first, span uint32, fresh *uint32) int")
+// on the data.
+func gatherKernel() {
+	build.TEXT("gatherAVX2", build.NOSPLIT,
+		"func(links *uint32, width int, lists *uint32, count int, visited *uint64, limit uint32, fresh *uint32) int")
 	build.Pragma("noescape")
 	fresh := param("fresh")
-	valid := packLinks(fresh, shared)
+	valid := packLinks(fresh)
 	visited, wordShift := param("visited"), build.GP64()
 	build.MOVQ(operand.U32(6), wordShift)
 	// keepIfUnset appends the slot to fresh, and counts it unless its bit in word is set.
@@ -60,13 +60,9 @@ func gatherKernel(name string, shared bool) {
 	build.RET()
 }
 
-// packLinks writes the links that are below the limit, and in the share, to fresh, and then a vector of limits. It returns their number.
-func packLinks(fresh reg.GPVirtual, shared bool) reg.GPVirtual {
+// packLinks writes the links that are below the limit to fresh, and then a vector of limits. It returns their number.
+func packLinks(fresh reg.GPVirtual) reg.GPVirtual {
 	limit, pack, valid, list := broadcast(paramAddress("limit")), packer(), zeroed(), zeroed()
-	var hash, first, span reg.VecVirtual
-	if shared {
-		hash, first, span = repeated(shareHash), broadcast(paramAddress("first")), broadcast(paramAddress("span"))
-	}
 	build.Label("list")
 	link, end := build.GP64(), param("width")
 	build.MOVL(element(param("lists"), list, 4), link.As32())
@@ -78,14 +74,6 @@ func packLinks(fresh reg.GPVirtual, shared bool) reg.GPVirtual {
 	slots, counts := build.YMM(), build.YMM()
 	build.VPMINUD(address(link, 0), limit, slots)
 	build.VPCMPGTD(slots, limit, counts)
-	if shared {
-		place, foreign := build.YMM(), build.YMM()
-		build.VPMULLD(hash, slots, place)
-		build.VPSUBD(first, place, place)
-		build.VPMAXUD(span, place, foreign)
-		build.VPCMPEQD(place, foreign, foreign)
-		build.VPANDN(counts, foreign, counts)
-	}
 	n := pack(counts, slots)
 	build.VMOVDQU(slots, element(fresh, valid, 4))
 	build.ADDQ(n, valid)

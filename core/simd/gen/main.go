@@ -29,8 +29,7 @@ func main() {
 		scoreKernel(set, bitLayout, measure{name: "estimate"})
 	}
 	encodeKernel()
-	gatherKernel("gatherAVX2", false)
-	gatherKernel("gatherOwnAVX2", true)
+	gatherKernel()
 	prefetchKernel()
 	admitKernel()
 	mergeKernel()
