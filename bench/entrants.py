@@ -12,6 +12,8 @@ import annpar
 from bench.datasets import Dataset
 
 CPUS = len(os.sched_getaffinity(0))
+# Within this time of the last search on several threads, annpar's helpers have stopped spinning.
+HELPER_SECONDS = 0.1
 
 Search = Callable[[np.ndarray], Any]
 Searcher = Callable[[int, int], Search]
@@ -28,19 +30,19 @@ class Entrant:
     batcher: Searcher | None = None
     # The least effort and its recall at each point of the race, if they are known already.
     efforts: list[tuple[int, float] | None] | None = None
+    # How long its threads go on spinning after a search, which would slow the next entrant.
+    spin_seconds: float = 0
 
 
-def annpar_on(index: annpar.Index, threads: int, iqan: str = "owners") -> Entrant:
+def annpar_on(index: annpar.Index, threads: int) -> Entrant:
     def on(threads: int) -> Searcher:
-        return lambda k, ef: (
-            lambda query: index.search(query, k, threads=threads, ef=ef, iqan=iqan)[0]
-        )
+        return lambda k, ef: lambda query: index.search(query, k, threads=threads, ef=ef)[0]
 
     stats = index.stats()
     release = f"{version('annpar')} ({stats['simd']}, {stats['codes']})"
     batcher = on(CPUS) if threads == 1 else None
-    name = f"annpar, threads={threads}" + ', iqan="paper"' * (iqan == "paper")
-    return Entrant(name, release, on(threads), batcher)
+    spin_seconds = HELPER_SECONDS if threads > 1 else 0
+    return Entrant(f"annpar, threads={threads}", release, on(threads), batcher, None, spin_seconds)
 
 
 def annpar_index(data: Dataset, **settings: Any) -> annpar.Index:

@@ -21,7 +21,6 @@ ROUNDS = 5
 MAX_EFFORT = 8192
 # An entrant that keeps this share of its misses when a large effort is doubled can get no further.
 _STALL = 0.97
-_PAUSED_DIVISOR = 20
 # The seconds in which one library's threads stop spinning, before the next one's start.
 _SPIN_DOWN = 0.03
 
@@ -109,17 +108,15 @@ def each_latency(search: Search, queries: Sequence[np.ndarray], pause: float = 0
 
 
 def time_in_turns(
-    runners: Collection[tuple[Entrant, Timing | None]],
-    k: int,
-    queries: Sequence[np.ndarray],
-    pause: float = 0,
+    runners: Collection[tuple[Entrant, Timing | None]], k: int, queries: Sequence[np.ndarray]
 ) -> None:
     for _ in range(ROUNDS):
         for entrant, timing in runners:
             if timing:
-                latencies = each_latency(entrant.searcher(k, timing.effort), queries, pause)
+                latencies = each_latency(entrant.searcher(k, timing.effort), queries)
                 timing.rounds.append(latencies.mean())
                 timing.tails.append(float(np.percentile(latencies, 99)))
+                time.sleep(entrant.spin_seconds)
 
 
 def efforts(data: Dataset, entrant: Entrant) -> list[tuple[int, float] | None]:
@@ -128,19 +125,15 @@ def efforts(data: Dataset, entrant: Entrant) -> list[tuple[int, float] | None]:
     return [(timing.effort, timing.recall) if timing else None for timing in found]
 
 
-def at_equal_recall(
-    data: Dataset, entrants: list[Entrant], pause: float = 0
-) -> dict[str, list[Timing | None]]:
-    """Each entrant's timing at each of `POINTS`. With pauses, it takes fewer queries."""
+def at_equal_recall(data: Dataset, entrants: list[Entrant]) -> dict[str, list[Timing | None]]:
+    """Each entrant's timing at each of `POINTS`."""
     results = {}
     for entrant in entrants:
         entrant.efforts = entrant.efforts or efforts(data, entrant)
         results[entrant.name] = [least and Timing(*least, []) for least in entrant.efforts]
-    queries = list(data.queries[: len(data.queries) // _PAUSED_DIVISOR + 1 if pause else None])
+    queries = list(data.queries)
     for point, (k, _) in enumerate(POINTS):
-        time_in_turns(
-            [(entrant, results[entrant.name][point]) for entrant in entrants], k, queries, pause
-        )
+        time_in_turns([(entrant, results[entrant.name][point]) for entrant in entrants], k, queries)
     return results
 
 

@@ -143,6 +143,6 @@ def test_the_ann_benchmarks_module_answers_as_its_runner_asks(metric, monkeypatc
 
 
 def test_the_demo_runs():
-    _, threads, recall, *_ = bench("demo", "--vectors", "3000").splitlines()[-1].split()
+    _, _, threads, recall, *_ = bench("demo", "--vectors", "3000").splitlines()[-1].split()
     assert threads == "32"
     assert float(recall) > 0.98
