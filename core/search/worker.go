@@ -15,9 +15,8 @@ import (
 //
 // Staged expansion: the walk starts as one path, and the number of paths doubles with each step.
 
-// patience is how long a worker waits for the others, on top of about half the time
-// that it would take to repeat the walk so far alone. After that one of them has most likely lost its core.
-const patience = 150 * time.Microsecond
+// A worker that waits this long, and this much for each place in the beam, is held up by one that has lost its core.
+const leastPatience, patiencePerPlace = 150 * time.Microsecond, 150 * time.Nanosecond
 
 // errAbandoned ends a worker's part in a walk that has been given up.
 var errAbandoned = errors.New("the shared walk was given up")
@@ -108,28 +107,30 @@ func (w *worker) endTurn() {
 	}
 }
 
-// await spins until ready, and reports false if the walk is given up first.
+// patience is about half of what the walk would take one thread, which is the price of giving it up.
+func (w *worker) patience() time.Duration {
+	byBeam := time.Duration(w.table.plan.Ef) * patiencePerPlace
+	byProgress := (team.Now() - w.started) * time.Duration(len(w.table.seats)-1) / 2
+	return leastPatience + max(byBeam, byProgress)
+}
+
+// await waits until ready, and reports false if the walk is given up first. Only the leader runs out of patience:
+// it gains nothing if a helper gives up while it is away itself.
 func (w *worker) await(ready func() bool) bool {
-	var deadline time.Duration
-	for spins := 1; !ready(); spins++ {
-		if w.table.abandoned.Load() {
-			return false
-		}
-		if w.yield != nil {
+	isOver := func() bool { return ready() || w.table.abandoned.Load() }
+	if w.yield != nil {
+		for !isOver() {
 			w.yield()
-			continue
 		}
-		team.Relax()
-		if spins%64 != 0 {
-			continue
-		}
-		now := team.Now()
-		if deadline == 0 {
-			deadline = now + patience + (now-w.started)*time.Duration(len(w.table.seats)-1)/2
-		}
-		if now > deadline {
-			return ready() // it may be this worker that was away
-		}
+		return ready()
 	}
-	return true
+	if team.AwaitBriefly(isOver) {
+		return ready()
+	}
+	start := team.Now()
+	if !team.Spin(w.patience(), isOver) && w.index > 0 {
+		team.Await(isOver)
+		team.ReportStall(team.Now() - start)
+	}
+	return ready()
 }

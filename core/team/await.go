@@ -6,7 +6,10 @@ import "time"
 const briefTime = 20 * time.Microsecond
 
 // AwaitBriefly spins until ready, and reports false if that takes more than some microseconds.
-func AwaitBriefly(ready func() bool) bool {
+func AwaitBriefly(ready func() bool) bool { return Spin(briefTime, ready) }
+
+// Spin keeps the core until ready, and reports false if that takes longer than a limit.
+func Spin(limit time.Duration, ready func() bool) bool {
 	var deadline time.Duration
 	for spins := 1; !ready(); spins++ {
 		Relax()
@@ -16,7 +19,7 @@ func AwaitBriefly(ready func() bool) bool {
 		// Reading the clock also lets the garbage collector stop this thread, which the other may be waiting for.
 		now := Now()
 		if deadline == 0 {
-			deadline = now + briefTime
+			deadline = now + limit
 		}
 		if now > deadline {
 			return false

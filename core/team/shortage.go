@@ -9,11 +9,12 @@ import (
 // So helpers behave as senders on a network do: each loss leaves more cores alone, and they are tried again by and by.
 
 const (
-	// Cores are left alone for this many times what a loss has cost, within limits, so losses stay a small share of the time.
-	restPerLostTime           = 40
-	shortestRest, longestRest = 10 * time.Millisecond, time.Second
-	// Losses this close together most likely have one cause.
-	sameLossTime = time.Millisecond
+	// A lone loss is most likely to a brief task, and calls for the shortest rest.
+	shortestRest, longestRest = 5 * time.Millisecond, time.Second
+	// After another, the rest is this many times what that has cost, so that losses stay a small share of the time.
+	restPerLostTime = 40
+	// A loss that begins this soon after the last has the same cause.
+	sameCauseTime = 500 * time.Microsecond
 )
 
 // A shortage is how many cores are left alone since the last loss of one.
@@ -39,10 +40,13 @@ func (s *shortage) coresAt(now time.Duration) int {
 // after is the shortage that follows from another loss of one of some cpus, which has cost some time.
 func (s *shortage) after(now, lost time.Duration, cpus int) *shortage {
 	rest := min(max(lost*restPerLostTime, shortestRest), longestRest)
-	if s != nil && now-s.since < sameLossTime {
-		return &shortage{s.cores, s.since, max(s.rest, rest)}
+	switch {
+	case s.coresAt(now-rest) == 0:
+		return &shortage{cores: 1, since: now, rest: shortestRest}
+	case now-lost < s.since+sameCauseTime && s.coresAt(now) == s.cores:
+		return s
 	}
-	return &shortage{min(2*s.coresAt(now)+1, cpus), now, rest}
+	return &shortage{cores: min(2*s.coresAt(now)+1, cpus), since: now, rest: rest}
 }
 
 // busyCores is about how many cores other processes are using.

@@ -29,3 +29,15 @@ func TestHelpersFindTheFreeCoresAndLoseLittle(t *testing.T) {
 		}
 	}
 }
+
+func TestALoneLossCostsOneCoreBriefly(t *testing.T) {
+	const lost = 3 * time.Millisecond
+	var s *shortage
+	for now := time.Second; now < 5*time.Second; now += time.Second {
+		s = s.after(now, lost, 16)
+		s = s.after(now+lost, lost, 16) // another thread has met the same task
+		if during, later := s.coresAt(now+lost), s.coresAt(now+4*lost); during != 1 || later != 0 {
+			t.Errorf("%d cores are left alone at first, and %d soon after", during, later)
+		}
+	}
+}

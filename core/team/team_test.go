@@ -133,9 +133,9 @@ func TestFewerCoresAreSpareInACrowdOrAfterAStall(t *testing.T) {
 	eventually(t, "the cores came free", func() bool { return SpareCores(true) == CPUs-1 })
 
 	before := Now()
-	ReportStall(time.Hour)
+	ReportStall(time.Millisecond)
 	defer lastShortage.Store(nil)
-	if spare := SpareCores(true); spare > max(CPUs-2, 0) && Now() < before+longestRest {
+	if spare := SpareCores(true); spare > max(CPUs-2, 0) && Now() < before+shortestRest {
 		t.Errorf("%d cores are spare right after a stall", spare)
 	}
 }
