@@ -19,7 +19,7 @@ from bench import datasets, entrants, measure
 
 EFFORTS = (10, 100, 400, 2000)
 SMALL_ROWS = 5000
-QUERIES = 400
+QUERIES = 1000
 PAUSED_DIVISOR = 300
 
 
@@ -56,6 +56,7 @@ def ratios(index: annpar.Index, queries: np.ndarray, crowd: Crowd) -> np.ndarray
     with ThreadPoolExecutor(crowd.callers) as pool:
         for _ in range(measure.ROUNDS):
             time.sleep(entrants.HELPER_SECONDS)
+            mean_latency(pool, 1, EFFORTS[0])  # the first queries after a sleep are slow
             alone = [mean_latency(pool, 1, ef) for ef in EFFORTS]
             shared = [mean_latency(pool, 32, ef) for ef in EFFORTS]
             rounds.append(np.divide(shared, alone))
