@@ -41,9 +41,10 @@ class Case:
 def ef_for(index: annpar.Index, queries: np.ndarray, microseconds: int) -> int:
     """About the ef at which one thread takes so long, to two digits."""
     ef = 10 * K
-    for part in np.array_split(queries[:150], 3):
+    powers = (1, 1, 0.5, 0.5)  # the last steps are short, in case the time jumps with ef
+    for power, part in zip(powers, np.array_split(queries[:160], len(powers)), strict=True):
         taken = Case("graph", index, {"ef": ef}).microseconds_alone(part)
-        ef = int(np.clip(ef * microseconds / taken, K, max(len(index), K)))
+        ef = int(np.clip(ef * (microseconds / taken) ** power, K, max(len(index), K)))
     return int(float(f"{ef:.2g}"))
 
 
