@@ -20,6 +20,7 @@ func (c *call) scanBudget(rows int) team.Budget {
 	if c.Threads == 0 && c.rows == 1 && !c.Exact {
 		budget.Threads = 1
 	}
+	budget.Urgent = c.rows == 1 && c.Threads > 1
 	return budget
 }
 
