@@ -2,9 +2,7 @@ package ivf
 
 import (
 	"slices"
-	"sync/atomic"
 
-	"annpar/core/fault"
 	"annpar/core/simd"
 	"annpar/core/store"
 	"annpar/core/team"
@@ -148,29 +146,20 @@ func (b *Batch) Receive(lookups []Lookup, reply func(i int) Reply) error {
 
 // withQueries shares the lookups among the team's helpers, since a goroutine can take longer to wake than a trip does.
 func (b *Batch) withQueries(lookups []Lookup, grain int, use func(i int, q *Query) error) error {
-	var next atomic.Int64
-	var failure fault.First
-	work := func(int) {
+	budget := team.Budget{Threads: min(b.Threads, len(lookups)/grain), Progress: b.Progress, Urgent: true}
+	return budget.For(len(lookups), grain, func(_, start, end int) error {
 		q := TakeQuery()
 		defer q.GiveBack()
-		for failure.Err() == nil {
-			start := int(next.Add(int64(grain))) - grain
-			if start >= len(lookups) {
-				return
+		for i := start; i < end; i++ {
+			if err := b.Start(q, lookups[i].row); err != nil {
+				return err
 			}
-			err := b.Err()
-			for i := start; i < min(start+grain, len(lookups)) && err == nil; i++ {
-				if err = b.Start(q, lookups[i].row); err == nil {
-					err = use(i, q)
-				}
+			if err := use(i, q); err != nil {
+				return err
 			}
-			failure.Record(err)
 		}
-	}
-	shift := team.Shift{Work: work}
-	_, err := shift.Run(min(b.Threads, len(lookups)/grain))
-	failure.Record(err)
-	return failure.Err()
+		return nil
+	})
 }
 
 func (b *Batch) receive(l *Lookup, q *Query, reply Reply) error {

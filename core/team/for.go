@@ -59,7 +59,7 @@ func (p *Progress) Err() error {
 type Budget struct {
 	Threads int
 	*Progress
-	// Urgent work is one query. It runs on the helpers, who start sooner than new threads do.
+	// Urgent work is brief, as one query is. It runs on the helpers, who start sooner than new threads do.
 	Urgent bool
 }
 
