@@ -122,7 +122,7 @@ func (b *backend) assign(v *store.Vectors, slots []uint32, nearest []ivf.Key, th
 	// Each warp should get several tasks, so the centroids are split into stripes as far as that takes.
 	const tasksPerWarp = 4
 	bundles := partsOf(len(slots), C.BUNDLE)
-	stripes := min(partsOf(tasksPerWarp*C.WARPS*b.multiprocessors, bundles), partsOf(b.model.Lists, C.WARP_LISTS))
+	stripes := min(partsOf(tasksPerWarp*C.WARPS*b.multiprocessors, bundles), partsOf(b.model.Lists, C.LANES))
 	launchCapped(s, assignKernel, bundles*stripes, C.WARPS, &C.AssignArguments{
 		model: b.onDevice, vectors: vectors.at(s.scratch), keys: keys.at(s.scratch), count: C.u32(len(slots)), stripes: C.u32(stripes),
 	})

@@ -133,7 +133,7 @@ func (t *trip) sendAndRank(s *stream, a *C.SearchArguments) {
 		t.launch(s, rankOneKernel, partsOf(lists, C.THREADS), a)
 		return
 	}
-	t.launch(s, scoreCentroidsKernel, partsOf(partsOf(count, C.BUNDLE)*partsOf(lists, C.WARP_LISTS), C.WARPS), a)
+	t.launch(s, scoreCentroidsKernel, partsOf(partsOf(count, C.BUNDLE)*partsOf(lists, C.LANES), C.WARPS), a)
 	t.launch(s, chooseListsKernel, count, a)
 	t.launch(s, dealTasksKernel, partsOf(lists, C.THREADS), a)
 }

@@ -214,6 +214,7 @@ def test_a_list_too_long_to_copy_still_gives_back_its_space(ivf):
     check(index)
 
 
+@pytest.mark.filterwarnings("ignore:annpar's pool")
 def test_a_refused_add_leaves_no_trace(ivf):
     index = ivf.built(VECTORS[:2000], pool_bytes=600_000)
     before = index.stats()

@@ -31,10 +31,8 @@ enum {
     FLAT_PIECE_WORDS = 16,
     PRODUCT_PIECE_WORDS = 4,
 
-    /* A warp scores so many vectors against so many centroids at once, so that it uses each load several times. */
+    /* A warp scores its centroids against so many vectors at once. */
     BUNDLE = 4,
-    LANE_LISTS = 2,
-    WARP_LISTS = LANE_LISTS * LANES,
     /* A block scans a list for up to so many queries at once, if their levels fit in so many bytes. */
     TILE = 32,
     LEVEL_BYTES = 32768,

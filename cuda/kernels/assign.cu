@@ -3,23 +3,18 @@
 
 // Lowers each vector's key to that of its nearest centroid. A warp takes a bundle of vectors and one
 // stripe of the centroids. The warps of a block take the same stripe, and share it in the cache.
-LEAN_KERNEL(1) assign(AssignArguments a) {
+LEAN_KERNEL(2) assign(AssignArguments a) {
     const Model &m = a.model;
     u32 bundles = parts_of(a.count, BUNDLE);
     for (u32 task = first_task_of_warp(); task < bundles * a.stripes; task += warps_in_grid()) {
         u32 first = task % bundles * BUNDLE;
         u64 nearest[BUNDLE];
         for (u64 &key : nearest) key = LAST_KEY;
-        for (u32 start = task / bundles * WARP_LISTS + lane(); start < m.lists; start += a.stripes * WARP_LISTS) {
-            u32 lists[LANE_LISTS];
-            for (u32 i = 0; i < LANE_LISTS; i++) lists[i] = least(start + i * LANES, m.lists - 1);
-            float distances[BUNDLE * LANE_LISTS];
-            score_block<false, BUNDLE>(m, lists, a.vectors, first, a.count, distances);
+        for (u32 list = task / bundles * LANES + lane(); list < m.lists; list += a.stripes * LANES) {
+            float distances[BUNDLE];
+            score_centroid<false>(m, list, a.vectors, first, a.count, distances);
 #pragma unroll
-            for (u32 i = 0; i < BUNDLE * LANE_LISTS; i++) {
-                u64 &key = nearest[i / LANE_LISTS];
-                key = least(key, make_key(distances[i], lists[i % LANE_LISTS]));
-            }
+            for (u32 row = 0; row < BUNDLE; row++) nearest[row] = least(nearest[row], make_key(distances[row], list));
         }
 #pragma unroll
         for (u32 row = 0; row < BUNDLE; row++) {

@@ -4,31 +4,28 @@
 
 __device__ inline u64 *list_keys_of(const SearchArguments &a, u32 search) { return a.list_keys + (u64)search * (a.model.lists + 1); }
 
-// A warp takes some queries, and some centroids for each lane. The warps of a block take the same centroids if there are queries enough.
-template <bool Dot, u32 Rows, u32 Lists> __device__ inline void score_lists(const SearchArguments &a) {
+// A warp takes some queries and a group of centroids. The warps of a block take the same group if there are queries enough.
+template <bool Dot, u32 Rows> __device__ inline void score_lists(const SearchArguments &a) {
     const Model &m = a.model;
-    u32 bundles = parts_of(a.count, Rows), tasks = bundles * parts_of(m.lists + 1, Lists * LANES);
+    u32 bundles = parts_of(a.count, Rows), tasks = bundles * parts_of(m.lists + 1, LANES);
     for (u32 task = first_task_of_warp(); task < tasks; task += warps_in_grid()) {
-        u32 first = task % bundles * Rows, start = task / bundles * Lists * LANES + lane();
-        if (start > m.lists) continue;
-        u32 lists[Lists];
-        for (u32 i = 0; i < Lists; i++) lists[i] = least(start + i * LANES, m.lists);
-        float scores[Rows * Lists];
-        score_block<Dot, Rows>(m, lists, a.queries, first, a.count, scores);
+        u32 first = task % bundles * Rows, list = task / bundles * LANES + lane();
+        if (list > m.lists) continue;
+        float scores[Rows];
+        score_centroid<Dot>(m, list, a.queries, first, a.count, scores);
 #pragma unroll
-        for (u32 i = 0; i < Rows * Lists; i++) {
-            u32 search = first + i / Lists, list = start + i % Lists * LANES;
-            if (search < a.count && list <= m.lists) list_keys_of(a, search)[list] = make_key(scores[i], list);
+        for (u32 row = 0; row < Rows; row++) {
+            if (first + row < a.count) list_keys_of(a, first + row)[list] = make_key(scores[row], list);
         }
     }
 }
 
-template <u32 Rows, u32 Lists> __device__ inline void begin_search(const SearchArguments &a) {
+template <u32 Rows> __device__ inline void begin_search(const SearchArguments &a) {
     if (first_task_of_thread() < PASSES) a.tally->tasks[threadIdx.x] = 0;
     if (a.model.inner_product) {
-        score_lists<true, Rows, Lists>(a);
+        score_lists<true, Rows>(a);
     } else {
-        score_lists<false, Rows, Lists>(a);
+        score_lists<false, Rows>(a);
     }
 }
 
@@ -80,7 +77,7 @@ LEAN_KERNEL(1) rank_one(SearchArguments a) {
     // All blocks write the same values, so none has to wait for another.
     for (u32 i = threadIdx.x; i < a.sent_bytes / sizeof(uint4); i += THREADS) ((uint4 *)a.searches)[i] = ((const uint4 *)a.sent)[i];
     __syncthreads();
-    begin_search<1, 1>(a);
+    begin_search<1>(a);
     if (!arrives_last(&a.tally->arrivals)) return;
     choose(a, 0, [&](u32 list, bool is_seed) {
         deal(a, SEED_PASS, list, 0, is_seed);
@@ -89,9 +86,9 @@ LEAN_KERNEL(1) rank_one(SearchArguments a) {
 }
 
 // A batch has a kernel for each step.
-LEAN_KERNEL(1) score_centroids(SearchArguments a) {
+KERNEL score_centroids(SearchArguments a) {
     for (u32 list = first_task_of_thread(); list <= a.model.lists; list += threads_in_grid()) a.audiences[list] = {0, 0};
-    begin_search<BUNDLE, LANE_LISTS>(a);
+    begin_search<BUNDLE>(a);
 }
 
 LEAN_KERNEL(4) choose_lists(SearchArguments a) {

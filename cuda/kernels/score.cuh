@@ -23,34 +23,27 @@ __device__ inline const float4 *centroid_of(const Model &m, u32 list) {
     return (const float4 *)m.centroids + (u64)(list / LANES) * (m.width / 4) * LANES + list % LANES;
 }
 
-// Scores the centroids of some lists against the rows from `first` on. Past `count`, the last row stands in.
-template <bool Dot, u32 Rows, u32 Lists>
-__device__ inline void score_block(const Model &m, const u32 (&lists)[Lists], const float *rows, u32 first, u32 count, float (&scores)[Rows * Lists]) {
-    const float4 *centroids[Lists], *queries[Rows];
-    for (u32 i = 0; i < Lists; i++) centroids[i] = centroid_of(m, lists[i]);
+// Scores one centroid against the rows from `first` on. Past `count`, the last row stands in.
+template <bool Dot, u32 Rows>
+__device__ inline void score_centroid(const Model &m, u32 list, const float *rows, u32 first, u32 count, float (&scores)[Rows]) {
+    const float4 *centroid = centroid_of(m, list), *queries[Rows];
     for (u32 row = 0; row < Rows; row++) queries[row] = row_of(m, rows, least(first + row, count - 1));
     for (float &score : scores) score = 0;
-    // Half of the parts at a time leave registers for more rows and lists.
+    // Half of the parts at a time leave registers for more rows.
 #pragma unroll 1
     for (u32 half = 0; half < 2; half++) {
-        float4 sums[Rows * Lists][2] = {};
+        float4 sums[Rows][2] = {};
 #pragma unroll(Rows == 1 ? 8 : 1)
         for (u32 line = half; line < m.width / 4; line += 4) {
 #pragma unroll
-            for (u32 part = 0; part < 2; part++) {
-                float4 values[Lists];
+            for (u32 i = 0; i < 2; i++) {
+                float4 values = centroid[(line + 2 * i) * LANES];
 #pragma unroll
-                for (u32 i = 0; i < Lists; i++) values[i] = centroids[i][(line + 2 * part) * LANES];
-#pragma unroll
-                for (u32 row = 0; row < Rows; row++) {
-                    float4 query = queries[row][line + 2 * part];
-#pragma unroll
-                    for (u32 i = 0; i < Lists; i++) add_terms<Dot>(sums[row * Lists + i][part], query, values[i], 1);
-                }
+                for (u32 row = 0; row < Rows; row++) add_terms<Dot>(sums[row][i], queries[row][line + 2 * i], values, 1);
             }
         }
 #pragma unroll
-        for (u32 i = 0; i < Rows * Lists; i++) scores[i] += half_total(sums[i][0], sums[i][1]);
+        for (u32 row = 0; row < Rows; row++) scores[row] += half_total(sums[row][0], sums[row][1]);
     }
     for (float &score : scores) score = signed_total<Dot>(score);
 }
