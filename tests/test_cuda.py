@@ -335,6 +335,7 @@ def test_a_driver_error_at_each_call_is_an_exception_and_leaks_nothing(emulator,
             finally:
                 index.save(tmp_path / "index")
 
+    emulator["lazy"] = 1  # Every search sleeps for its answer, so each life makes the same calls.
     life()
     gc.collect()
     live, emulator["fail_at"] = emulator["live"], 10**6
@@ -356,9 +357,7 @@ def test_a_driver_error_at_each_call_is_an_exception_and_leaks_nothing(emulator,
         except annpar.DeviceError as error:
             refusals += bool(re.search(r"cu\w+ gave CUDA_ERROR_UNKNOWN", str(error)))
         else:
-            # A search that is over before its caller sleeps makes fewer calls.
-            assert emulator["fail_at"] > 0 or any(counts[name] for name in harmless), call
-        emulator["fail_at"] = 0
+            assert any(counts[name] for name in harmless), call
         if (tmp_path / "index").exists():
             saved = annpar.load(tmp_path / "index", device="cpu")
             wanted = vectors[saved.ids()].reshape(len(saved), saved.dim or 0)

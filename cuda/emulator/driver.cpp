@@ -27,7 +27,7 @@ struct CUmod_st { std::string ptx; };
 struct CUevent_st { CUstream stream; long position; };
 struct CUstream_st {
     std::deque<std::function<void()>> work;
-    long queued = 0, completed = 0;
+    long queued = 0, awaited = 0, completed = 0;
     bool destroyed = false, low_priority;
     std::condition_variable changed;
     std::thread thread;
@@ -44,6 +44,7 @@ static auto &values = *new std::map<std::string, long, std::less<>>{
     {"version", 12000}, {"devices", 1}, {"capability", 75}, {"multiprocessors", 2}, {"memory", 1 << 29},
     {"fail_at", 0},     // the number of calls until one fails
     {"paused", 0},      // whether kernels wait
+    {"lazy", 0},        // whether a stream runs only once someone waits for it
     {"jitter", 0},      // the most microseconds that a stream of low priority rests before each step
     {"wrong", 0},       // whether scans do nothing
     {"most_mapped", 1L << 40}, // bytes, of which "mapped" are
@@ -93,7 +94,8 @@ static CUresult enter(const char *call, Needs needs) {
 static void serve(CUstream s) {
     std::minstd_rand random;
     for (Held held(lock);;) {
-        s->changed.wait(held, [&] { return !s->work.empty() || s->destroyed; });
+        auto has_work = [&] { return values["lazy"] ? s->completed < s->awaited : !s->work.empty(); };
+        s->changed.wait(held, [&] { return has_work() || s->destroyed; });
         if (s->work.empty()) return;
         long rest = s->low_priority ? values["jitter"] : 0;
         values["most_streams_at_once"] = std::max(values["most_streams_at_once"], ++values["streams_at_work"]);
@@ -121,6 +123,8 @@ static CUresult enqueue(CUstream s, std::function<void()> step) {
 }
 
 static CUresult await(Held &held, CUstream s, long position) {
+    s->awaited = std::max(s->awaited, position);
+    s->changed.notify_all();
     s->changed.wait(held, [&] { return s->completed >= position; });
     return ruin;
 }
