@@ -15,7 +15,7 @@ ACTIONLINT := github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
 # A team of 32 threads, whatever the cores.
 TEAM_OF_32 := -ldflags=-X=annpar/core/team.pretendedCPUs=32
 # Long tests whose threads the others cover. Under the race detector they would take minutes.
-ONE_CALLER := Fuzz|EveryByte|AgreesWithFloat64|RandomChanges|VersionsOfOneID|AnyNumberOfWorkers|EachAblation|ManyBriefWrites|LacksMemory
+ONE_CALLER := Fuzz|EveryByte|AgreesWithFloat64|RandomChanges|VersionsOfOneID|AnyNumberOfWorkers|EachAblation|ManyBriefWrites|LacksMemory|HoweverLong|JobsLeak|IDsMove
 
 .PHONY: demo test test-go test-python test-arm test-gpu test-wheel wheel gpu-kit lint bench
 
@@ -90,7 +90,7 @@ lint: $(VENV)/annpar $(VENV)/group-go $(VENV)/group-lint
 	mypy
 
 bench: $(VENV)/annpar $(VENV)/group-go $(VENV)/group-bench
-	for name in race building growth ablation scaling crowding costs defaults unlike filters churn writes files interrupts ivf mixed rag streaming sharding; do python -m bench.$$name || exit; done
+	for name in race building growth ablation scaling crowding costs defaults unlike filters churn writes stalls files interrupts ivf mixed rag streaming sharding; do python -m bench.$$name || exit; done
 
 $(VENV)/ready:
 	$(PYTHON) -m venv $(VENV)

@@ -129,6 +129,9 @@ int64_t annpar_tune(annpar_index index, const float *queries, int64_t rows, int6
 int64_t annpar_compact(annpar_index index, int64_t threads, annpar_progress *progress, char *message);
 /* Ignores `brief`. It also tries again the upkeep that lacked memory. */
 int64_t annpar_keep_up(annpar_index index, int64_t threads, annpar_progress *progress, char *message);
+/* Stops the upkeep that runs beside the writes of any index. Call it before the process exits,
+ * if a GPU's index may still be open. Later writes start that upkeep anew. */
+void annpar_halt_upkeep(void);
 
 /* Searching. `filter` may be 0. */
 
@@ -188,6 +191,7 @@ typedef struct {
     } ivf;
     char simd[16];
     int64_t upkeep_lacks_memory; /* some is due, and failed for want of memory or of room in the pool */
+    char upkeep[16];             /* the name of what is under way beside the writes, or "" */
 } annpar_stats;
 
 int64_t annpar_get_stats(annpar_index index, annpar_stats *stats, char *message);
@@ -195,7 +199,8 @@ int64_t annpar_get_stats(annpar_index index, annpar_stats *stats, char *message)
 /* Verifies the structure of the whole index. A failure is a fault in annpar. */
 int64_t annpar_check(annpar_index index, char *message);
 
-/* Saving. Descriptors stay the caller's. */
+/* Saving. Descriptors stay the caller's. A save sets `done` to 1 once it has a snapshot, from
+ * when on writes no longer wait for it. */
 
 /* The blob is a few bytes of the caller's own, which are saved and loaded with the index.
  * annpar_get_blob returns their number, and writes them if `room` holds them. */

@@ -85,6 +85,7 @@ func annpar_get_stats(index C.annpar_index, stats *C.annpar_stats, message *C.ch
 		if s.IVF != nil {
 			describeLists(stats, s.IVF, &s.Lists)
 		}
+		writeString(view[byte](&stats.upkeep[0], C.int64_t(len(stats.upkeep))), s.Upkeep)
 		level, _ := simd.Level()
 		writeString(view[byte](&stats.simd[0], C.int64_t(len(stats.simd))), level)
 		return 0, err

@@ -94,3 +94,6 @@ func annpar_keep_up(index C.annpar_index, threads C.int64_t, progress *C.annpar_
 	defer passSignals(nil)() // it is never brief
 	return with(index, message, func(ix *core.Index) (int, error) { return 0, ix.KeepUp(writeOptions(threads, progress)) })
 }
+
+//export annpar_halt_upkeep
+func annpar_halt_upkeep() { core.HaltUpkeep() }

@@ -100,7 +100,7 @@ func FirstRefused(metric store.Metric, element simd.Element, values []float32, d
 
 // Commit admits the rows. If it is cancelled or runs out of memory, the index keeps a prefix of the rows, or none.
 func (a *Addition) Commit(options WriteOptions) error {
-	return a.finish(options, func(w *writer) error {
+	return a.finish(a.end-a.start, options, func(w *writer) error {
 		if err := a.checkIDs(); err != nil || a.start == a.end {
 			return err
 		}
@@ -108,15 +108,14 @@ func (a *Addition) Commit(options WriteOptions) error {
 	})
 }
 
-func (a *Addition) finish(options WriteOptions, change func(*writer) error) error {
+func (a *Addition) finish(rows int, options WriteOptions, change func(*writer) error) error {
 	if a.done || a.next != a.end {
 		return Invalid("an add is committed once, after all its %d rows were appended", a.end-a.start)
 	}
 	if a.done = true; a.start == a.end {
 		a.w.discard() // an empty batch sets no dimension
 	}
-	a.w.added = a.end - a.start
-	return a.w.run(options, change)
+	return a.w.run(rows, options, change)
 }
 
 // checkIDs refuses an id that the rows have twice, or that the index has and must keep.

@@ -12,7 +12,7 @@ func (w *writer) noteID(id int64) {
 	if !w.hasIDs || id > w.largestID {
 		w.largestID, w.hasIDs = id, true
 	}
-	w.calibration.Changed++
+	w.noteChange(id)
 }
 
 func (s *state) alike(a, b uint32) bool {
@@ -47,8 +47,10 @@ func (w *writer) admit(slots []uint32, ids []int64, write, oldest uint64) {
 	for i, slot := range slots {
 		w.Admit(slot, ids[i], write)
 		w.IDs.Insert(slot, w.Records.Items, oldest)
+		w.index.nextIDs.Insert(slot, w.Records.Items)
 		w.noteID(ids[i])
 	}
+	w.noteAdmitted(slots)
 }
 
 // noteWaiting notes the ids in slots start to end, and removes what they replace from a copy of the records.

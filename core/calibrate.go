@@ -31,7 +31,7 @@ func (w *writer) sampleLimit() int { return min(maxSamples, w.Live/rowsPerSample
 // Tune keeps up to maxSamples of some queries of dim values, in place of any
 // earlier ones. From now on recall holds for queries like them, too.
 func (ix *Index) Tune(queries []float32, dim int, options WriteOptions) error {
-	return ix.write(options, func(w *writer) error {
+	return ix.write(largeWrite, options, func(w *writer) error {
 		if w.Dim == 0 {
 			return Invalid("the index has no dimension yet; add vectors before tune")
 		}

@@ -3,7 +3,6 @@ package core
 import (
 	"cmp"
 	"errors"
-	"io"
 
 	"annpar/core/arena"
 	"annpar/core/indexfile"
@@ -53,30 +52,6 @@ func (s *state) scaleCount() int {
 		return 0
 	}
 	return s.Count
-}
-
-// Save returns the size of the index as a file, and writes it if that is within room.
-// The file holds no removed vector. Writers wait meanwhile, and searches do not.
-func (ix *Index) Save(destination io.Writer, room int64, progress *Progress) (size int64, err error) {
-	w, err := ix.beginWrite()
-	if err != nil {
-		return 0, err
-	}
-	defer w.end()
-	w.budget = team.Budget{Threads: 1, Progress: progress}
-	if err := w.forgetInCentroids(); err != nil {
-		return 0, err
-	}
-	extras := append(w.scrubbedSections(), ix.blobSections()...)
-	sections := func() []indexfile.Section { return append(w.structure().sections(&w.state), extras...) }
-	size = indexfile.Size(sections())
-	if size > room {
-		return size, nil
-	}
-	if err := w.scrub(); err != nil {
-		return 0, err
-	}
-	return size, indexfile.Write(destination, w.fileKind(), sections(), progress)
 }
 
 // LoadOptions say how an index is loaded.

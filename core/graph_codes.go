@@ -1,8 +1,11 @@
 package core
 
 import (
+	"slices"
+
 	"annpar/core/quant"
 	"annpar/core/search"
+	"annpar/core/store"
 )
 
 // A Coding is what the walks of a graph index read.
@@ -66,7 +69,7 @@ func (s *state) keptCodes() (kept []*quant.Codes) {
 // extendCodes encodes slots start to end.
 func (w *writer) extendCodes(start, end int, mayRefit bool) error {
 	for _, codes := range w.keptCodes() {
-		if err := codes.Extend(&w.Vectors, start, end, mayRefit, w.budget); err != nil {
+		if err := codes.Extend(&w.Store, start, end, mayRefit, w.budget); err != nil {
 			return err
 		}
 	}
@@ -85,10 +88,24 @@ func (w *writer) refitIsDue() bool {
 	return false
 }
 
+// refitIsUrgent is true under inner product if a vector lies off a grid. That is the likeliest answer to many queries.
+func (w *writer) refitIsUrgent() bool {
+	hasMisfits := func(codes *quant.Codes) bool { return codes.Misfits > 0 }
+	return w.Metric == store.InnerProduct && w.Live > 0 && slices.ContainsFunc(w.keptCodes(), hasMisfits)
+}
+
+// refitAtOnce does not leave the refit to a job, since searches would miss the vector until that was published.
+func (w *writer) refitAtOnce() error {
+	if w.Count*w.Width() > quickRefitValues && w.budget.Postpones() {
+		return nil
+	}
+	return w.refit()
+}
+
 func (w *writer) refit() error {
 	for _, codes := range w.keptCodes() {
 		if codes.Outgrows(w.Metric, 0) {
-			if err := codes.Refit(&w.Vectors, w.Count, w.budget); err != nil {
+			if err := codes.Refit(&w.Store, w.Count, w.budget); err != nil {
 				return err
 			}
 		}

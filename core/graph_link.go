@@ -17,6 +17,7 @@ const (
 func (w *writer) builder() *link.Builder {
 	b := &w.index.builder
 	b.Settings = link.Settings{Beam: max(w.efConstruction, w.Graph.Degree), Seed: w.seed}
+	w.Graph.Replicas = w.replicas()
 	b.Bind(&w.View, w.budget)
 	return b
 }
@@ -31,7 +32,8 @@ func (proximityGraph) place(w *writer, start, end int, replace bool) error {
 // linkInOrder links the rows that wait in slots start to end into the graph that
 // searches are walking, in small batches, and moves them to free slots if there are any.
 func (w *writer) linkInOrder(start, end int) error {
-	if err := w.extendCodes(start, end, end*w.Width() <= quickRefitValues); err != nil {
+	mayRefit := !w.index.isGradual && end*w.Width() <= quickRefitValues
+	if err := w.extendCodes(start, end, mayRefit); err != nil {
 		return err
 	}
 	for builder := w.builder(); start < end; start += link.SmallBatch {
@@ -49,7 +51,7 @@ func (w *writer) linkBatch(builder *link.Builder, first uint32, rows int) error 
 		return nil
 	}
 	slots, oldest := make([]uint32, rows), w.oldest()
-	w.TakeSlots(slots, oldest)
+	w.TakeSlots(slots, w.reusable(), w.oldestForReuse())
 	unforked(func() { // a child could save a free slot that is half written
 		for i, slot := range slots {
 			w.Copy(slot, &w.Vectors, waiting[i])
@@ -119,7 +121,7 @@ func (w *writer) encodeAndLink(start, end int) error {
 	}
 	if w.borrowsBytes() && start < end {
 		defer w.Codes.Drop(quant.Bytes)
-		if err := w.Codes.Refit(&w.Vectors, end, w.budget); err != nil {
+		if err := w.Codes.Refit(&w.Store, end, w.budget); err != nil {
 			return err
 		}
 	}

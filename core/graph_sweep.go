@@ -5,6 +5,8 @@ const (
 	sweepPiece = 2048
 	// and up to this many in a brief call.
 	briefSweep = 2 * sweepPiece
+	// A small write sweeps at most so many for each of its rows.
+	sweepSlice = 512
 )
 
 // sweep unlinks as many removed slots as the removals have paid for.
@@ -14,15 +16,20 @@ func (w *writer) sweep() error {
 		w.publish()
 	}
 	// A reader that can still see a condemned vector must still be able to reach it.
-	if !w.Sweeping() || w.Live == 0 || w.oldest() < w.Condemned || w.Owed > briefSweep && w.budget.Postpones() {
+	if !w.Sweeping() || w.Live == 0 || w.oldest() < w.Condemned {
 		return nil
 	}
-	for builder := w.builder(); w.Sweeping() && w.Owed > 0; {
+	left := min(w.Owed, w.sliceLimit()*sweepSlice)
+	if left > briefSweep && w.budget.Postpones() {
+		return nil
+	}
+	for builder := w.builder(); w.Sweeping() && left > 0; {
 		if err := w.budget.Err(); err != nil {
 			return err
 		}
 		err := w.inPlace(func() error {
-			slots := min(w.Owed, sweepPiece)
+			slots := min(left, sweepPiece)
+			left -= slots
 			w.Owed -= slots
 			done, err := builder.Sweep(slots)
 			if done && err == nil {

@@ -46,7 +46,7 @@ func (w *writer) beginTrials() (trials []*trial, err error) {
 		if kind.RowBytes(w.Dim) < size {
 			t := &trial{view: w.View}
 			t.view.Sketch.Kind, size, trials = kind, kind.RowBytes(w.Dim), append(trials, t)
-			if err := t.view.Sketch.Refit(&w.Vectors, w.Count, w.budget); errors.Is(err, ErrNoMemory) { // calibration matters more
+			if err := t.view.Sketch.Refit(&w.Store, w.Count, w.budget); errors.Is(err, ErrNoMemory) { // calibration matters more
 				t.view.Sketch.Drop(quant.Bytes)
 				trials = trials[:len(trials)-1]
 			} else if err != nil {

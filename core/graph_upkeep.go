@@ -1,12 +1,16 @@
 package core
 
+import "annpar/core/link"
+
 var graphChores = []chore{
-	{func(w *writer) bool { return w.wasteful(0) }, proximityGraph{}.compact, true},
-	{func(w *writer) bool { return w.SweepIsDue() || w.Sweeping() }, (*writer).sweep, false},
-	{(*writer).refitIsDue, (*writer).refit, true},
-	{(*writer).calibrationIsDue, (*writer).mendAndCalibrate, true},
-	{(*writer).lacksProfile, (*writer).measureProfile, true},
-	{(*writer).recheckIsDue, (*writer).recheck, true},
+	{func(w *writer) bool { return w.wasteful(0) }, proximityGraph{}.compact, compacting},
+	{func(w *writer) bool { return w.SweepIsDue() || w.Sweeping() }, (*writer).sweep, nil},
+	{(*writer).refitIsUrgent, (*writer).refitAtOnce, nil},
+	{(*writer).refitIsDue, (*writer).refit, refitting},
+	{(*writer).rehashIsDue, (*writer).rehash, nil},
+	{(*writer).recheckIsDue, (*writer).recheck, spotCheck},
+	{(*writer).calibrationIsDue, (*writer).mendAndCalibrate, calibrating},
+	{(*writer).lacksProfile, (*writer).measureProfile, calibrating},
 }
 
 func (proximityGraph) chores() []chore { return graphChores }
@@ -15,8 +19,18 @@ func (w *writer) mendAndCalibrate() error {
 	if err := w.builder().Centre(w.Count); err != nil {
 		return err
 	}
-	if err := w.builder().Rescue(unforked); err != nil {
+	err := w.builder().FindRescues(func(found []link.Rescue) {
+		w.linkRescued(found)
+		w.rescues = append(w.rescues, found...)
+	})
+	if err != nil {
 		return err
 	}
 	return proximityGraph{}.calibrate(w)
+}
+
+func (w *writer) linkRescued(rescues []link.Rescue) {
+	if len(rescues) > 0 {
+		unforked(func() { w.builder().LinkRescued(rescues) })
+	}
 }

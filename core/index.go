@@ -68,16 +68,20 @@ func (s *state) config() Config {
 type Index struct {
 	current  atomic.Pointer[generation] // nil once closed
 	blob     atomic.Pointer[[]byte]
-	mapping  *indexfile.Mapping     // nil unless it was loaded from a mapped file
-	panicked atomic.Pointer[string] // the error of a write that panicked
-	starved  atomic.Bool            // some upkeep is waiting for memory
+	mapping  *indexfile.Mapping       // nil unless it was loaded from a mapped file
+	panicked atomic.Pointer[string]   // the error of a write that panicked
+	starved  atomic.Bool              // some upkeep is waiting for memory
+	pending  atomic.Pointer[schedule] // that of the job
+	isShadow bool                     // it is a job's copy of another
 
-	writing sync.Mutex    // held by a writer; guards the rest
-	past    []*generation // those that may still be pinned, the oldest first
-	retries [maxChores]retry
-	builder link.Builder
-	device  ivf.Device // of an IVF index
-	alarmed bool
+	writing  sync.Mutex    // held by a writer; guards the rest
+	past     []*generation // those that may still be pinned, the oldest first
+	readings []*reading    // of snapshots; some may have ended
+	upkeep
+	disposing sync.WaitGroup // the threads that free what jobs have left
+	builder   link.Builder
+	device    ivf.Device // of an IVF index
+	alarmed   bool
 }
 
 // New makes an empty index. openGPU may be nil if the index is on the CPU.
@@ -105,6 +109,7 @@ func New(config Config, openGPU OpenGPU) (*Index, error) {
 
 func newIndex(s *state, device ivf.Device) *Index {
 	ix := &Index{device: device}
+	ix.chores = s.structure().chores()
 	s.NewLayout()
 	ix.current.Store(newGeneration(s))
 	return ix
@@ -114,6 +119,8 @@ func newIndex(s *state, device ivf.Device) *Index {
 func (ix *Index) Close() {
 	ix.writing.Lock()
 	defer ix.writing.Unlock()
+	ix.abandonJob()
+	ix.nextIDs.Abandon()
 	if last := ix.current.Swap(nil); last != nil {
 		last.Release()
 		ix.mapping.Close()
@@ -133,7 +140,8 @@ type Stats struct {
 	VectorBytes, CodeBytes, LinkBytes, IDBytes int
 	Reads                                      Coding // what a walk reads just now
 	Lists                                      IVFStats
-	UpkeepLacksMemory                          bool // some is due, and failed for want of memory or of room in the pool
+	Upkeep                                     string // the name of the long chore that is under way, if any
+	UpkeepLacksMemory                          bool   // some is due, and failed for want of memory or of room in the pool
 }
 
 // Stats describes the index.
@@ -155,6 +163,9 @@ func (ix *Index) Stats() (Stats, error) {
 		LinkBytes: bytes(g.Graph.Arrays()), IDBytes: g.Records.Bytes() + g.IDs.Cells.Bytes(),
 	}
 	stats.UpkeepLacksMemory = ix.starved.Load()
+	if pending := ix.pending.Load(); pending != nil {
+		stats.Upkeep = pending.name
+	}
 	usual := call{SearchOptions: SearchOptions{Recall: effort.DefaultRecall}, generation: g, width: effort.UsualK}
 	if g.isIVF {
 		stats.Lists = usual.listStats()

@@ -90,8 +90,9 @@ func (c *call) batch(probes, threads int) *ivf.Batch {
 }
 
 // findsTruthOnDevice reports whether a calibration is large enough to gain from the GPU.
-func (s *state) findsTruthOnDevice() bool {
-	return s.Live*s.Width() >= leastScannedOnDevice && s.hasVectorsOnDevice()
+// A job does without, since it would take the writer's stream.
+func (w *writer) findsTruthOnDevice() bool {
+	return !w.index.isShadow && w.Live*w.Width() >= leastScannedOnDevice && w.hasVectorsOnDevice()
 }
 
 // withTruthFromDevice is withTruth by probing all lists on a GPU. The judge gets no scratch.

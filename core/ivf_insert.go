@@ -83,6 +83,9 @@ func (w *writer) insert(start, end int) (err error) {
 func (w *writer) reserve(demand ivf.Demand) (err error) {
 	try := func() { err = w.lists.Reserve(demand, w.Write+1) }
 	if unforked(try); errors.Is(err, ErrPoolFull) {
+		if !w.lists.OnCPU() { // a job's lists share a GPU's pool
+			w.starveJob()
+		}
 		if err := w.squeeze(readerPatience); err != nil {
 			return err
 		}
@@ -100,7 +103,7 @@ func (w *writer) insertBatch(first uint32, rows int) error {
 		return err
 	}
 	slots, oldest := make([]uint32, 0, rows), w.oldest()
-	w.lists.FreeSlots(oldest, func(slot uint32) bool {
+	w.lists.FreeSlots(w.oldestForReuse(), func(slot uint32) bool {
 		slots = append(slots, slot)
 		return len(slots) < rows
 	})

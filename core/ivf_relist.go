@@ -19,7 +19,7 @@ type relisting struct {
 
 // Train makes the rows the sample that the centroids are trained on, in place of adding them.
 func (a *Addition) Train(options WriteOptions) error {
-	return a.finish(options, func(w *writer) error {
+	return a.finish(largeWrite, options, func(w *writer) error {
 		rows := a.end - a.start
 		if !w.isIVF {
 			return Invalid("a graph index needs no training")

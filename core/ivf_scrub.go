@@ -8,24 +8,23 @@ import (
 // scrubbedSection is empty. It marks an IVF file whose centroids stand for no removed vector.
 const scrubbedSection = "scrubbed"
 
-// forgetInCentroids gives the draft the lists that a file is to hold. It must not be published afterwards,
-// and scrub does not: it publishes only codes that it has refitted, and an IVF index has none.
+// forgetInCentroids gives the snapshot the lists that a file is to hold.
 // The index keeps its own centroids, since new ones would need new codes for their lists.
-func (w *writer) forgetInCentroids() error {
-	if !w.lists.Ready() {
+func (s *saver) forgetInCentroids() error {
+	if !s.lists.Ready() {
 		return nil
 	}
 	var memory arena.Array[uint32]
 	defer memory.Release()
-	if err := memory.Scratch(w.Count); err != nil {
+	if err := memory.Scratch(s.Count); err != nil {
 		return err
 	}
-	saved, err := w.lists.Forgetful(&w.Store, w.slotsInUse(w.Count, memory.Items))
+	saved, err := s.lists.Forgetful(&s.Store, s.slotsInUse(s.Count, memory.Items))
 	if err != nil {
 		return err
 	}
-	w.lists.Release()
-	w.lists = saved
+	s.lists.Release()
+	s.lists = saved
 	return nil
 }
 

@@ -20,12 +20,13 @@ const (
 )
 
 var listChores = []chore{
-	{(*writer).retrainingIsDue, (*writer).retrain, true},
-	{(*writer).compactionIsDue, func(w *writer) error { return w.relist(relisting{end: w.Count, compact: true}) }, true},
-	{func(w *writer) bool { return w.lists.Ready() }, (*writer).tidy, false},
-	{(*writer).calibrationIsDue, invertedLists{}.calibrate, true},
-	{(*writer).lacksProfile, invertedLists{}.calibrate, true},
-	{(*writer).recheckIsDue, (*writer).recheck, true},
+	{(*writer).retrainingIsDue, (*writer).retrain, retraining},
+	{(*writer).compactionIsDue, func(w *writer) error { return w.relist(relisting{end: w.Count, compact: true}) }, compacting},
+	{func(w *writer) bool { return w.lists.Ready() }, (*writer).tidy, nil},
+	{(*writer).rehashIsDue, (*writer).rehash, nil},
+	{(*writer).recheckIsDue, (*writer).recheck, spotCheck},
+	{(*writer).calibrationIsDue, invertedLists{}.calibrate, calibrating},
+	{(*writer).lacksProfile, invertedLists{}.calibrate, calibrating},
 }
 
 func (invertedLists) chores() []chore { return listChores }
@@ -47,17 +48,18 @@ func (w *writer) tidy() error {
 	if w.lists.Unerased() > briefErasures && w.budget.Postpones() {
 		return nil
 	}
-	if err := w.erase(); err != nil {
+	if err := w.erase(w.sliceLimit()); err != nil {
 		return err
 	}
 	if w.lists.UntidyEntries()*w.Width() > briefMoves && w.budget.Postpones() {
 		return nil
 	}
-	return w.rearrange(func() {})
+	return w.rearrange(w.sliceLimit(), func() {})
 }
 
-func (w *writer) erase() (err error) {
-	for oldest := w.oldest(); err == nil && w.lists.CanErase(oldest); {
+// erase erases up to some batches of entries.
+func (w *writer) erase(batches int) (err error) {
+	for oldest := w.oldest(); err == nil && batches > 0 && w.lists.CanErase(oldest); batches-- {
 		if err = w.budget.Err(); err == nil {
 			err = w.inPlace(func() error { return w.lists.Erase(oldest, w.Write+1) })
 		}
@@ -65,13 +67,13 @@ func (w *writer) erase() (err error) {
 	return err
 }
 
-// rearrange works through the queued lists in pieces, and calls pause before it frees blocks.
-func (w *writer) rearrange(pause func()) error {
-	for {
+// rearrange works through the queued lists in up to some batches, and calls pause before it frees blocks.
+func (w *writer) rearrange(batches int, pause func()) error {
+	for ; ; batches-- {
 		if pause(); w.lists.CanReclaim(w.oldest()) {
 			_ = w.inPlace(func() error { w.lists.Reclaim(w.oldest()); return nil })
 		}
-		if !w.lists.HasUntidy() {
+		if batches == 0 || !w.lists.HasUntidy() {
 			return nil
 		}
 		if err := w.budget.Err(); err != nil {
@@ -92,11 +94,11 @@ func (w *writer) squeeze(patience time.Duration) error {
 		}
 	}
 	awaitReaders()
-	if err := w.erase(); err != nil {
+	if err := w.erase(largeWrite); err != nil {
 		return err
 	}
 	unforked(w.lists.QueueAll)
-	return w.rearrange(awaitReaders)
+	return w.rearrange(largeWrite, awaitReaders)
 }
 
 // compact works within the lists if the pool cannot hold them twice. The slots then stay.

@@ -15,9 +15,11 @@ const (
 	tolerableLoss = 0.004
 )
 
-func (w *writer) recheckIsDue() bool { return w.Live >= minCalibrated && w.calibration.CheckDue() }
+func (w *writer) recheckIsDue() bool {
+	return w.Live >= minCalibrated && w.calibration.CheckDue() && !w.calibrationIsDue() && !w.lacksProfile()
+}
 
-// recheck calibrates again if the default effort has come to fall short.
+// recheck makes the calibration due if the default effort has come to fall short.
 func (w *writer) recheck() error {
 	c, recent := &w.calibration, 0
 	isRecent := func(slot uint32) bool { return w.Visible(slot) && w.Records.Items[slot].Added > c.Write }
@@ -34,7 +36,7 @@ func (w *writer) recheck() error {
 		return err
 	}
 	if short {
-		return w.structure().calibrate(w)
+		c.Expire()
 	}
 	c.Checked()
 	w.publish()

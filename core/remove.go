@@ -7,7 +7,7 @@ import (
 
 // Remove hides the vectors with the given ids, as one write, and returns how many there were.
 func (ix *Index) Remove(ids []int64, options WriteOptions) (removed int, err error) {
-	err = ix.write(options, func(w *writer) error {
+	err = ix.write(len(ids), options, func(w *writer) error {
 		var few [64]uint32
 		var many arena.Array[uint32]
 		defer many.Release()
@@ -38,7 +38,7 @@ func (ix *Index) Remove(ids []int64, options WriteOptions) (removed int, err err
 			for _, slot := range slots {
 				if w.Records.Items[slot].Removed == store.Never { // an id may be given twice
 					w.retire(slot)
-					w.calibration.Changed++
+					w.noteChange(w.Records.Items[slot].ID)
 					removed++
 				}
 			}

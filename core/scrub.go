@@ -1,10 +1,12 @@
 package core
 
 import (
+	"slices"
 	"time"
 
 	"annpar/core/arena"
 	"annpar/core/graph"
+	"annpar/core/simd"
 	"annpar/core/store"
 )
 
@@ -19,45 +21,47 @@ const (
 )
 
 // scrub leaves nothing of a removed vector in the rows and the codes. It changes the size of no section.
-func (w *writer) scrub() error {
-	if w.Live < w.Count {
-		if err := w.overwriteRemoved(); err != nil {
+func (s *saver) scrub() error {
+	if s.Live < s.Count {
+		if err := s.overwriteRemoved(); err != nil {
 			return err
 		}
 	}
-	return w.refitStaleGrids()
+	return s.refitStaleGrids()
 }
 
-func (w *writer) overwriteRemoved() error {
-	if err := w.awaitReadersOfRemoved(); err != nil {
+func (s *saver) overwriteRemoved() error {
+	if err := s.awaitReadersOfRemoved(); err != nil {
 		return err
 	}
 	var standIns arena.Array[uint32]
 	defer standIns.Release()
-	if err := standIns.Scratch(w.Count); err != nil {
+	if err := standIns.Scratch(s.Count); err != nil {
 		return err
 	}
-	w.chooseStandIns(standIns.Items)
-	return w.budget.For(w.Count, scrubPiece, func(_, start, end int) error {
+	s.chooseStandIns(standIns.Items)
+	return s.budget.For(s.Count, scrubPiece, func(_, start, end int) error {
 		unforked(func() {
 			for slot := uint32(start); slot < uint32(end); slot++ {
-				w.overwrite(slot, standIns.Items[slot])
+				s.overwrite(slot, standIns.Items[slot])
 			}
 		})
 		return nil
 	})
 }
 
-// awaitReadersOfRemoved waits for the searches that began before the last removal, since they may still return its vector.
-func (w *writer) awaitReadersOfRemoved() error {
+// awaitReadersOfRemoved waits for the searches that began before the last removal, since they may still return its vector, and for earlier snapshots.
+func (s *saver) awaitReadersOfRemoved() error {
 	var lastRemoval uint64
-	for _, record := range w.Records.Items[:w.Count] {
+	for _, record := range s.Records.Items[:s.Count] {
 		if record.Removed != store.Never {
 			lastRemoval = max(lastRemoval, record.Removed)
 		}
 	}
-	for w.oldest() < lastRemoval {
-		if err := w.budget.Err(); err != nil {
+	seesRemoved := func(g *generation) bool { return g.pins.Load() > 0 && g.Write < lastRemoval }
+	goesOn := func(r *reading) bool { return !hasEnded(r.ended) }
+	for slices.ContainsFunc(s.searches, seesRemoved) || slices.ContainsFunc(s.readings, goesOn) {
+		if err := s.budget.Err(); err != nil {
 			return err
 		}
 		time.Sleep(100 * time.Microsecond)
@@ -66,17 +70,17 @@ func (w *writer) awaitReadersOfRemoved() error {
 }
 
 // chooseStandIns gives each slot the live slot whose vector it is to hold, or noStandIn if none is live.
-func (w *writer) chooseStandIns(standIns []uint32) {
+func (s *saver) chooseStandIns(standIns []uint32) {
 	lastLive := uint32(noStandIn)
-	for slot := range uint32(w.Count) {
+	for slot := range uint32(s.Count) {
 		standIns[slot] = noStandIn
-		if w.Visible(slot) {
+		if s.Visible(slot) {
 			standIns[slot] = slot
 			lastLive = slot
 		}
 	}
-	if !w.isIVF {
-		w.chooseLinkedStandIns(standIns)
+	if !s.isIVF {
+		s.chooseLinkedStandIns(standIns)
 	}
 	// Any vector will do for the rest. Taking the live slot before each spreads the copies over the data.
 	for slot, standIn := range standIns {
@@ -89,17 +93,24 @@ func (w *writer) chooseStandIns(standIns []uint32) {
 	}
 }
 
-// overwrite makes a slot hold the vector and the codes of its stand-in.
-func (w *writer) overwrite(slot, standIn uint32) {
+// overwrite makes a slot hold the vector of its stand-in, and the codes too unless it is free.
+func (s *saver) overwrite(slot, standIn uint32) {
 	switch standIn {
 	case slot:
+		return
 	case noStandIn:
-		w.OverwriteWithFiller(slot)
-		w.Codes.OverwriteFrom(&w.Vectors, slot)
-		w.Sketch.OverwriteFrom(&w.Vectors, slot)
+		s.OverwriteWithFiller(slot)
 	default:
-		w.Overwrite(slot, standIn)
-		store.OverwriteRow(w.Codes.Row(slot), w.Codes.Row(standIn))
-		store.OverwriteRow(w.Sketch.Row(slot), w.Sketch.Row(standIn))
+		s.Overwrite(slot, standIn)
+	}
+	for _, codes := range s.allCodes() {
+		switch {
+		case s.IsFree(slot):
+			store.OverwriteRow(codes.Row(slot), arena.AsBytes(simd.Zeros[:])[:codes.Width])
+		case standIn == noStandIn:
+			codes.OverwriteFrom(&s.Vectors, slot)
+		default:
+			store.OverwriteRow(codes.Row(slot), codes.Row(standIn))
+		}
 	}
 }

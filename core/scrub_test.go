@@ -72,7 +72,7 @@ func TestACancelledAddReachesNoFile(t *testing.T) {
 		t.Fatal(err)
 	}
 	free := make([]uint32, 1)
-	w.TakeSlots(free, w.oldest())
+	w.TakeSlots(free, w.reusable(), w.oldest())
 	err = w.Set(free[0], cancelled, new(store.Buffer))
 	w.end()
 	if err != nil {

@@ -2,17 +2,26 @@ package core
 
 import (
 	"errors"
+	"math"
 	"slices"
+
+	"annpar/core/store"
 )
 
-// An index compacts itself when its holes are this fraction of its vectors.
-const wasteDivisor = 5
+const (
+	// An index compacts itself when its holes are this fraction of its vectors.
+	wasteDivisor = 5
+	// A write of up to so many rows is small, unless it is a bulk add.
+	mostSmallRows = 1024
+	// largeWrite stands for the rows of a call that may change everything.
+	largeWrite = math.MaxInt32
+)
 
 func (w *writer) wasteful(incoming int) bool { return w.Count-w.Live > (w.Live+incoming)/wasteDivisor }
 
-// Compact gives back the space of removed vectors, and restores the fastest layout.
+// Compact gives back the space of removed vectors, restores the fastest layout, and leaves no upkeep pending.
 func (ix *Index) Compact(options WriteOptions) error {
-	return ix.write(options, func(w *writer) error {
+	return ix.write(largeWrite, options, func(w *writer) error {
 		if w.Count == 0 {
 			return nil
 		}
@@ -20,25 +29,45 @@ func (ix *Index) Compact(options WriteOptions) error {
 	})
 }
 
-// KeepUp does the upkeep that a brief or cancelled call has left, or that lacked memory. It is never brief.
+// KeepUp does what a brief or cancelled write has left of its upkeep, or what lacked memory. It is never brief.
 func (ix *Index) KeepUp(options WriteOptions) error {
 	if progress := options.Progress; progress != nil {
 		brief := progress.Brief
 		progress.Brief = 0
 		defer func() { progress.Brief = brief }()
 	}
-	return ix.write(options, func(*writer) error {
+	w, err := ix.beginWrite()
+	if err != nil {
+		return err
+	}
+	defer w.end()
+	return w.guard(options, func() error {
 		for i := range ix.retries {
 			ix.retries[i].wait = 0
 		}
-		return nil
+		return w.keepUp()
 	})
 }
 
+// A chore is one kind of upkeep.
 type chore struct {
-	due  func(*writer) bool
-	do   func(*writer) error
-	long bool // a brief call puts it off
+	due func(*writer) bool
+	do  func(*writer) error
+	// A long chore has a schedule. The others go in slices, of which a small write does few.
+	*schedule
+}
+
+func (c chore) isLong() bool { return c.schedule != nil }
+
+// upkeep is where an index stands with its chores. It is for the writer alone.
+type upkeep struct {
+	chores  []chore
+	retries [maxChores]retry
+	// isGradual is true if the last write was small. Long chores then run as a job, and else in the write itself.
+	isGradual bool
+	unserved  int // rows of small writes, for which no slices have been done yet
+	job       *job
+	nextIDs   store.Rehash
 }
 
 const maxChores = 8
@@ -57,33 +86,87 @@ func (r *retry) backOff(size int) {
 
 func (r retry) isPending() bool { return r.interval > 0 }
 
-// keepUp does what has fallen due after a change of so many rows. The change itself
-// has succeeded, so what there is no memory for is left to a later write.
-func (w *writer) keepUp(rows int) error {
-	retries := w.index.retries[:]
-	defer func() { w.index.starved.Store(slices.ContainsFunc(retries, retry.isPending)) }()
-	for i, chore := range w.structure().chores() {
-		retries[i].wait = max(0, retries[i].wait-max(rows, 1))
-		if err := w.attempt(chore, &retries[i]); err != nil {
+func lacksMemory(err error) bool { return errors.Is(err, ErrNoMemory) || errors.Is(err, ErrPoolFull) }
+
+// countWrite precedes a change of up to some rows.
+func (w *writer) countWrite(rows int) {
+	ix := w.index
+	for i := range ix.retries {
+		ix.retries[i].wait = max(0, ix.retries[i].wait-max(rows, 1))
+	}
+	ix.isGradual = w.Live >= minCalibrated && rows <= mostSmallRows && rows < w.Live/bulkDivisor
+	if !ix.isGradual {
+		ix.abandonJob()
+		ix.nextIDs.Abandon()
+		return
+	}
+	ix.unserved += rows
+	if ix.job != nil {
+		ix.job.count(rows)
+	}
+}
+
+// sliceLimit is how many slices of a chore the write may do.
+func (w *writer) sliceLimit() int {
+	if w.index.isGradual {
+		return w.index.unserved
+	}
+	return largeWrite
+}
+
+// keepUp does what has fallen due. The change itself has succeeded, so what there is no memory for is left to a later write.
+func (w *writer) keepUp() error {
+	ix := w.index
+	defer func() { ix.starved.Store(slices.ContainsFunc(ix.retries[:], retry.isPending)) }()
+	if !ix.isGradual {
+		return w.attemptEach(func(chore) bool { return true })
+	}
+	if ix.job != nil {
+		if err := w.followJob(); err != nil {
+			return err
+		}
+	}
+	if ix.unserved > 0 {
+		err := w.attemptEach(func(c chore) bool { return !c.isLong() })
+		if err != nil || w.budget.HasPutOff() {
+			return err
+		}
+		ix.unserved = 0
+	}
+	return w.attemptEach(chore.isLong)
+}
+
+// attemptEach goes through some of the chores, in order.
+func (w *writer) attemptEach(among func(chore) bool) error {
+	for number, c := range w.index.chores {
+		waitsForJob := c.isLong() && w.index.job != nil
+		if !among(c) || waitsForJob || w.budget.HasPutOff() {
+			continue
+		}
+		if err := w.attempt(c, &w.index.retries[number]); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (w *writer) attempt(chore chore, r *retry) error {
-	if w.budget.HasPutOff() {
-		return nil
-	}
-	if !chore.due(w) {
+func (w *writer) attempt(c chore, r *retry) error {
+	if !c.due(w) {
 		*r = retry{}
 		return nil
 	}
-	if r.wait > 0 || chore.long && w.budget.Postpones() {
+	if r.wait > 0 {
 		return nil
 	}
-	err := chore.do(w)
-	if errors.Is(err, ErrNoMemory) || errors.Is(err, ErrPoolFull) {
+	// A job needs more memory, so a chore that has lacked some is done in the write.
+	if c.isLong() && w.index.isGradual && !r.isPending() && w.startJob(c, r) {
+		return nil
+	}
+	if c.isLong() && w.budget.Postpones() {
+		return nil
+	}
+	err := c.do(w)
+	if lacksMemory(err) {
 		w.discard()
 		r.backOff(w.Live)
 		return nil

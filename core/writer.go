@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"annpar/core/fault"
+	"annpar/core/link"
 	"annpar/core/team"
 )
 
@@ -19,12 +20,18 @@ type writer struct {
 	state
 	index  *Index
 	budget team.Budget
-	added  int // rows, with those that replace others
+	// rescues are the links that it has made to mend the graph.
+	rescues []link.Rescue
 }
 
 // beginWrite waits for other writers. If it succeeds, end must be called.
 func (ix *Index) beginWrite() (*writer, error) {
 	ix.writing.Lock()
+	return ix.beginLockedWrite()
+}
+
+// beginLockedWrite is beginWrite for a caller that has the lock, which it takes over.
+func (ix *Index) beginLockedWrite() (*writer, error) {
 	current := ix.current.Load()
 	if current == nil {
 		ix.writing.Unlock()
@@ -42,30 +49,38 @@ func (w *writer) end() {
 	w.release()
 }
 
-// write runs one change.
-func (ix *Index) write(options WriteOptions, change func(*writer) error) error {
+// write runs one change of up to some rows.
+func (ix *Index) write(rows int, options WriteOptions, change func(*writer) error) error {
 	w, err := ix.beginWrite()
 	if err != nil {
 		return err
 	}
 	defer w.end()
-	return w.run(options, change)
+	return w.run(rows, options, change)
 }
 
 // run makes a change, and then does the upkeep that has fallen due.
-func (w *writer) run(options WriteOptions, change func(*writer) error) error {
+func (w *writer) run(rows int, options WriteOptions, change func(*writer) error) error {
+	return w.guard(options, func() error {
+		w.countWrite(rows)
+		if err := change(w); err != nil {
+			if errors.Is(err, ErrNoMemory) {
+				w.starveJob() // so that the next try has its memory
+			}
+			return err
+		}
+		return w.keepUp()
+	})
+}
+
+// guard runs a writer's work.
+func (w *writer) guard(options WriteOptions, work func() error) error {
 	team.Enter()
 	defer team.Leave()
 	w.budget = team.Budget{Threads: allowedThreads(options.Threads), Progress: options.Progress}
 	w.budget.BeginWrite()
 	defer w.soundAlarm()
-	err := fault.Guard(func() error {
-		before := w.Live
-		if err := change(w); err != nil {
-			return err
-		}
-		return w.keepUp(max(w.added, before-w.Live))
-	})
+	err := fault.Guard(work)
 	if errors.Is(err, ErrPanic) {
 		// Memory that the index shares with the draft may be half changed.
 		w.index.panicked.Store(new(err.Error()))

@@ -28,7 +28,7 @@ func TestAPanicInAWriteEndsWritesAndSaves(t *testing.T) {
 	} {
 		ix := emptyIndex(t, store.L2)
 		add(t, ix, values, 200, 0)
-		if err := ix.write(WriteOptions{}, change); !errors.Is(err, ErrPanic) || !strings.Contains(err.Error(), "plantedPanic") {
+		if err := ix.write(1, WriteOptions{}, change); !errors.Is(err, ErrPanic) || !strings.Contains(err.Error(), "plantedPanic") {
 			t.Fatalf("%s: the write gave %v", name, err)
 		}
 		_, saveErr := ix.Save(io.Discard, math.MaxInt64, nil)
@@ -71,9 +71,7 @@ func TestUpkeepThatLacksMemoryShowsAndIsRetried(t *testing.T) {
 			return failure
 		},
 	}
-	usual := listChores
-	listChores = []chore{needy}
-	defer func() { listChores = usual }()
+	ix.chores = []chore{needy}
 
 	lacksMemory := func() bool {
 		stats, _ := ix.Stats()

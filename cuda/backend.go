@@ -105,6 +105,8 @@ func (b *backend) Assign(v *store.Vectors, slots []uint32, nearest []ivf.Key, bu
 }
 
 func (b *backend) assign(v *store.Vectors, slots []uint32, nearest []ivf.Key, threads int) error {
+	b.inserting.Lock()
+	defer b.inserting.Unlock()
 	s, width := b.streams[0], b.model.Width
 	var p plan
 	vectors := planned[float32](&p, len(slots)*width)
@@ -131,6 +133,8 @@ func (b *backend) assign(v *store.Vectors, slots []uint32, nearest []ivf.Key, th
 
 // Apply rests on the order of the insert stream: a kernel starts when those before it are complete.
 func (b *backend) Apply(change *ivf.Change, v *store.Vectors, threads int) error {
+	b.inserting.Lock()
+	defer b.inserting.Unlock()
 	s := b.streams[0]
 	for entries := range slices.Chunk(change.Entries, ivf.BatchRows(b.model.Width)) {
 		if err := b.insert(s, entries, v, threads); err != nil {

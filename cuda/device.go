@@ -5,6 +5,7 @@ import "C"
 
 import (
 	_ "embed"
+	"sync"
 	"sync/atomic"
 	"unsafe"
 
@@ -58,8 +59,9 @@ type device struct {
 
 	poolBytes int64
 	started   bool
-	memory    memory    // of all streams but those in bulk
-	streams   []*stream // the insert stream, those for searches, and those in bulk
+	memory    memory     // of all streams but those in bulk
+	streams   []*stream  // the insert stream, those for searches, and those in bulk
+	inserting sync.Mutex // held by whichever has the insert stream: the writer, or upkeep beside it
 	idle      chan *stream
 	bulk      chan *stream
 	pool      pool

@@ -15,6 +15,8 @@ import (
 
 // copyModel puts the model in the pool, in the forms that the kernels read.
 func (b *backend) copyModel() error {
+	b.inserting.Lock()
+	defer b.inserting.Unlock()
 	m, s := b.model, b.streams[0]
 	rows := m.Lists + 1
 	centres := m.Centroids.Items

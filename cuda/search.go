@@ -58,7 +58,7 @@ func (b *backend) Acquire(timeout time.Duration, progress *team.Progress) (ivf.S
 	return searcher{s, b}, nil
 }
 
-// WriterStream lends the insert stream, which has nothing queued between the writer's calls.
+// WriterStream lends the insert stream, which has nothing queued between the writer's calls. No upkeep may be running beside the writer.
 func (b *backend) WriterStream() ivf.Stream {
 	s := b.streams[0]
 	s.serial = 0 // Inserts have overwritten its tally.

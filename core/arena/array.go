@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"runtime"
 	"sync/atomic"
 	"unsafe"
 )
@@ -60,11 +61,22 @@ func (a *Array[T]) Detach() error { return a.move(len(a.Items)) }
 func (a *Array[T]) move(n int) error {
 	moved, err := allocate[T](n, newGrowableRegion)
 	if err == nil {
-		copy(moved.Items, a.Items)
+		copyInPieces(AsBytes(moved.Items), AsBytes(a.Items))
 		a.Release()
 		*a = moved
 	}
 	return err
+}
+
+// copyInPieces lets the garbage collector stop the thread now and then. All others would wait for one long copy.
+func copyInPieces(to, from []byte) {
+	const pieceBytes = 1 << 20
+	for len(from) > pieceBytes {
+		copy(to, from[:pieceBytes])
+		to, from = to[pieceBytes:], from[pieceBytes:]
+		runtime.Gosched()
+	}
+	copy(to, from)
 }
 
 // Scratch makes sure of at least n items, and exactly n if there were none. If it has to allocate, the old items
@@ -145,6 +157,9 @@ func (a *Array[T]) Release() {
 
 // IsLive reports whether some view still holds the memory. It is safe on a copy that was not retained.
 func (a Array[T]) IsLive() bool { return a.region != nil && a.region.views.Load() > 0 }
+
+// IsViewOf reports whether two arrays share their memory, or both have none.
+func (a Array[T]) IsViewOf(other Array[T]) bool { return a.region == other.region }
 
 // Trim gives back the memory past this view. No search may be using a longer one.
 func (a *Array[T]) Trim() {

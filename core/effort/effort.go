@@ -208,6 +208,15 @@ func (c *Calibration) Checked() {
 // Expire makes the calibration due.
 func (c *Calibration) Expire() { c.Changed = max(c.Changed, (c.Size+1)/2) }
 
+// After returns a calibration that was made from a snapshot, with the changes between the one there and the latest.
+func (c Calibration) After(atSnapshot, latest *Calibration) Calibration {
+	c.Changed += latest.Changed - atSnapshot.Changed
+	if latest.NextCheck < atSnapshot.NextCheck { // a write has called for a check
+		c.NextCheck = latest.NextCheck
+	}
+	return c
+}
+
 // Measured is the effort that the samples took for k neighbours, up to Depth, where stored vectors are fair samples.
 func (c *Calibration) Measured(k int, recall float64) float64 {
 	allowed := tunedMargin * (1 - recall)

@@ -51,10 +51,25 @@ type Graph struct {
 	Shape
 	Nodes         arena.Array[Node]
 	Bottom, Upper arena.Array[uint32]
+	// Replicas are the copies under way. The writer sets them before it changes a node.
+	Replicas []*Replica
 }
 
 // Arrays lists the memory held.
 func (g *Graph) Arrays() []arena.Shared { return []arena.Shared{&g.Nodes, &g.Bottom, &g.Upper} }
+
+// Release gives up the graph's memory.
+func (g *Graph) Release() {
+	for _, array := range g.Arrays() {
+		array.Release()
+	}
+}
+
+// Edit returns a node that the writer is about to change.
+func (g *Graph) Edit(slot uint32) *Node {
+	g.preserve(slot)
+	return &g.Nodes.Items[slot]
+}
 
 // MaxLinks is the most links a node has on a level.
 func (g *Graph) MaxLinks(level int) int {
@@ -102,6 +117,7 @@ func (g *Graph) Anchors(slot uint32) []uint32 { return g.list(0, slot)[:g.Nodes.
 // SetLinks replaces a node's neighbours. A walk that reads them meanwhile sees
 // a mixture of old and new links, all of them valid.
 func (g *Graph) SetLinks(level int, slot uint32, links []uint32) {
+	g.preserve(slot)
 	list := g.list(level, slot)
 	for i, old := range list {
 		link := uint32(NoLink)
@@ -144,6 +160,7 @@ func (g *Graph) Extend(start, end int, levelOf func(slot uint32) int) error {
 
 // InitLinks is SetLinks for a node that nothing links to yet.
 func (g *Graph) InitLinks(level int, slot uint32, links []uint32) {
+	g.preserve(slot)
 	list := g.list(level, slot)
 	for i := copy(list, links); i < len(list); i++ {
 		list[i] = NoLink

@@ -94,6 +94,21 @@ func (l *Lists) Open(device Device, count int) (err error) {
 	return l.apply(nil, 1)
 }
 
+// Snapshot returns the lists of count slots as they are now, on no device. Those must be released.
+// They have the model, each slot's list, and what training and files need to know of the ledger.
+func (l *Lists) Snapshot(count int) Lists {
+	s := *l
+	s.Of.Retain()
+	s.Of.Shorten(count)
+	if l.Ready() {
+		s.layout = &layout{Model: l.Model.Share(), BlockRows: l.BlockRows}
+		s.chains = slices.Clone(l.chains)
+		s.losses = slices.Clone(l.losses)
+		s.users.Store(1)
+	}
+	return s
+}
+
 // Ready reports whether there is a model.
 func (l *Lists) Ready() bool { return l.layout != nil }
 

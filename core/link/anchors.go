@@ -24,7 +24,7 @@ func (r *reverseLinks) chooseAnchors(g *graph.Graph, batch []uint32) (orphans []
 		}
 		if j := slices.IndexFunc(links, func(link uint32) bool { return nodes[link].Anchored < room }); j >= 0 {
 			anchor = links[j]
-			nodes[anchor].Anchored++
+			g.Edit(anchor).Anchored++
 		} else if len(links) > 0 {
 			orphans = append(orphans, orphan{slot, links[0]})
 		} else if g.Levels > 0 {
@@ -40,7 +40,7 @@ func (r *reverseLinks) chooseAnchors(g *graph.Graph, batch []uint32) (orphans []
 	// The counts were only tallies. linkBack raises them as it places the links.
 	for _, anchor := range r.anchors.Items[:len(batch)] {
 		if anchor != graph.NoLink {
-			nodes[anchor].Anchored--
+			g.Edit(anchor).Anchored--
 		}
 	}
 	return orphans
@@ -71,7 +71,7 @@ func (w *worker) anchor(parent, slot uint32) {
 	}
 	links = slices.Insert(links, place, slot)
 	g.SetLinks(0, parent, links[:min(len(links), g.Degree)])
-	g.Nodes.Items[parent].Anchored++
+	g.Edit(parent).Anchored++
 }
 
 // anchorNearby tries to anchor an orphan at the nearest of its own links, where walks
@@ -127,7 +127,7 @@ func (w *worker) disown(parent uint32, orphans []orphan) []orphan {
 		links := append(w.slots[:0], g.Links(0, parent)...)
 		links[i], links[last] = links[last], links[i]
 		g.SetLinks(0, parent, links)
-		g.Nodes.Items[parent].Anchored--
+		g.Edit(parent).Anchored--
 	}
 	return orphans
 }

@@ -96,7 +96,7 @@ func (b *Builder) LinkOut(batch, replaced []uint32) error {
 
 // LinkIn makes the nodes that the batch links to link to it in turn. It cannot be cancelled.
 func (b *Builder) LinkIn(batch []uint32) error {
-	return b.linkIn(batch, team.Budget{Threads: b.budget.Threads})
+	return b.linkIn(batch, b.budget.Uncancellable())
 }
 
 // LinkAll links the slots from view.Count to end into a detached graph, which is of no use after an error.

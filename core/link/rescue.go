@@ -15,11 +15,14 @@ const (
 	rescuePiece = 8192
 )
 
-// Rescue searches for each node that few others link to. If none of the nearest that a short walk
-// finds links to it, one is made to. Outliers need this once the graph has grown around
+// A Rescue is a link that a node needs, since walks do not find it.
+type Rescue struct{ From, To uint32 }
+
+// FindRescues searches for each node that few others link to. If none of the nearest that a short walk
+// finds links to it, one has to. Outliers need this once the graph has grown around
 // them: their anchors keep them reachable, but no longer lie on the way.
-// The links are changed inside calls to apply.
-func (b *Builder) Rescue(apply func(change func())) error {
+// It calls found with some at a time.
+func (b *Builder) FindRescues(found func([]Rescue)) error {
 	view, g := b.view, &b.view.Graph
 	if view.Metric == store.InnerProduct { // no vector need be its own nearest
 		return nil
@@ -51,16 +54,28 @@ func (b *Builder) Rescue(apply func(change func())) error {
 		if err != nil {
 			return err
 		}
-		apply(func() {
-			for i, rescuer := range rescuers {
-				if rescuer != graph.NoLink {
-					links := slices.Insert(slices.Clone(g.Links(0, rescuer)), len(g.Anchors(rescuer)), uint32(first+i))
-					g.SetLinks(0, rescuer, links[:min(len(links), g.Degree)])
-				}
+		var rescues []Rescue
+		for i, rescuer := range rescuers {
+			if rescuer != graph.NoLink {
+				rescues = append(rescues, Rescue{From: rescuer, To: uint32(first + i)})
 			}
-		})
+		}
+		found(rescues)
 	}
 	return nil
+}
+
+// LinkRescued makes those of some links that later writes have not made needless.
+func (b *Builder) LinkRescued(rescues []Rescue) {
+	g := &b.view.Graph
+	for _, r := range rescues {
+		links := g.Links(0, r.From)
+		if !b.view.Visible(r.From) || !b.view.Visible(r.To) || slices.Contains(links, r.To) {
+			continue
+		}
+		links = slices.Insert(slices.Clone(links), len(g.Anchors(r.From)), r.To)
+		g.SetLinks(0, r.From, links[:min(len(links), g.Degree)])
+	}
 }
 
 // rescuer is the node that should link to a slot, or NoLink if none needs to.

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"annpar/core/store"
-	"annpar/core/team"
 )
 
 // Sweep unlinks condemned nodes from the next slots, up to n, and reports whether
@@ -20,7 +19,7 @@ func (b *Builder) Sweep(n int) (done bool, err error) {
 			first.adopt(slices.DeleteFunc(first.disown(slot, nil), first.anchorNearby)...)
 		}
 	}
-	err = team.Budget{Threads: b.budget.Threads}.For(end-start, 128, func(worker, from, to int) error {
+	err = b.budget.Uncancellable().For(end-start, 128, func(worker, from, to int) error {
 		for slot := uint32(start + from); slot < uint32(start+to); slot++ {
 			for level := 0; level <= int(view.Graph.Nodes.Items[slot].Level) && !view.IsCondemned(slot); level++ {
 				b.worker(worker).repair(level, slot)

@@ -68,7 +68,7 @@ const (
 
 // link gives a new node its own links. It tries codes first, then floats.
 func (w *worker) link(in insertion) error {
-	node := &w.view.Graph.Nodes.Items[in.slot]
+	node := w.view.Graph.Edit(in.slot)
 	node.Anchored, node.Crowded = 0, false
 	for beam := in.beam; ; {
 		switch result, err := w.chooseLinks(w.spaceOf(in.slot), in, beam); {
@@ -85,7 +85,7 @@ func (w *worker) link(in insertion) error {
 
 func (w *worker) chooseLinks(s *space, in insertion, beam int) (outcome, error) {
 	g := &w.view.Graph
-	node := &g.Nodes.Items[in.slot]
+	node := g.Edit(in.slot)
 	if g.Levels > 0 {
 		if err := w.walker.Start(g, in.count, s.from(in.slot), beam); err != nil {
 			return 0, err
@@ -222,7 +222,7 @@ func (w *worker) chooseAnew(s *space, slot uint32, options, anchors []uint32, li
 // linkBack adds links from target to the sources of some requests, at most SmallBatch.
 func (w *worker) linkBack(level int, target uint32, requests []request) {
 	g := &w.view.Graph
-	node := &g.Nodes.Items[target]
+	node := g.Edit(target)
 	links, anchored := append(w.slots[:0], g.Links(level, target)...), 0
 	if level == 0 {
 		anchored = int(node.Anchored)

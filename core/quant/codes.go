@@ -136,28 +136,43 @@ func (c *Codes) Outgrows(metric store.Metric, more int) bool {
 }
 
 // Extend encodes slots start to end. If it may, and the grid is outgrown, it refits instead.
-func (c *Codes) Extend(v *store.Vectors, start, end int, mayRefit bool, budget team.Budget) error {
-	if c.Ready() && !(mayRefit && c.Outgrows(v.Metric, end-start)) {
-		misfits, err := c.encodeRows(v, start, end, budget)
+func (c *Codes) Extend(s *store.Store, start, end int, mayRefit bool, budget team.Budget) error {
+	if c.Ready() && !(mayRefit && c.Outgrows(s.Metric, end-start)) {
+		misfits, err := c.encodeRows(s, start, end, budget)
 		c.Since, c.Misfits = c.Since+end-start, c.Misfits+misfits
-		if err != nil || !mayRefit || !c.Outgrows(v.Metric, 0) {
+		if err != nil || !mayRefit || !c.Outgrows(s.Metric, 0) {
 			return err
 		}
 	}
-	return c.Refit(v, end, budget)
+	return c.Refit(s, end, budget)
 }
 
-// Refit fits a new grid to the first count rows, and encodes them into new memory.
-func (c *Codes) Refit(v *store.Vectors, count int, budget team.Budget) error {
+// CatchUp encodes some slots that have been filled since the fit.
+func (c *Codes) CatchUp(s *store.Store, slots []uint32) error {
+	if err := c.Rows.Grow(s.Count * c.Width); err != nil {
+		return err
+	}
+	var scratch Scratch
+	for _, slot := range slots {
+		c.Since++
+		if !c.Encode(&s.Vectors, slot, c.Row(slot), &scratch) {
+			c.Misfits++
+		}
+	}
+	return nil
+}
+
+// Refit fits a new grid to the first count rows, and encodes them into new memory. Free slots get zeros.
+func (c *Codes) Refit(s *store.Store, count int, budget team.Budget) error {
 	fit := c.fitBytes
 	if c.Kind != Bytes {
 		fit = c.fitSketch
 	}
-	if err := fit(v, count, budget); err != nil {
+	if err := fit(s, count, budget); err != nil {
 		return err
 	}
 	c.Rows.Release()
-	_, err := c.encodeRows(v, 0, count, budget)
+	_, err := c.encodeRows(s, 0, count, budget)
 	return err
 }
 
@@ -171,26 +186,26 @@ func (c *Codes) Sound() bool {
 		slices.IsSorted(c.Levels[:]) && slices.Max(c.Levels[:]) <= simd.MaxCode
 }
 
-// Check verifies that the codes are those of their vectors.
+// Check verifies that the codes are those of the visible vectors.
 func (c *Codes) Check(s *store.Store) error {
 	code, scratch := make([]byte, c.Width), new(Scratch)
 	for slot := uint32(0); c.Ready() && slot < uint32(s.Count); slot++ {
-		if c.Encode(&s.Vectors, slot, code, scratch); !s.IsFree(slot) && !bytes.Equal(code, c.Row(slot)) {
+		if c.Encode(&s.Vectors, slot, code, scratch); s.Visible(slot) && !bytes.Equal(code, c.Row(slot)) {
 			return fmt.Errorf("slot %d has the code of another vector", slot)
 		}
 	}
 	return nil
 }
 
-func (c *Codes) encodeRows(v *store.Vectors, start, end int, budget team.Budget) (int, error) {
+func (c *Codes) encodeRows(s *store.Store, start, end int, budget team.Budget) (int, error) {
 	if err := c.Rows.Grow(end * c.Width); err != nil {
 		return 0, err
 	}
 	var misfits atomic.Int64
-	err := budget.For(end-start, v.Grain(), func(_, from, to int) error {
+	err := budget.For(end-start, s.Grain(), func(_, from, to int) error {
 		var scratch Scratch
 		for slot := uint32(start + from); slot < uint32(start+to); slot++ {
-			if !c.Encode(v, slot, c.Row(slot), &scratch) {
+			if !s.IsFree(slot) && !c.Encode(&s.Vectors, slot, c.Row(slot), &scratch) {
 				misfits.Add(1)
 			}
 		}

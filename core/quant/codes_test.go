@@ -25,7 +25,9 @@ func extend(t *testing.T, c *Codes, v *store.Vectors, start int, values []float3
 			t.Fatal(err)
 		}
 	}
-	if err := c.Extend(v, start, end, true, team.Budget{Threads: 2}); err != nil {
+	s := &store.Store{Vectors: *v}
+	s.Records.Items = slices.Repeat([]store.Record{{Removed: store.Never}}, end)
+	if err := c.Extend(s, start, end, true, team.Budget{Threads: 2}); err != nil {
 		t.Fatal(err)
 	}
 }

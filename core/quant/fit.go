@@ -18,17 +18,24 @@ const (
 	minStep              = 1e-37 // its inverse is finite
 )
 
-func sampleOf(v *store.Vectors, count int) []uint32 {
-	sample := make([]uint32, min(count, sampleRows, sampleValues/v.Dim))
-	for i := range sample {
-		sample[i] = uint32(i * count / len(sample))
+// sampleOf takes slots at even distances, but no free one: a write beside the fit may be filling that.
+func sampleOf(s *store.Store, count int) (sample []uint32) {
+	size, slot := min(count, sampleRows, sampleValues/s.Dim), 0
+	for i := range size {
+		slot = max(slot, i*count/size)
+		for slot < count && s.IsFree(uint32(slot)) {
+			slot++
+		}
+		if slot < count {
+			sample = append(sample, uint32(slot))
+		}
 	}
 	return sample
 }
 
 // fitBytes chooses the grid for the first count rows.
-func (c *Codes) fitBytes(v *store.Vectors, count int, budget team.Budget) error {
-	sample := sampleOf(v, count)
+func (c *Codes) fitBytes(s *store.Store, count int, budget team.Budget) error {
+	v, sample := &s.Vectors, sampleOf(s, count)
 	box, headroom := newBox(v), 1.0
 	if v.Metric == store.InnerProduct {
 		headroom = innerProductHeadroom
@@ -36,7 +43,9 @@ func (c *Codes) fitBytes(v *store.Vectors, count int, budget team.Budget) error 
 			if err := budget.Err(); err != nil {
 				return err
 			}
-			box.include(slot)
+			if !s.IsFree(slot) {
+				box.include(slot)
+			}
 		}
 	} else {
 		for _, slot := range withoutOutliers(v, sample) {

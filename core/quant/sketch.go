@@ -61,9 +61,10 @@ func (g *Grid) onGrid(rotated []float32, levels []byte) float32 {
 }
 
 // fitSketch chooses the centre, the step and the levels for the first count rows.
-func (c *Codes) fitSketch(v *store.Vectors, count int, budget team.Budget) error {
+func (c *Codes) fitSketch(rows *store.Store, count int, budget team.Budget) error {
 	var s Scratch
-	sample := withoutOutliers(v, sampleOf(v, count))
+	v := &rows.Vectors
+	sample := withoutOutliers(v, sampleOf(rows, count))
 	c.Origin.Release()
 	if err := c.Origin.Grow(v.Width()); err != nil {
 		return err
@@ -90,7 +91,9 @@ func (c *Codes) fitSketch(v *store.Vectors, count int, budget team.Budget) error
 	long, longest := radii[len(radii)*19/20], radii[len(radii)-1]
 	if v.Metric == store.InnerProduct { // the longest are the likeliest answers, so the grid is for them
 		for slot := uint32(0); int(slot) < count && budget.Err() == nil; slot++ {
-			longest = max(longest, radius(slot))
+			if !rows.IsFree(slot) {
+				longest = max(longest, radius(slot))
+			}
 		}
 		long = longest
 	}

@@ -38,9 +38,9 @@ var shared = sync.OnceValue(func() *fixture {
 		view.Records.Items[slot] = store.Record{ID: int64(slot), Removed: store.Never}
 		err = cmp.Or(err, view.Set(slot, values[slot*dim:][:dim], nil))
 	}
-	err = cmp.Or(err, view.Codes.Refit(&view.Vectors, rows, budget))
+	err = cmp.Or(err, view.Codes.Refit(&view.Store, rows, budget))
 	view.Sketch.Kind = quant.Nibbles
-	err = cmp.Or(err, view.Sketch.Refit(&view.Vectors, rows, budget))
+	err = cmp.Or(err, view.Sketch.Refit(&view.Store, rows, budget))
 	builder := link.Builder{Settings: link.Settings{Beam: 32}}
 	builder.Bind(view, budget)
 	err = cmp.Or(err, builder.LinkAll(rows))

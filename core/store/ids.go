@@ -92,8 +92,12 @@ func (t *IDTable) Insert(slot uint32, records []Record, oldest uint64) {
 // Fill enters the slots in use in a table that no reader has yet. If two have
 // the same id, it stops and returns them.
 func (t *IDTable) Fill(records []Record, progress *team.Progress) (twins []uint32, err error) {
+	return t.fillFrom(0, records, progress)
+}
+
+func (t *IDTable) fillFrom(first int, records []Record, progress *team.Progress) (twins []uint32, err error) {
 	var places [64]uint32
-	for start := 0; start < len(records) && err == nil; start += len(places) {
+	for start := first; start < len(records) && err == nil; start += len(places) {
 		group := records[start:min(start+len(places), len(records))]
 		for i := range group {
 			places[i] = t.home(group[i].ID)
@@ -105,7 +109,7 @@ func (t *IDTable) Fill(records []Record, progress *team.Progress) (twins []uint3
 			}
 			place := places[i]
 			for ; *t.cell(place) != 0; place++ {
-				if other := *t.cell(place) - 1; records[other].ID == group[i].ID {
+				if other := *t.cell(place) - 1; records[other].ID == group[i].ID && records[other].Removed == Never {
 					return []uint32{other, uint32(start + i)}, nil
 				}
 			}

@@ -57,20 +57,24 @@ func (s *Store) EndSweep() {
 	}
 }
 
-// TakeSlots chooses slots for new vectors: free ones, if no reader back to the
-// oldest write can be in them, and then those from Count on.
-func (s *Store) TakeSlots(slots []uint32, oldest uint64) {
+// TakeSlots chooses slots for new vectors: free ones, if no reader back to the oldest write can be in them, and
+// then those from Count on. The free ones are from among the store's own Vacancies, or from a copy of earlier ones.
+func (s *Store) TakeSlots(slots []uint32, among *Vacancies, oldest uint64) {
 	next := s.Count
 	for i := range slots {
-		if s.Free == 0 || oldest < s.FreedAt {
+		if among.Free == 0 || oldest < among.FreedAt {
 			slots[i] = uint32(next)
 			next++
 			continue
 		}
-		for !s.IsFree(uint32(s.NextFree)) {
-			s.NextFree++
+		for s.Records.Items[among.NextFree].Removed > among.Freed {
+			among.NextFree++
 		}
-		slots[i] = uint32(s.NextFree)
-		s.Free, s.NextFree = s.Free-1, s.NextFree+1
+		slots[i] = uint32(among.NextFree)
+		among.NextFree++
+		among.Free--
+		if among != &s.Vacancies {
+			s.Free--
+		}
 	}
 }

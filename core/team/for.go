@@ -63,6 +63,9 @@ type Budget struct {
 	Urgent bool
 }
 
+// Uncancellable is the budget for a short step that must not stop halfway.
+func (b Budget) Uncancellable() Budget { return Budget{Threads: b.Threads} }
+
 // For calls body on pieces of [0, n) of at most grain, which the threads claim
 // in order. It stops at an error, a panic or a cancellation, and returns that.
 // worker is below b.Threads, and no two running calls share it.

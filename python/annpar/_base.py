@@ -256,6 +256,7 @@ class BaseIndex:
             **own,
             "bytes": sum(parts.values()),
             **parts,
+            "upkeep": ffi.string(stats.upkeep).decode() or None,
             "upkeep_lacks_memory": bool(stats.upkeep_lacks_memory),
             "simd": ffi.string(stats.simd).decode(),
             "cpus": stats.cpus,

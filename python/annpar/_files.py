@@ -9,15 +9,15 @@ import secrets
 import stat
 import time
 import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from annpar import _jobs, _queue, _writes
+from annpar import _jobs, _queue
 from annpar._errors import CorruptIndexError
 from annpar._ffi import ffi
 from annpar._native import IndexHandle
@@ -57,7 +57,7 @@ def _remove_abandoned(folder: Path, prefix: str) -> None:
 
 
 @contextmanager
-def replacing(target: Path) -> Iterator[int]:
+def replacing(target: Path, rename: Callable[[Path, Path], object] = os.replace) -> Iterator[int]:
     """Yield the descriptor of a new file, which takes the target's place if all goes well."""
     old = target.stat() if target.exists() else None
     if old is not None:
@@ -82,7 +82,7 @@ def replacing(target: Path) -> Iterator[int]:
             with suppress(OSError):
                 held.append(io.FileIO(target))
         yield file.fileno()
-        draft.replace(target)
+        rename(draft, target)
         sync_folder(target.parent)
     finally:
         draft.unlink(missing_ok=True)
@@ -109,11 +109,22 @@ def save(index: IndexHandle, path: PathLike) -> None:
     if name.endswith(os.sep):
         raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), name)
     target = os.path.realpath(name)
+    saves = index.here().saves
+
+    def rename(draft: Path, target: Path) -> None:
+        saves.rename(ticket, draft, target)
+
     with _queue.saving(index):
-        # The lock covers the rename, so that an older save cannot land on top of a newer one.
-        with _naming(name), index.here().writing, replacing(Path(target)) as file:
-            _writes.run(index, lambda state: index.call("annpar_save", file, state))
+        with _naming(name), replacing(Path(target), rename) as file, ExitStack() as writing:
+            writing.enter_context(index.writing)
+            ticket = saves.ticket()
+            _run_save(lambda state: index.call("annpar_save", file, state), writing)
         index.paths.add(target)
+
+
+def _run_save(work: Callable[[Any], object], writing: ExitStack) -> None:
+    """The write lock keeps the snapshot from falling within an Ingestor's batch, and then goes."""
+    _jobs.run(work, short=False, once_begun=writing.close)
 
 
 def blob(index: IndexHandle) -> bytes:
@@ -144,10 +155,11 @@ class Pieces:
 
     def __init__(self, index: IndexHandle) -> None:
         _queue.before_pickling(index)
-        with index.here().writing:
+        with ExitStack() as writing:
+            writing.enter_context(index.here().writing)
             self._saved = np.empty(index.call("annpar_save_bytes", ffi.NULL, 0, ffi.NULL), np.uint8)
             out = ffi.from_buffer(self._saved), len(self._saved)
-            _writes.run(index, lambda state: index.call("annpar_save_bytes", *out, state))
+            _run_save(lambda state: index.call("annpar_save_bytes", *out, state), writing)
 
     def __iter__(self) -> Iterator[bytes]:
         for start in range(0, len(self._saved), _PIECE_BYTES):

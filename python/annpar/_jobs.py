@@ -1,6 +1,7 @@
 """Runs a long native call on a thread, so that the caller can show progress and take Ctrl-C."""
 
 import sys
+import time
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
@@ -10,18 +11,25 @@ from annpar._ffi import ffi
 from annpar._progress import Bar
 
 _POLL_SECONDS = 0.02
+_BEGINNING_POLL_SECONDS = 0.0002
 
 # Where no Ctrl-C can come, this is told the rows done, and cancels the work by raising.
 watcher: ContextVar[Callable[[int], None]] = ContextVar("watcher", default=lambda done: None)
 
 
 def run(
-    work: Callable[[Any], object], *, short: bool, rows: int = 0, progress: bool | None = False
+    work: Callable[[Any], object],
+    *,
+    short: bool,
+    rows: int = 0,
+    progress: bool | None = False,
+    once_begun: Callable[[], object] | None = None,
 ) -> Any:
     """Call `work` with an `annpar_progress`, through which it is cancelled on any exception.
 
     Work that is known to be `short` runs on the calling thread. The result is that
     `annpar_progress`, which says whether it has put off some upkeep that is not.
+    `once_begun` is called on this thread as soon as other work has made any progress.
     """
     state = ffi.new("annpar_progress *")
     if short and not progress:
@@ -54,6 +62,10 @@ def run(
             _threads.start(target, ())
         except RuntimeError:  # no thread starts while the interpreter exits, as in an atexit save
             target()
+        if once_begun is not None:
+            while unfinished.locked() and not state.done:
+                time.sleep(_BEGINNING_POLL_SECONDS)
+            once_begun()
         while not _threads.acquire(unfinished, _POLL_SECONDS):
             bar.show(state.done)
             watcher.get()(state.done)

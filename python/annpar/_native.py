@@ -5,9 +5,10 @@ import threading
 from functools import partial
 from typing import Any, NoReturn
 
-from annpar import _loader, _threads
+from annpar import _exit, _loader, _threads
 from annpar._errors import BusyError, CorruptIndexError, DeviceError, Error, PoolFullError
 from annpar._ffi import ffi
+from annpar._save_order import SaveOrder
 
 FLOATS = ffi.typeof("float[]")
 INT64S = ffi.typeof("int64_t[]")
@@ -74,6 +75,7 @@ class IndexHandle(Handle):
         self._address = ffi.new("uintptr_t *")
         # The library has its own lock, but Ctrl-C cannot end a wait for that one.
         self.writing = threading.RLock()
+        self.saves = SaveOrder()
 
     def opened(self) -> "IndexHandle":
         self.library.call("annpar_address", self.out[0], self._address)
@@ -90,6 +92,7 @@ class IndexHandle(Handle):
 
     def _adopt(self, fresh: Library) -> None:
         self.writing = threading.RLock()
+        self.saves = SaveOrder()
         if self._adopter is not fresh:  # an interrupt must not make it adopt twice
             self._adopter, self.out = fresh, _owner(fresh)
         if self._address[0] and not self.out[0]:
@@ -122,6 +125,13 @@ def library() -> Library:
             _current = Library()
         return _current
 
+
+def _halt_upkeep() -> None:
+    if _current is not None and not _current.inherited:
+        _current.c.annpar_halt_upkeep()
+
+
+_exit.handlers.insert(0, _halt_upkeep)  # it comes last, since the others may write
 
 # Fork hooks are no Python functions, which a signal could cut short.
 os.register_at_fork(

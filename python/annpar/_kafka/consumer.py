@@ -14,6 +14,7 @@ from annpar._ingestor import Ingestor
 from annpar._kafka import bookmarks, messages
 from annpar._kafka.bookmarks import Bookmark
 from annpar._kafka.brokers import log
+from annpar._kafka.checkpoints import Checkpoints
 from annpar._kafka.messages import BadMessageError, UnknownDimError
 from annpar._kafka.topic import Topic
 
@@ -61,6 +62,7 @@ class Consumer:
         self.index, self.topic = index, topic.name
         self._source, self._settings, self._process = topic, settings, os.getpid()
         self._feed = _Feed(index, settings.threads)
+        self._checkpoints = Checkpoints(self._save)
         self._changed = threading.Condition()  # guards the rest
         self._applied = topic.position()
         self._closing = self._stopped = False
@@ -152,6 +154,7 @@ class Consumer:
             with ExitStack() as last:
                 last.callback(self._source.close)
                 last.callback(self._save)
+                last.callback(self._checkpoints.close)
                 last.callback(self._feed.close)
                 self._read_all()
         except BaseException as error:
@@ -163,13 +166,17 @@ class Consumer:
             self._changed.notify_all()
 
     def _read_all(self) -> None:
-        saved, due = self._applied, time.monotonic() + self._settings.checkpoint_seconds
+        saved = self._applied
+        due = time.monotonic() + self._settings.checkpoint_seconds
         while not self._closing:
             self._source.read(self._take)
             self._apply()
-            if time.monotonic() >= due and self._source.is_outdated(saved, self._applied):
-                self._save()
-                saved, due = self._applied, time.monotonic() + self._settings.checkpoint_seconds
+            if self._checkpoints.is_saving():  # the interval counts from its end
+                due = time.monotonic() + self._settings.checkpoint_seconds
+            elif time.monotonic() >= due and self._source.is_outdated(saved, self._applied):
+                self._checkpoints.start()
+                saved = self._applied
+                due = time.monotonic() + self._settings.checkpoint_seconds
 
     def _apply(self) -> None:
         """The offsets follow the vectors, so whenever the index is saved, it misses nothing."""
