@@ -71,6 +71,7 @@ def test_recall_gives_nothing_for_fillers_or_repeats(tiny):
         "filters",
         "churn",
         "writes",
+        "stalls",
         "files",
         "interrupts",
         "ivf",

@@ -510,6 +510,29 @@ def test_a_wrong_password_is_named(line, broker):
     assert errors
 
 
+def test_reading_goes_on_during_a_checkpoint_whose_failure_stops_it(line, tmp_path):
+    is_saving, may_end = threading.Event(), threading.Event()
+
+    class Slow(annpar.Index):
+        def save(self, path):
+            if threading.current_thread().name != "annpar.checkpoints":
+                return super().save(path)
+            is_saving.set()
+            may_end.wait(60)
+            raise OSError("the disk is full")
+
+    index = Slow(DIM)
+    consumer = line.consume(index, checkpoint=tmp_path / "index", checkpoint_seconds=0.01)
+    line.churn(10)
+    assert is_saving.wait(60)
+    line.churn(100, seed=1)
+    consumer.catch_up(60)
+    line.assert_replayed(index)
+    may_end.set()
+    with pytest.raises(OSError, match="the disk is full"):
+        consumer.join()
+
+
 def test_a_checkpoint_has_what_an_ingestor_has_accepted(line, tmp_path):
     index = annpar.Index(DIM)
     with annpar.Ingestor(index, delay=3600) as feed:

@@ -38,7 +38,8 @@ def assert_only_live_rows(sections):
     live = is_live(sections)
     for name in ("vectors", "scales", "codes", "sketch"):
         rows = np.frombuffer(sections.get(name, b""), np.uint8).reshape(len(live), -1)
-        assert set(map(bytes, rows[~live])) <= set(map(bytes, rows[live])), name
+        blank = bytes(rows[0].nbytes)  # the codes of a free slot
+        assert set(map(bytes, rows[~live])) <= {blank, *map(bytes, rows[live])}, name
 
 
 def best_cosine(sections, name, vectors):
