@@ -63,7 +63,7 @@ func (w *writer) startJob(c chore, r *retry) bool {
 		return false
 	}
 	j := &job{chore: c, retry: r, snapshot: s, write: w.Write, vacancies: w.Vacancies}
-	j.allowed = c.rowsAllowed(w.Live)
+	j.pacer = pacer{allowed: c.rowsAllowed(w.Live), until: team.Now()}
 	ix.job = j
 	ix.pending.Store(c.schedule)
 

@@ -7,8 +7,8 @@ import (
 	"annpar/core/team"
 )
 
-// Nothing tells how long a job will take. So while it runs, each row is delayed a little more than the
-// last. The delays add up to far more than any job needs, and the longest is a small share of their sum.
+// Nothing tells how long a job will take. So while it runs, each row has to take a little longer than the
+// last, and a writer that is quicker sleeps. These delays add up to far more than any job needs, and the longest is a small share of their sum.
 
 const (
 	// The delay doubles so many times over the rows allowed, and is longest from this share of them on.
@@ -21,15 +21,16 @@ const (
 // A pacer slows the writers that outrun a job.
 type pacer struct {
 	written, allowed int           // rows
-	owed             time.Duration // of the delays
+	until            time.Duration // when the next may be written
 }
 
 // count takes note of a write.
 func (p *pacer) count(rows int) {
 	for range rows {
 		p.written++
-		p.owed += delayAt(float64(p.written) / float64(p.allowed))
+		p.until += delayAt(float64(p.written) / float64(p.allowed))
 	}
+	p.until = max(p.until, team.Now())
 }
 
 // delayAt is that of a row, by the share of the allowed rows that have been written.
@@ -38,23 +39,22 @@ func delayAt(share float64) time.Duration {
 	return time.Duration(float64(longestDelay) * math.Exp2(-halvings))
 }
 
-// keepPace sleeps as long as is owed, or until the job has ended. It reports whether the job has ended and is due.
+// keepPace sleeps until the next row may be written, or the job has ended. It reports whether the job has ended and is due.
 func (p *pacer) keepPace(ended <-chan struct{}, progress *team.Progress) (isDue bool, err error) {
 	isDue = p.written >= p.allowed
 	for !hasEnded(ended) {
-		if !isDue && p.owed < shortestSleep {
+		owed := p.until - team.Now()
+		if !isDue && owed < shortestSleep {
 			return false, nil
 		}
-		isLong := isDue || p.owed > longestSleep
+		isLong := isDue || owed > longestSleep
 		if err := progress.Err(); err != nil || isLong && progress.Postpones() {
 			return false, err
 		}
-		start := team.Now()
 		select {
 		case <-ended:
-		case <-time.After(min(max(p.owed, shortestSleep), longestSleep)):
+		case <-time.After(min(max(owed, shortestSleep), longestSleep)):
 		}
-		p.owed = max(p.owed-(team.Now()-start), 0)
 	}
 	return isDue, nil
 }

@@ -293,16 +293,16 @@ func TestALongVectorIsFoundAtOnceUnderInnerProduct(t *testing.T) {
 }
 
 func TestDelaysAreEvenAndOutlastAnyJob(t *testing.T) {
-	p := pacer{allowed: calibrating.rowsAllowed(1_000_000)}
-	for p.written < p.allowed {
-		before := p.owed
-		p.count(1)
-		if delay := p.owed - before; delay > longestDelay || before > time.Second/10 && delay > before/1000 {
-			t.Fatalf("a row is delayed by %v, after %v in all", delay, before)
+	rows, sum := calibrating.rowsAllowed(1_000_000), time.Duration(0)
+	for row := range rows {
+		delay := delayAt(float64(row) / float64(rows))
+		if delay > longestDelay || sum > time.Second/10 && delay > sum/1000 {
+			t.Fatalf("a row is delayed by %v, after %v in all", delay, sum)
 		}
+		sum += delay
 	}
-	if p.owed < time.Minute {
-		t.Errorf("the delays add up to %v", p.owed)
+	if sum < time.Minute {
+		t.Errorf("the delays add up to %v", sum)
 	}
 }
 
