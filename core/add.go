@@ -2,6 +2,7 @@ package core
 
 import (
 	"cmp"
+	"errors"
 	"math"
 
 	"annpar/core/simd"
@@ -56,7 +57,12 @@ func (a *Addition) reserve(batch Batch, assigned []int64) error {
 		nextID = w.largestID + 1
 	}
 	w.Dim = batch.Dim
-	if err := w.Store.Grow(a.end); err != nil {
+	err = w.Store.Grow(a.end)
+	if errors.Is(err, ErrNoMemory) {
+		w.abandonJobAndBackOff()
+		err = w.Store.Grow(a.end)
+	}
+	if err != nil {
 		return err
 	}
 	for row := range batch.Rows {

@@ -47,7 +47,7 @@ func (w *writer) admit(slots []uint32, ids []int64, write, oldest uint64) {
 	for i, slot := range slots {
 		w.Admit(slot, ids[i], write)
 		w.IDs.Insert(slot, w.Records.Items, oldest)
-		w.index.nextIDs.Insert(slot, w.Records.Items)
+		w.index.nextIDs.Insert(&w.Store, slot)
 		w.noteID(ids[i])
 	}
 	w.noteAdmitted(slots)

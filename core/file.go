@@ -80,6 +80,7 @@ func Load(source indexfile.Source, options LoadOptions) (*Index, error) {
 	}
 	blob := readBlob(file)
 	defer blob.Release()
+	overdue := readOverdue(file)
 	if err := s.structure().read(s, file, budget); err != nil {
 		if errors.Is(err, ErrInvalid) || errors.Is(err, errUnsound) {
 			err = indexfile.Corrupt("its checksums match, but %v", err)
@@ -95,6 +96,7 @@ func Load(source indexfile.Source, options LoadOptions) (*Index, error) {
 	}
 	ix := newIndex(s, device)
 	ix.SetBlob(blob.Items)
+	ix.overdue = overdue
 	if s.Live > 0 && s.lacksCodes() || s.Live >= minCalibrated && s.calibration.Size == 0 || s.lacksProfile() {
 		if err := ix.KeepUp(options.WriteOptions); err != nil {
 			ix.Close()

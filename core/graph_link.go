@@ -17,7 +17,7 @@ const (
 func (w *writer) builder() *link.Builder {
 	b := &w.index.builder
 	b.Settings = link.Settings{Beam: max(w.efConstruction, w.Graph.Degree), Seed: w.seed}
-	w.Graph.Replicas = w.replicas()
+	w.Graph.LazyCopies = w.lazyCopies()
 	b.Bind(&w.View, w.budget)
 	return b
 }
@@ -32,7 +32,7 @@ func (proximityGraph) place(w *writer, start, end int, replace bool) error {
 // linkInOrder links the rows that wait in slots start to end into the graph that
 // searches are walking, in small batches, and moves them to free slots if there are any.
 func (w *writer) linkInOrder(start, end int) error {
-	mayRefit := !w.index.isGradual && end*w.Width() <= quickRefitValues
+	mayRefit := !w.index.lastWasSmall && end*w.Width() <= quickRefitValues
 	if err := w.extendCodes(start, end, mayRefit); err != nil {
 		return err
 	}

@@ -4,8 +4,9 @@ import "annpar/core/link"
 
 var graphChores = []chore{
 	{func(w *writer) bool { return w.wasteful(0) }, proximityGraph{}.compact, compacting},
-	{func(w *writer) bool { return w.SweepIsDue() || w.Sweeping() }, (*writer).sweep, nil},
+	// This comes first among the short ones, since it may be put off, and none may then be done twice.
 	{(*writer).refitIsUrgent, (*writer).refitAtOnce, nil},
+	{func(w *writer) bool { return w.SweepIsDue() || w.Sweeping() }, (*writer).sweep, nil},
 	{(*writer).refitIsDue, (*writer).refit, refitting},
 	{(*writer).rehashIsDue, (*writer).rehash, nil},
 	{(*writer).recheckIsDue, (*writer).recheck, spotCheck},

@@ -110,6 +110,7 @@ func New(config Config, openGPU OpenGPU) (*Index, error) {
 func newIndex(s *state, device ivf.Device) *Index {
 	ix := &Index{device: device}
 	ix.chores = s.structure().chores()
+	ix.retries = make([]retry, len(ix.chores))
 	s.NewLayout()
 	ix.current.Store(newGeneration(s))
 	return ix

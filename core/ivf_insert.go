@@ -84,7 +84,7 @@ func (w *writer) reserve(demand ivf.Demand) (err error) {
 	try := func() { err = w.lists.Reserve(demand, w.Write+1) }
 	if unforked(try); errors.Is(err, ErrPoolFull) {
 		if !w.lists.OnCPU() { // a job's lists share a GPU's pool
-			w.starveJob()
+			w.abandonJobAndBackOff()
 		}
 		if err := w.squeeze(readerPatience); err != nil {
 			return err

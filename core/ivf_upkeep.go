@@ -94,11 +94,11 @@ func (w *writer) squeeze(patience time.Duration) error {
 		}
 	}
 	awaitReaders()
-	if err := w.erase(largeWrite); err != nil {
+	if err := w.erase(unlimited); err != nil {
 		return err
 	}
 	unforked(w.lists.QueueAll)
-	return w.rearrange(largeWrite, awaitReaders)
+	return w.rearrange(unlimited, awaitReaders)
 }
 
 // compact works within the lists if the pool cannot hold them twice. The slots then stay.

@@ -2,6 +2,7 @@ package core
 
 import (
 	"errors"
+	"slices"
 	"sync"
 
 	"annpar/core/fault"
@@ -16,7 +17,7 @@ import (
 // A schedule says how a long chore runs as a job.
 type schedule struct {
 	name string
-	// It is due once this fraction of the index has been written, and some more rows for its fixed costs.
+	// Its deadline comes when this fraction of the index has been written, and some more rows for its fixed costs.
 	divisor, moreRows int
 	// If it moves the vectors to new slots or lists, its shadow replaces the index. Otherwise it revises the index.
 	replaces bool
@@ -32,7 +33,7 @@ var (
 
 // rowsAllowed is how many rows may be written while a job runs on an index of some size.
 func (s *schedule) rowsAllowed(size int) int {
-	// No slot is vacated meanwhile, and too many holes would call for a compaction.
+	// Slots that fall vacant meanwhile are not reused, and too many holes would call for a compaction.
 	const mostMoreDivisor = 32
 	return size/s.divisor + min(s.moreRows, size/mostMoreDivisor)
 }
@@ -55,15 +56,19 @@ type job struct {
 // runningJobs has those of all indexes as its keys.
 var runningJobs sync.Map
 
-// startJob reports false if there is no memory for a snapshot.
+// startJob reports false if the deadline has passed already, or there is no memory for a snapshot.
 func (w *writer) startJob(c chore, r *retry) bool {
-	ix, s := w.index, w.newSnapshot()
+	ix, allowed := w.index, c.rowsAllowed(w.Live)
+	if ix.overdue >= allowed {
+		return false
+	}
+	s := w.newSnapshot()
 	if w.isolate(s) != nil {
 		s.release()
 		return false
 	}
 	j := &job{chore: c, retry: r, snapshot: s, write: w.Write, vacancies: w.Vacancies}
-	j.pacer = pacer{allowed: c.rowsAllowed(w.Live), until: team.Now()}
+	j.pacer = pacer{written: ix.overdue, allowed: allowed, until: team.Now()}
 	ix.job = j
 	ix.pending.Store(c.schedule)
 
@@ -94,7 +99,6 @@ func (j *job) prepare(of *Index, budget team.Budget) error {
 	}
 	j.shadow = newIndex(&s.state, of.device)
 	j.shadow.isShadow = true
-	j.shadow.chores = nil
 	w, err := j.shadow.beginWrite()
 	if err != nil {
 		return err
@@ -111,28 +115,27 @@ func (j *job) prepare(of *Index, budget team.Budget) error {
 	return nil
 }
 
-// makeIndependent readies a shadow to take writes of its own.
+// makeIndependent readies a shadow to take writes of its own. It does the other chores too, or
+// under data that never stops drifting, one retraining after another would keep them waiting.
 func (j *job) makeIndependent(shadow *writer) error {
-	for _, c := range shadow.structure().chores() {
-		if !c.isLong() {
-			j.shadow.chores = append(j.shadow.chores, c)
+	if shadow.SharesVectorsWith(&j.snapshot.Store) {
+		if err := shadow.DetachVectors(shadow.budget); err != nil {
+			return err
 		}
+		shadow.publish()
 	}
-	if !shadow.SharesVectorsWith(&j.snapshot.Store) {
-		return nil
-	}
-	if err := shadow.DetachVectors(shadow.budget); err != nil {
+	if err := shadow.keepUp(); err != nil {
 		return err
 	}
-	shadow.publish()
+	j.shadow.chores = slices.DeleteFunc(slices.Clone(j.shadow.chores), chore.isLong)
 	return nil
 }
 
-// followJob does the write's part: it waits if it is outrunning the job, and once that is due, helps it to catch up.
+// followJob does the write's part: it waits if it is outrunning the job, and from the deadline on helps it to catch up.
 func (w *writer) followJob() error {
 	ix, j := w.index, w.index.job
-	isDue, err := j.keepPace(j.snapshot.reading.ended, w.budget.Progress)
-	if !isDue || err != nil {
+	isReady, err := j.keepPace(j.snapshot.reading.ended, w.budget.Progress)
+	if !isReady || err != nil {
 		return err
 	}
 	isPublished, err := false, j.err
@@ -147,7 +150,7 @@ func (w *writer) followJob() error {
 		return err
 	}
 	if lacksMemory(err) {
-		w.starveJob()
+		w.abandonJobAndBackOff()
 		return nil
 	}
 	ix.abandonJob()
@@ -157,8 +160,8 @@ func (w *writer) followJob() error {
 	return err
 }
 
-// starveJob abandons a job for want of memory. A later write will do its chore itself, which needs less.
-func (w *writer) starveJob() {
+// abandonJobAndBackOff is for want of memory. A later write will do the job's chore itself, which needs less.
+func (w *writer) abandonJobAndBackOff() {
 	ix := w.index
 	if ix.job != nil {
 		ix.job.retry.backOff(w.Live)
@@ -193,7 +196,7 @@ func (j *job) release() {
 		j.shadow.Close()
 	}
 	j.snapshot.release()
-	j.replaced.release()
+	j.former.release()
 }
 
 // HaltUpkeep stops the jobs of all indexes, for a process that is about to exit and unload a GPU's driver. Later writes start them anew.

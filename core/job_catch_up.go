@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// Once a job is due, each row written takes it this far: by ids that are replayed, and by rows that are encoded or rescued.
+	// From a job's deadline on, each row written takes it this far: by ids that are replayed, and by rows that are encoded or rescued.
 	replayPace, revisionPace = 4, 64
 	// One step is for up to so many rows, and a brief call takes the steps of up to so many.
 	stepRows, briefRows = 16, 64
@@ -17,11 +17,11 @@ const (
 
 // A backlog is what stands between a job that has ended and its publication.
 type backlog struct {
-	served int // rows written since it was due, whose steps have been taken
+	served int // rows written since its deadline, whose steps have been taken
 
 	// These are for a job that replaces the index.
-	changed  []int64 // the ids that were written after the snapshot
-	replaced state   // once it is published
+	changed []int64 // the ids that were written after the snapshot
+	former  state   // the index's, once the shadow has taken its place
 
 	// These are for one that revises it.
 	admitted []uint32 // the slots that were filled after the snapshot
@@ -72,12 +72,11 @@ func (w *writer) replay(j *job, rows int) (isPublished bool, err error) {
 	if err := w.copyTo(j.shadow, ids); err != nil || len(j.changed) > 0 {
 		return false, err
 	}
-	j.replaced = w.state
+	j.former = w.state
 	w.state = j.shadow.current.Load().share()
-	w.largestID = j.replaced.largestID
-	w.Write = max(w.Write, j.replaced.Write)
+	w.largestID = j.former.largestID
+	w.Write = max(w.Write, j.former.Write)
 	w.NewLayout()
-	w.index.nextIDs.Abandon()
 	w.publish()
 	return true, nil
 }

@@ -20,7 +20,7 @@ const (
 
 // A pacer slows the writers that outrun a job.
 type pacer struct {
-	written, allowed int           // rows
+	written, allowed int           // rows; with the last of those allowed comes the deadline
 	until            time.Duration // when the next may be written
 }
 
@@ -39,15 +39,15 @@ func delayAt(share float64) time.Duration {
 	return time.Duration(float64(longestDelay) * math.Exp2(-halvings))
 }
 
-// keepPace sleeps until the next row may be written, or the job has ended. It reports whether the job has ended and is due.
-func (p *pacer) keepPace(ended <-chan struct{}, progress *team.Progress) (isDue bool, err error) {
-	isDue = p.written >= p.allowed
+// keepPace sleeps until the next row may be written, or the job has ended. It reports whether the job has ended and its deadline has come.
+func (p *pacer) keepPace(ended <-chan struct{}, progress *team.Progress) (isReady bool, err error) {
+	isAtDeadline := p.written >= p.allowed
 	for !hasEnded(ended) {
 		owed := p.until - team.Now()
-		if !isDue && owed < shortestSleep {
+		if !isAtDeadline && owed < shortestSleep {
 			return false, nil
 		}
-		isLong := isDue || owed > longestSleep
+		isLong := isAtDeadline || owed > longestSleep
 		if err := progress.Err(); err != nil || isLong && progress.Postpones() {
 			return false, err
 		}
@@ -56,5 +56,5 @@ func (p *pacer) keepPace(ended <-chan struct{}, progress *team.Progress) (isDue 
 		case <-time.After(min(max(owed, shortestSleep), longestSleep)):
 		}
 	}
-	return isDue, nil
+	return isAtDeadline, nil
 }

@@ -292,6 +292,33 @@ func TestALongVectorIsFoundAtOnceUnderInnerProduct(t *testing.T) {
 	}
 }
 
+func TestAnIndexThatIsLoadedForEachWriteGetsItsUpkeep(t *testing.T) {
+	t.Parallel()
+	eachStream(t, func(t *testing.T, config Config) {
+		s := newStream(t, config, 1200)
+		for id := 1200; id < 2100; id += 15 {
+			s.upsert(span(id, id+15), 0)
+			file := save(t, s.ix)
+			s.ix.Close()
+			s.ix = load(t, file)
+		}
+		if size := s.ix.current.Load().calibration.Size; size < 1800 {
+			t.Errorf("it was last calibrated at %d vectors", size)
+		}
+	})
+}
+
+func TestEndlessRetrainingLeavesRoomForCalibration(t *testing.T) {
+	t.Parallel()
+	s := newStream(t, Config{IVF: &IVFConfig{Streams: 1}}, 4000)
+	for id := 4000; id < 10000; id += 20 {
+		s.upsert(span(id, id+20), float32(id-4000)/100)
+	}
+	if size := s.ix.current.Load().calibration.Size; size < 5500 || s.published["retraining"] < 3 {
+		t.Errorf("after %v it was last calibrated at %d vectors", s.published, size)
+	}
+}
+
 func TestDelaysAreEvenAndOutlastAnyJob(t *testing.T) {
 	rows, sum := calibrating.rowsAllowed(1_000_000), time.Duration(0)
 	for row := range rows {
@@ -366,12 +393,23 @@ func TestASaveHoldsItsSnapshotWhileWritesGoOn(t *testing.T) {
 
 func TestIDsMoveToANewTableBetweenSmallWrites(t *testing.T) {
 	t.Parallel()
+	t.Run("in their slots", func(t *testing.T) { rehashInSlices(t, false) })
+	t.Run("while a small write compacts", func(t *testing.T) { rehashInSlices(t, true) })
+}
+
+func rehashInSlices(t *testing.T, compacts bool) {
 	const size = 5 * idSlice
 	s := newStream(t, Config{IVF: &IVFConfig{Lists: 4, Streams: 1}}, size)
 	s.ix.chores = []chore{{(*writer).rehashIsDue, (*writer).rehash, nil}, {func(*writer) bool { return true }, (*writer).tidy, nil}}
-	cells := len(s.ix.current.Load().IDs.Cells.Items)
+	s.ix.chores = append(s.ix.chores, chore{
+		due: func(w *writer) bool { return compacts && s.ix.nextIDs.HasBegun() && w.Live < w.Count },
+		do: func(w *writer) error {
+			compacts = false
+			return w.relist(relisting{end: w.Count, compact: true})
+		},
+	})
 	next, steps := size, 0
-	for len(s.ix.current.Load().IDs.Cells.Items) == cells {
+	for steps == 0 || s.ix.nextIDs.HasBegun() {
 		rows := 1
 		if g := s.ix.current.Load(); g.IDs.Room() > g.leastIDRoom()+500 {
 			rows = 400
@@ -380,11 +418,12 @@ func TestIDsMoveToANewTableBetweenSmallWrites(t *testing.T) {
 		next += rows
 		if s.ix.nextIDs.HasBegun() {
 			steps++
+			s.remove(span(100+steps, 101+steps))
 			s.upsert(span(steps, steps+1), 0)
 		}
 	}
-	if steps < 2 {
-		t.Errorf("it took %d slices", steps)
+	if g := s.ix.current.Load(); compacts || g.IDs.Room() < 2*g.leastIDRoom() {
+		t.Errorf("there is room for %d ids; it has yet to compact: %v", g.IDs.Room(), compacts)
 	}
 	expect(t, s.ix, s.vectors)
 }

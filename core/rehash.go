@@ -11,7 +11,7 @@ func (s *state) leastIDRoom() int { return s.Count/idRoomDivisor + 2*mostSmallRo
 
 func (w *writer) rehashIsDue() bool {
 	isNearlyFull := w.Count > 4*idSlice && w.IDs.Room() < w.leastIDRoom()
-	return w.index.isGradual && (isNearlyFull || w.index.nextIDs.HasBegun())
+	return w.index.lastWasSmall && (isNearlyFull || w.index.nextIDs.HasBegun())
 }
 
 func (w *writer) rehash() error {

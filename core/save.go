@@ -1,6 +1,7 @@
 package core
 
 import (
+	"errors"
 	"io"
 	"slices"
 
@@ -13,37 +14,67 @@ type saver struct {
 	*snapshot
 	index  *Index
 	budget team.Budget
-	blob   []indexfile.Section
+	extras []indexfile.Section
 	// These began before the snapshot, and may be reading vectors that it lacks.
 	searches []*generation
 	readings []*reading
 }
 
 // Save returns the size of the index as a file, and writes it if that is within room. The file holds no removed vector.
-// Writers wait only until it has a snapshot, which it shows by advancing the progress. If there is no memory for one, they wait to the end.
+// Writers wait only until it has a snapshot, when it sets the progress's Done to 1. If memory is short, they wait to the end.
 func (ix *Index) Save(destination io.Writer, room int64, progress *Progress) (size int64, err error) {
+	size, err = ix.saveBesideWriters(destination, room, progress)
+	if errors.Is(err, ErrNoMemory) { // Nothing has been written by then.
+		return ix.saveAsWriter(destination, room, progress)
+	}
+	return size, err
+}
+
+func (ix *Index) saveBesideWriters(destination io.Writer, room int64, progress *Progress) (size int64, err error) {
 	w, err := ix.beginWrite()
 	if err != nil {
 		return 0, err
 	}
-	s := saver{
+	s := w.newSaver(progress)
+	defer s.end()
+	err = w.isolate(s.snapshot)
+	w.end()
+	if err != nil {
+		return 0, err
+	}
+	progress.Advance(1)
+	return s.write(destination, room)
+}
+
+func (ix *Index) saveAsWriter(destination io.Writer, room int64, progress *Progress) (size int64, err error) {
+	w, err := ix.beginWrite()
+	if err != nil {
+		return 0, err
+	}
+	defer w.end()
+	w.abandonJobAndBackOff()
+	s := w.newSaver(progress)
+	defer s.end()
+	return s.write(destination, room)
+}
+
+func (w *writer) newSaver(progress *Progress) *saver {
+	ix := w.index
+	s := &saver{
 		snapshot: w.newSnapshot(),
 		index:    ix,
 		budget:   team.Budget{Threads: 1, Progress: progress},
-		blob:     ix.blobSections(),
+		extras:   append(ix.overdueSections(), ix.blobSections()...),
 		searches: slices.Clone(ix.past),
 		readings: slices.Clone(w.readings()),
 	}
 	s.reading.isSave = true
-	if w.isolate(s.snapshot) == nil {
-		w.end()
-		progress.Advance(1)
-	} else {
-		defer w.end()
-	}
-	defer s.release()
-	defer s.endReading()
-	return s.write(destination, room)
+	return s
+}
+
+func (s *saver) end() {
+	s.endReading()
+	s.release()
 }
 
 func (s *saver) write(destination io.Writer, room int64) (size int64, err error) {
@@ -67,5 +98,5 @@ func (s *saver) write(destination io.Writer, room int64) (size int64, err error)
 }
 
 func (s *saver) sections() []indexfile.Section {
-	return slices.Concat(s.structure().sections(&s.state), s.scrubbedSections(), s.blob)
+	return slices.Concat(s.structure().sections(&s.state), s.scrubbedSections(), s.extras)
 }

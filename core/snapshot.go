@@ -11,7 +11,7 @@ import (
 
 // A snapshot is an index exactly as of one write, for work that later writes must neither wait for nor disturb.
 // It gets its own records and links, which writes change in place. It shares the vectors, so writes
-// reuse only the slots that were vacant in it. Beside a save they reuse none, since that overwrites them.
+// reuse only the slots that were vacant in it. Beside a save they reuse none, since a save scrubs those slots.
 type snapshot struct {
 	state
 	reading *reading
@@ -20,7 +20,7 @@ type snapshot struct {
 
 // A reading is what writers know of a snapshot.
 type reading struct {
-	links  *graph.Replica // nil for an IVF index
+	links  *graph.LazyCopy // nil for an IVF index
 	isSave bool
 	ended  chan struct{}
 }
@@ -51,7 +51,7 @@ func (w *writer) isolate(s *snapshot) error {
 		return err
 	}
 	if !s.isIVF {
-		links, err := graph.NewReplica(&s.Graph, s.Count)
+		links, err := graph.NewLazyCopy(&s.Graph, s.Count)
 		if err != nil {
 			s.records.Release()
 			return err
@@ -104,15 +104,15 @@ func (w *writer) readings() []*reading {
 	return ix.readings
 }
 
-// replicas are the copies that have to see a node before it changes.
-func (w *writer) replicas() (replicas []*graph.Replica) {
+// lazyCopies are the copies that have to see a node before it changes.
+func (w *writer) lazyCopies() (copies []*graph.LazyCopy) {
 	for _, r := range w.readings() {
-		replicas = append(replicas, r.links)
+		copies = append(copies, r.links)
 	}
-	return replicas
+	return copies
 }
 
-// oldestForReuse is the earliest write whose slots may still be read.
+// oldestForReuse is the earliest write whose slots may still be read. That is 0 beside a save, so that none is reused.
 // A job counts until it is published, since the time at which it ends must change no result.
 func (w *writer) oldestForReuse() uint64 {
 	if slices.ContainsFunc(w.readings(), func(r *reading) bool { return r.isSave }) {

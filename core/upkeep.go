@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"annpar/core/indexfile"
 	"annpar/core/store"
 )
 
@@ -15,6 +16,8 @@ const (
 	mostSmallRows = 1024
 	// largeWrite stands for the rows of a call that may change everything.
 	largeWrite = math.MaxInt32
+	// unlimited is a number of slices.
+	unlimited = math.MaxInt32
 )
 
 func (w *writer) wasteful(incoming int) bool { return w.Count-w.Live > (w.Live+incoming)/wasteDivisor }
@@ -30,6 +33,7 @@ func (ix *Index) Compact(options WriteOptions) error {
 }
 
 // KeepUp does what a brief or cancelled write has left of its upkeep, or what lacked memory. It is never brief.
+// It does not bring a job's deadline forward.
 func (ix *Index) KeepUp(options WriteOptions) error {
 	if progress := options.Progress; progress != nil {
 		brief := progress.Brief
@@ -62,15 +66,16 @@ func (c chore) isLong() bool { return c.schedule != nil }
 // upkeep is where an index stands with its chores. It is for the writer alone.
 type upkeep struct {
 	chores  []chore
-	retries [maxChores]retry
-	// isGradual is true if the last write was small. Long chores then run as a job, and else in the write itself.
-	isGradual bool
-	unserved  int // rows of small writes, for which no slices have been done yet
-	job       *job
-	nextIDs   store.Rehash
+	retries []retry // by chore
+	// After a small write, long chores run as a job, and else in the write itself.
+	lastWasSmall bool
+	unserved     int // rows of small writes, for which no slices have been done yet
+	// overdue is the rows that count towards the deadline of the next job. A file
+	// keeps them, or an index that is loaded for a few writes at a time would never get there.
+	overdue int
+	job     *job
+	nextIDs store.Rehash
 }
-
-const maxChores = 8
 
 // A retry spaces out the attempts at a chore that lacks memory, each of which may be costly.
 // Both fields count rows written, and are 0 unless the last attempt failed.
@@ -84,7 +89,7 @@ func (r *retry) backOff(size int) {
 	r.wait = r.interval
 }
 
-func (r retry) isPending() bool { return r.interval > 0 }
+func (r retry) hasFailed() bool { return r.interval > 0 }
 
 func lacksMemory(err error) bool { return errors.Is(err, ErrNoMemory) || errors.Is(err, ErrPoolFull) }
 
@@ -94,46 +99,82 @@ func (w *writer) countWrite(rows int) {
 	for i := range ix.retries {
 		ix.retries[i].wait = max(0, ix.retries[i].wait-max(rows, 1))
 	}
-	ix.isGradual = w.Live >= minCalibrated && rows <= mostSmallRows && rows < w.Live/bulkDivisor
-	if !ix.isGradual {
+	ix.lastWasSmall = w.Live >= minCalibrated && rows <= mostSmallRows && rows < w.Live/bulkDivisor
+	if !ix.lastWasSmall {
 		ix.abandonJob()
-		ix.nextIDs.Abandon()
+		ix.nextIDs.Abandon() // a large write does not enter its ids there
 		return
 	}
 	ix.unserved += rows
 	if ix.job != nil {
 		ix.job.count(rows)
+	} else {
+		ix.overdue += rows
 	}
+}
+
+const overdueSection = "overdue"
+
+func (u *upkeep) overdueSections() []indexfile.Section {
+	rows := u.overdue
+	if u.job != nil {
+		rows = u.job.written
+	}
+	if rows == 0 {
+		return nil
+	}
+	return []indexfile.Section{optional(overdueSection, indexfile.EncodeWords([]any{&rows}))}
+}
+
+func readOverdue(file *indexfile.Reader) (rows int) {
+	if file.Has(overdueSection, sectionVersion) {
+		file.Words(overdueSection, sectionVersion, []any{&rows})
+	}
+	return min(max(rows, 0), MaxVectors)
 }
 
 // sliceLimit is how many slices of a chore the write may do.
 func (w *writer) sliceLimit() int {
-	if w.index.isGradual {
+	if w.index.lastWasSmall {
 		return w.index.unserved
 	}
-	return largeWrite
+	return unlimited
 }
 
 // keepUp does what has fallen due. The change itself has succeeded, so what there is no memory for is left to a later write.
 func (w *writer) keepUp() error {
 	ix := w.index
-	defer func() { ix.starved.Store(slices.ContainsFunc(ix.retries[:], retry.isPending)) }()
-	if !ix.isGradual {
-		return w.attemptEach(func(chore) bool { return true })
+	defer func() { ix.starved.Store(slices.ContainsFunc(ix.retries, retry.hasFailed)) }()
+	among := func(chore) bool { return true }
+	if ix.lastWasSmall {
+		if err := w.takeSteps(); err != nil {
+			return err
+		}
+		among = chore.isLong
 	}
+	err := w.attemptEach(among)
+	if err == nil && !w.budget.HasPutOff() {
+		ix.overdue = 0
+	}
+	return err
+}
+
+// takeSteps is a small write's share of the job, and of the chores that go in slices.
+func (w *writer) takeSteps() error {
+	ix := w.index
 	if ix.job != nil {
 		if err := w.followJob(); err != nil {
 			return err
 		}
 	}
-	if ix.unserved > 0 {
-		err := w.attemptEach(func(c chore) bool { return !c.isLong() })
-		if err != nil || w.budget.HasPutOff() {
-			return err
-		}
+	if ix.unserved == 0 {
+		return nil
+	}
+	err := w.attemptEach(func(c chore) bool { return !c.isLong() })
+	if err == nil && !w.budget.HasPutOff() {
 		ix.unserved = 0
 	}
-	return w.attemptEach(chore.isLong)
+	return err
 }
 
 // attemptEach goes through some of the chores, in order.
@@ -159,7 +200,7 @@ func (w *writer) attempt(c chore, r *retry) error {
 		return nil
 	}
 	// A job needs more memory, so a chore that has lacked some is done in the write.
-	if c.isLong() && w.index.isGradual && !r.isPending() && w.startJob(c, r) {
+	if c.isLong() && w.index.lastWasSmall && !r.hasFailed() && w.startJob(c, r) {
 		return nil
 	}
 	if c.isLong() && w.budget.Postpones() {

@@ -65,7 +65,7 @@ func (w *writer) run(rows int, options WriteOptions, change func(*writer) error)
 		w.countWrite(rows)
 		if err := change(w); err != nil {
 			if errors.Is(err, ErrNoMemory) {
-				w.starveJob() // so that the next try has its memory
+				w.abandonJobAndBackOff() // so that the next try has its memory
 			}
 			return err
 		}

@@ -172,6 +172,24 @@ def test_every_call_survives_a_tight_memory_limit(variant):
         """)
 
 
+def test_pending_upkeep_gives_its_memory_to_an_add():
+    run("""
+        import pickle, resource
+        vectors = sample(20_000, 256)
+        index = annpar.IVFIndex(lists=4)
+        index.add(vectors)
+        index.remove(range(3200))
+        while index.stats()["upkeep"] != "compaction":
+            index.remove(index.ids()[:10])
+        pickle.dumps(index)  # which waits for its thread
+        size, rows = len(index), vectors[:2000].copy()
+        used = int(open("/proc/self/status").read().split("VmData:")[1].split()[0]) << 10
+        resource.setrlimit(resource.RLIMIT_DATA, (used + (92 << 20), resource.RLIM_INFINITY))
+        index.add(rows, threads=1)
+        assert len(index) == size + 2000
+        """)
+
+
 @pytest.mark.cpu_only
 def test_dropped_indexes_return_their_memory(variant):
     variant.run("""

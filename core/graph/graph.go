@@ -51,8 +51,8 @@ type Graph struct {
 	Shape
 	Nodes         arena.Array[Node]
 	Bottom, Upper arena.Array[uint32]
-	// Replicas are the copies under way. The writer sets them before it changes a node.
-	Replicas []*Replica
+	// LazyCopies are the copies under way. The writer sets them before it changes a node.
+	LazyCopies []*LazyCopy
 }
 
 // Arrays lists the memory held.

@@ -28,6 +28,7 @@ func sampleOf(s *store.Store, count int) (sample []uint32) {
 		}
 		if slot < count {
 			sample = append(sample, uint32(slot))
+			slot++
 		}
 	}
 	return sample

@@ -1,9 +1,10 @@
 package store
 
-// A Rehash fills a store's next table of ids bit by bit, between writes that move no slot.
+// A Rehash fills a store's next table of ids bit by bit, between writes.
 type Rehash struct {
 	table  IDTable
 	cursor int // the slots below are in it
+	layout uint64
 }
 
 // HasBegun reports whether there is a table that is partly filled.
@@ -11,7 +12,9 @@ func (r *Rehash) HasBegun() bool { return len(r.table.Cells.Items) > 0 }
 
 // Advance enters up to some more slots. After the last, it gives the store the new table, which has room for more ids.
 func (r *Rehash) Advance(s *Store, slots, more int) (isDone bool, err error) {
-	if !r.HasBegun() {
+	if !r.HasBegun() || r.layout != s.layout {
+		r.Abandon()
+		r.layout = s.layout
 		r.table, err = NewIDTable(s.Live + more)
 		if err != nil {
 			return false, err
@@ -30,9 +33,9 @@ func (r *Rehash) Advance(s *Store, slots, more int) (isDone bool, err error) {
 }
 
 // Insert follows IDTable.Insert on the store's own table.
-func (r *Rehash) Insert(slot uint32, records []Record) {
-	if int(slot) < r.cursor {
-		r.table.Insert(slot, records, 0)
+func (r *Rehash) Insert(s *Store, slot uint32) {
+	if int(slot) < r.cursor && r.layout == s.layout {
+		r.table.Insert(slot, s.Records.Items, 0)
 	}
 }
 
