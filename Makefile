@@ -62,7 +62,7 @@ test-wheel: wheel
 	done
 
 # For a host with a GPU and PyTorch, and no network or Go. Unpack it there, and run `python3 -m bench.gpu_kit` in its folder.
-gpu-kit: wheel $(VENV)/group-go
+gpu-kit: wheel $(VENV)/annpar $(VENV)/group-go
 	rm -rf $(KIT)
 	mkdir -p $(KIT)/wheels
 	cp dist/*.whl $(KIT)/wheels
@@ -72,8 +72,7 @@ gpu-kit: wheel $(VENV)/group-go
 			$$(python -c "from bench.gpu_kit import CARRIED; print(*CARRIED.values())") || exit; \
 	done
 	git ls-files bench cuda docs tests '*.md' pyproject.toml | xargs cp --parents --target-directory $(KIT)
-	CC="$(PORTABLE_CC)" CGO_ENABLED=1 go build -buildmode=c-shared -buildvcs=false -trimpath -ldflags=-w -tags baseline \
-		-o $(KIT)/bench/results/libannpar-baseline.so ./capi
+	CC="$(PORTABLE_CC)" CGO_ENABLED=1 python -m bench.libraries $(KIT)
 	tar --create --gzip --file dist/annpar-gpu-kit.tar.gz --directory build annpar-gpu-kit
 
 lint: $(VENV)/annpar $(VENV)/group-go $(VENV)/group-lint

@@ -58,6 +58,8 @@ def all_steps(data: str) -> dict[str, Step]:
         ),
         "scaling": Step(f"{python} -m bench.scaling {data}", 240),
         "wide": Step(f"{python} -m bench.gpu wide --no-graph", 240, small),
+        "launches": Step(f"{python} -m bench.sweep launches {data}", 60, "--queries 2"),
+        "walks": Step(f"{python} -m bench.sweep walks {data}", 60, "--queries 20"),
         "wide-graph": Step(f"{python} -m bench.gpu wide", 3600, small, by_default=False),
     }
 

@@ -13,6 +13,7 @@ import numpy as np
 import annpar
 from bench import datasets, measure, serving
 from bench.entrants import CPUS
+from bench.libraries import UnavailableError
 
 K, RECALL = 10, 0.95
 GPU_CALLERS = 16
@@ -47,7 +48,7 @@ def load_test(name: str, options: argparse.Namespace) -> tuple[Latencies, str]:
     data = datasets.load(options.set)
     try:
         server = serving.SERVERS[name](data, options.device, options.codes)
-    except serving.UnavailableError as error:
+    except UnavailableError as error:
         return {}, f"not run: {error}"
     timing = measure.least_effort(data, server.entrant, K, RECALL, 1)
     if timing is None:

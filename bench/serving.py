@@ -1,30 +1,21 @@
 """The indexes in the mixed-load benchmark. Each takes batches from an `Ingestor`."""
 
 import functools
-import shutil
-import subprocess
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-import annpar
-from bench import ivf
+from bench import ivf, libraries
 from bench.datasets import Dataset
 from bench.entrants import Entrant, Search
+from bench.libraries import UnavailableError
 
-ROOT = Path(__file__).parent.parent
-BASELINE = ROOT / "bench" / "results" / "libannpar-baseline.so"
 SPARE_ROWS = 1_000_000
-
-
-class UnavailableError(Exception):
-    """A server cannot run here."""
 
 
 @dataclass
@@ -77,13 +68,9 @@ def _annpar(data: Dataset, device: str, codes: str) -> Server:
 
 
 def _one_stream(data: Dataset, device: str, codes: str) -> Server:
-    """A build of the library with the tag `baseline`. Without Go or its source, the last one."""
-    if shutil.which("go") and (ROOT / "capi").exists():
-        flags = ["-buildmode=c-shared", "-buildvcs=false", "-tags=baseline", "-o", str(BASELINE)]
-        subprocess.run(["go", "build", *flags, "./capi"], cwd=ROOT, check=True)
-    if not BASELINE.exists():
-        raise UnavailableError("its library needs Go to build")
-    annpar._loader._PATH = BASELINE
+    """A build of the library with the tag `baseline`."""
+    libraries.build("baseline")
+    libraries.use("baseline")
     return _annpar(data, device, codes)
 
 

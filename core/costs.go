@@ -7,6 +7,7 @@ import (
 	"annpar/core/quant"
 	"annpar/core/search"
 	"annpar/core/store"
+	"annpar/core/tuning"
 )
 
 // Rough fixed costs in nanoseconds. They steer choices that must repeat, so no clock may.
@@ -29,14 +30,16 @@ const (
 	// A walk is shared from sharedCost on, or from wakeUpCost if the helpers sleep.
 	sharedCost = 70_000
 	wakeUpCost = 200_000
-	// Each of its threads gets at least this much to do, and this much of the queue.
+	// Each of its threads gets at least this much to do.
 	walkerCost = 10_000
-	workerBeam = 16
 	// Each thread on a query of the lists gets at least this much.
 	workerCost = 20_000
 	// threadCost is the least work that repays starting a thread.
 	threadCost = 100_000
 )
+
+// Each thread of a shared walk gets at least this much of the queue.
+var workerBeam = tuning.Int("WORKER_BEAM", 16)
 
 // A walkProfile is what calibration has counted of the walks in an index.
 type walkProfile struct {

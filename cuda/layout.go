@@ -8,18 +8,23 @@ import (
 
 	"annpar/core/ivf"
 	"annpar/core/store"
+	"annpar/core/tuning"
+)
+
+var (
+	// Up to so many entries in all, making each a candidate is quicker than a seed pass.
+	mostUnseeded = tuning.Int("MOST_UNSEEDED", 40_000)
+	// A single search has its stream's scratch to itself, and so at least this much room.
+	singleCandidates = 2*mostUnseeded + 8192
+	// A task has at most so many steps, and fewer if each multiprocessor would not get this many tasks.
+	mostTaskSteps          = tuning.Int("MOST_TASK_STEPS", 8)
+	tasksPerMultiprocessor = tuning.Int("TASKS_PER_MULTIPROCESSOR", 8)
 )
 
 const (
-	// Up to so many entries in all, making each a candidate is quicker than a seed pass.
-	mostUnseeded = 40_000
-	// A single search has its stream's scratch to itself, and so at least this much room.
-	singleCandidates = 2*mostUnseeded + 8192
 	// With a limit, a search has room for so many candidates, and so many more for each key of its page.
 	limitedCandidates, candidatesPerKey = 1280, 10
-	// A task has at most so many steps, and fewer if each multiprocessor would not get this many tasks.
-	mostTaskSteps, tasksPerMultiprocessor = 8, 8
-	spareTasks                            = 1024
+	spareTasks                          = 1024
 )
 
 // A shape is the sizes of a trip. They are guesses from the usual length of a list, and change no result.
@@ -45,7 +50,7 @@ func (b *backend) shapeOf(batch *ivf.Batch, lookups []ivf.Lookup) (s shape) {
 	s.candidateRoom = limitedCandidates + candidatesPerKey*page.Size
 	switch {
 	case !needsLimit:
-	case float64(allProbes)*allowedInList <= mostUnseeded:
+	case float64(allProbes)*allowedInList <= float64(mostUnseeded):
 		s.candidateRoom += int(2 * float64(mostProbes) * allowedInList)
 	default:
 		// The seeds should be at least two lists, and fill about half of the room.

@@ -10,17 +10,19 @@ import (
 	"time"
 
 	"annpar/core/ivf"
+	"annpar/core/tuning"
 )
 
 const (
 	// A caller spins so long for its answer, and then sleeps.
 	singlePatience, bulkPatience = 300 * time.Microsecond, 2 * time.Millisecond
-	// A search's grid has at most so many blocks for each multiprocessor. With many, each
-	// is soon over, and then makes way for those of a stream with a higher priority.
-	blocksPerMultiprocessor = 64
 	// Every block of rank_one reads the query from the host, so a larger one is copied instead.
 	mostReadInPlace = 1 << 13
 )
+
+// A search's grid has at most so many blocks for each multiprocessor. With many, each
+// is soon over, and then makes way for those of a stream with a higher priority.
+var blocksPerMultiprocessor = tuning.Int("BLOCKS_PER_MULTIPROCESSOR", 64)
 
 // errMoreTasks says that a trip has raised its room for tasks, and has to be laid out and run again.
 var errMoreTasks = errors.New("more tasks")

@@ -15,7 +15,7 @@ import yaml
 from helpers import ROOT, sample
 from texts import names
 
-from bench import datasets, gpu, measure, rag
+from bench import datasets, gpu, libraries, measure, rag, sweep
 from bench.peers import PEERS
 
 
@@ -96,6 +96,15 @@ def test_every_section_on_the_gpu_runs_at_the_recall_asked(tiny):
     recalls = re.findall(r"(?:probes=|ef=|exact=).*recall ([\d.]+)", report)
     assert len(recalls) >= 7
     assert min(map(float, recalls)) >= 0.95
+
+
+@pytest.mark.parametrize(("part", "sizes"), [("walks", "WALK_SIZES"), ("launches", "LAUNCH_SIZES")])
+def test_a_sweep_tries_sizes_that_the_library_has(part, sizes, tiny):
+    table = bench("sweep", part, tiny, "--queries", "4")
+    library = libraries.path_of("sweeping").read_bytes()
+    for name in getattr(sweep, sizes):
+        assert f"| {name}=" in table
+        assert name.encode() in library
 
 
 def test_the_gpu_kit_reports_how_each_step_ended(tmp_path):

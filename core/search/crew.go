@@ -7,6 +7,7 @@ import (
 	"annpar/core/fault"
 	"annpar/core/simd"
 	"annpar/core/team"
+	"annpar/core/tuning"
 )
 
 // A crew runs a table's workers on the caller, who leads, and on helpers. The leader walks alone until helpers have
@@ -34,12 +35,11 @@ type crew struct {
 	_        [2 * simd.LineBytes]byte
 }
 
-const (
-	// dismissed stands in place of the number of walks.
-	dismissed = -1
-	// The leader expands this many nodes of the bottom level alone. Rounds would cost more than steps that small.
-	openingNodes = 4
-)
+// dismissed stands in place of the number of walks.
+const dismissed = -1
+
+// The leader expands this many nodes of the bottom level alone. Rounds would cost more than steps that small.
+var openingNodes = tuning.Int("OPENING_NODES", 4)
 
 // A staff provides a crew's helpers. It is the crew's team.Job, unless a Lockstep stands in for that.
 type staff interface {

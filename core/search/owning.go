@@ -4,6 +4,7 @@ import (
 	"annpar/core/arena"
 	"annpar/core/simd"
 	"annpar/core/store"
+	"annpar/core/tuning"
 )
 
 // In this form of iQAN each slot has one owner, who alone scores it and may expand it. In each round a worker
@@ -28,13 +29,15 @@ type owner struct {
 
 // A round has a fixed cost, so owners take far more paths than one thread does. That adds few rows, since most
 // of what is within the beam at any time stays so.
-const (
+var (
 	// An owner expands up to this fraction of its share of the beam in a round, within limits.
-	pathsDivisor           = 4
-	leastPaths, usualPaths = 2, 48
-	// On a huge beam, it expands this fraction, since each round may move the whole queue.
-	hugePathsDivisor = 128
+	pathsDivisor = tuning.Int("PATHS_DIVISOR", 4)
+	leastPaths   = tuning.Int("LEAST_PATHS", 2)
+	usualPaths   = tuning.Int("USUAL_PATHS", 48)
 )
+
+// On a huge beam, it expands this fraction, since each round may move the whole queue.
+const hugePathsDivisor = 128
 
 // ownerPaths is the most candidates that one of some owners expands in a round.
 func (p *plan) ownerPaths(ef, owners int) int {
