@@ -21,6 +21,7 @@ class Case:
     # These rows are added, and then either removed or kept out by a filter.
     unwanted: np.ndarray | None = None
     filtered: bool = False
+    later: int = 0  # so many of the rows come in a second add
 
 
 def _unit(rows: np.ndarray) -> np.ndarray:
@@ -95,6 +96,18 @@ def signed_queries(random: Generator, rows: int) -> Case:
     return Case("ip", vectors * lengths, random.normal(size=(QUERY_COUNT, 48)))
 
 
+def small_topics(random: Generator, rows: int) -> Case:
+    """A few rows each of many new topics, which no centroid stands for, and queries in those."""
+    old, new = 3 * random.normal(size=(50, 48)), 3 * random.normal(size=(rows // 120, 48))
+
+    def draw(centres: np.ndarray, count: int) -> np.ndarray:
+        return centres[random.integers(len(centres), size=count)] + random.normal(size=(count, 48))
+
+    later = rows // 14
+    vectors = np.vstack([draw(old, rows - later), draw(new, later)])
+    return Case("l2", vectors, draw(new, QUERY_COUNT), later=later)
+
+
 # The stopping rule was not fitted to the following kinds.
 
 
@@ -144,6 +157,7 @@ CASES: dict[str, Callable[[Generator, int], Case]] = {
         new_group,
         user_factors,
         signed_queries,
+        small_topics,
         masked_columns,
         analogies,
         inside_a_shell,
@@ -183,7 +197,8 @@ class Truth:
 
 def fill(index: annpar.Index | annpar.IVFIndex, case: Case) -> annpar.Filter | None:
     """Put a case's vectors into an index, and return the filter for its searches."""
-    index.add(case.vectors, progress=False)
+    for rows in np.split(case.vectors, [len(case.vectors) - case.later]):
+        index.add(rows, progress=False)
     if case.unwanted is None:
         return None
     if case.filtered:

@@ -88,6 +88,7 @@ type rehearsal struct {
 	truth     []store.Hit
 	ranks     []int     // of each true neighbour's list, or -1 for the strays
 	distances []float64 // of each, as evidence
+	metric    store.Metric
 
 	// These are used again by each stage of a calibration.
 	hits       []store.Hit
@@ -96,7 +97,7 @@ type rehearsal struct {
 }
 
 func (s *state) rehearsalOf(query []float32, truth []store.Hit) rehearsal {
-	r := rehearsal{ranking: s.lists.Model.Ranking(query), truth: truth}
+	r := rehearsal{ranking: s.lists.Model.Ranking(query), truth: truth, metric: s.Metric}
 	r.ranks, r.distances = make([]int, 0, len(truth)), make([]float64, 0, len(truth))
 	rankOf := slices.Repeat([]int{-1}, len(r.ranking)+1)
 	for rank, list := range r.ranking {
@@ -144,6 +145,7 @@ func (r *rehearsal) finalProbes(probes, k int, profile *effort.Profile) int {
 // confidence leaves out the results that are no true neighbours. Those lie in any list, so it errs little.
 func (r *rehearsal) confidence(probes, k int) float64 {
 	e, results := ivf.Evidence{Probes: r.ranking[:probes], Next: r.ranking[probes], Ranks: r.judged[:0]}, 0
+	e.IsInnerProduct = r.metric == store.InnerProduct
 	for i, rank := range r.ranks {
 		if results == max(k, ivf.Judged) {
 			break
@@ -151,7 +153,7 @@ func (r *rehearsal) confidence(probes, k int) float64 {
 		if rank >= probes {
 			continue
 		}
-		if results <= (k-1)/2 {
+		if results < k {
 			e.Distance = r.distances[i]
 		}
 		if rank >= 0 {

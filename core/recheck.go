@@ -20,6 +20,7 @@ func (w *writer) recheckIsDue() bool {
 }
 
 // recheck makes the calibration due if the default effort has come to fall short.
+// A calibration may be long in coming, so until then searches take the effort that these few samples needed.
 func (w *writer) recheck() error {
 	c, recent := &w.calibration, 0
 	isRecent := func(slot uint32) bool { return w.Visible(slot) && w.Records.Items[slot].Added > c.Write }
@@ -28,14 +29,15 @@ func (w *writer) recheck() error {
 			recent++
 		}
 	}
-	short, err := w.fallsShort(isRecent, recent)
-	if hasRemoved := c.Changed > int64(w.Live)-c.Size; hasRemoved && !short && err == nil {
-		short, err = w.fallsShort(w.Visible, w.Live)
+	short, err := w.shortSamples(isRecent, recent)
+	if hasRemoved := c.Changed > int64(w.Live)-c.Size; hasRemoved && short == nil && err == nil {
+		short, err = w.shortSamples(w.Visible, w.Live)
 	}
 	if err != nil {
 		return err
 	}
-	if short {
+	if short != nil {
+		c.Stored = c.Stored.Max(short.curve())
 		c.Expire()
 	}
 	c.Checked()
@@ -43,21 +45,21 @@ func (w *writer) recheck() error {
 	return nil
 }
 
-// fallsShort samples some vectors, of which there are count, and takes more before it says yes.
-func (w *writer) fallsShort(among func(slot uint32) bool, count int) (bool, error) {
+// shortSamples samples some vectors, of which there are count. If those fall short, and more do too, it returns their survey.
+func (w *writer) shortSamples(among func(slot uint32) bool, count int) (*survey, error) {
 	share := float64(count) / float64(w.Live)
 	ef := w.structure().usualEffort(&w.state)
 	if share < tolerableLoss || ef == effort.OutOfReach {
-		return false, nil
+		return nil, nil
 	}
 	var found survey
 	for _, samples := range []int{search.ScanGroup, 4 * search.ScanGroup} {
 		if err := w.survey(w.sampleVectors(among, found.probes, samples), &found); err != nil {
-			return false, err
+			return nil, err
 		}
 		if misses := found.tally.Misses(ef); misses < suspectMisses || share*misses < tolerableLoss {
-			return false, nil
+			return nil, nil
 		}
 	}
-	return true, nil
+	return &found, nil
 }

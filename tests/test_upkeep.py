@@ -46,6 +46,22 @@ def test_pending_upkeep_shows_and_later_writes_publish_it(variant):
     check(index)
 
 
+def test_recall_holds_if_the_writes_stop_while_a_calibration_is_pending():
+    random = np.random.default_rng(0)
+    centres = 3 * random.normal(size=(50, 48))
+    stored = list(centres[random.integers(50, size=20_000)] + random.normal(size=(20_000, 48)))
+    index = VARIANTS["graph"].built(stored, "cosine")
+    while index.stats()["upkeep"] != "calibration":
+        stored.append(random.normal(size=48))
+        index.add(stored[-1])
+    stored.extend(random.normal(size=(1000, 48)))
+    for vector in stored[-1000:]:
+        index.add(vector)
+    queries = random.normal(size=(100, 48))
+    assert index.stats()["upkeep"] == "calibration"
+    assert true_recall(index.search(queries).ids, stored, queries, "cosine") >= 0.98
+
+
 @pytest.mark.parametrize("call", ["compact", "tune", "large add"])
 def test_long_calls_leave_no_upkeep_pending(call):
     index, _ = grown(VARIANTS["flat"])

@@ -139,6 +139,16 @@ func (c Curve) Starting(first Curve) Curve {
 	return c
 }
 
+// Max is a curve that asks for the effort of whichever of two needs more.
+func (c Curve) Max(other Curve) Curve {
+	for i := range c {
+		for stage, share := range other[i] {
+			c[i][stage] = max(c[i][stage], share)
+		}
+	}
+	return c
+}
+
 // Valid reports whether the curve holds shares.
 func (c *Curve) Valid() bool {
 	for i := range c {

@@ -25,10 +25,11 @@ type Evidence struct {
 	Next   Key   // the first that it has not
 	// Ranks has the place in Probes of each judged result, but for strays. Confidence sorts it.
 	Ranks []uint32
-	// Distance is that of the middle result.
+	// Distance is that of the last result, since a few near ones must not vouch for the far ones that follow.
 	Distance float64
 	// Slack is how far a search's radius reaches past all that it has found. A further list may lie in there.
-	Slack float64
+	Slack          float64
+	IsInnerProduct bool
 }
 
 // Confidence is high for a search that has gone far beyond the lists that gave its results. It is
@@ -54,11 +55,21 @@ func (e *Evidence) Confidence() float64 {
 	if !(gap > 0) {
 		return 0
 	}
-	margin := gap / max(e.Distance, gap*1e-4)
+	margin := gap / max(e.unit(centroidScore), gap*1e-4)
 	if margin > 1 {
 		return reach * math.Pow(margin, widePower)
 	}
 	return reach * math.Pow(margin, narrowPower/lists)
+}
+
+// unit is what a margin is a share of, where the results' centroids have some score.
+func (e *Evidence) unit(centroidScore float64) float64 {
+	// Far from all centroids, as in a new topic, even near vectors fall into lists whose scores differ much.
+	// Under inner product a score is no distance, but such vectors are strays.
+	if centroidScore > e.Distance && !e.IsInnerProduct {
+		return math.Sqrt(e.Distance * centroidScore)
+	}
+	return e.Distance
 }
 
 // meanRank counts from a rank. It goes by the root mean square where the ranks have a longer tail than usual.
@@ -81,7 +92,7 @@ func (q *Query) Confidence(listOf []uint32) (float64, error) {
 		return 0, nil
 	}
 	ranked := q.ranked()
-	e := Evidence{Probes: ranked[:q.Probes], Next: ranked[q.Probes]}
+	e := Evidence{Probes: ranked[:q.Probes], Next: ranked[q.Probes], IsInnerProduct: m.Metric == store.InnerProduct}
 	// Under inner product a centroid's score is its list's mean, so such a list has better results, if it may give any.
 	worst := found[min(len(found), q.Wanted)-1].Score()
 	if q.HasRadius {
@@ -109,12 +120,12 @@ func (q *Query) Confidence(listOf []uint32) (float64, error) {
 			e.Ranks = append(e.Ranks, min(q.rankOf.Items[list], uint32(q.Probes-1)))
 		}
 	}
-	middle := found[(min(len(found), q.Wanted)-1)/2]
-	e.Distance = Distance(&q.Store.Vectors, q.Vector, middle.Number(), middle.Score())
+	last := found[min(len(found), q.Wanted)-1]
+	e.Distance = Distance(&q.Store.Vectors, q.Vector, last.Number(), last.Score())
 	return e.Confidence(), nil
 }
 
-// Distance is Evidence.Distance for a slot with a score.
+// Distance is that of a slot with a score, as Evidence takes it.
 func Distance(v *store.Vectors, query []float32, slot uint32, score float32) float64 {
 	return float64(score) - float64(v.BestScore(query, slot))
 }

@@ -57,7 +57,8 @@ func (j *Job) Invite(n int) {
 	var sleeper *helper
 	for i := 0; i < len(helpers) && len(j.invited) < n; i++ {
 		h := &helpers[i]
-		if h.mailbox.Load() != nil || !h.mailbox.CompareAndSwap(nil, j) {
+		// A load first would make two cache misses of one, and the caller takes them one after another.
+		if !h.mailbox.CompareAndSwap(nil, j) {
 			continue
 		}
 		j.invited = append(j.invited, h)
