@@ -26,7 +26,7 @@ test: test-go test-python
 
 # The cache of results sees none of these variables.
 test-go: $(VENV)/group-go
-	go test ./core/...
+	go test ./core/... ./bench/...
 	ANNPAR_SIMD=portable go test -count=1 ./core/...
 	ANNPAR_SIMD=avx2 go test -count=1 $(TEAM_OF_32) ./core/...
 	GODEBUG=asyncpreemptoff=1 go test -count=1 -timeout 60s ./core/team ./core/search
@@ -89,7 +89,7 @@ lint: $(VENV)/annpar $(VENV)/group-go $(VENV)/group-lint
 	mypy
 
 bench: $(VENV)/annpar $(VENV)/group-go $(VENV)/group-bench
-	for name in race building growth ablation scaling crowding costs defaults unlike filters churn writes stalls files interrupts ivf mixed rag streaming sharding; do python -m bench.$$name || exit; done
+	for name in race building growth ablation scaling model crowding costs defaults unlike filters churn writes stalls files interrupts ivf mixed rag streaming sharding; do python -m bench.$$name || exit; done
 
 $(VENV)/ready:
 	$(PYTHON) -m venv $(VENV)

@@ -201,11 +201,14 @@ func (c *call) search(s *scratch, r *search.Request, route *route, p *pursuit) (
 
 // workersFor is how many of the allowed threads are worth putting on a walk of some cost just now.
 func (c *call) workersFor(cost float64, ef, threads int) int {
-	if c.Lockstep != nil {
+	if c.Lockstep != nil && !c.Lockstep.Rationed {
 		return min(max(threads, 1), search.MaxWorkers)
 	}
 	if threads < 2 || cost < sharedCost {
 		return 1
 	}
-	return max(1, min(threads, search.MaxWorkers, ef/workerBeam, int(cost/walkerCost), 1+team.SpareCores(cost >= wakeUpCost)))
+	if c.Lockstep == nil {
+		threads = min(threads, 1+team.SpareCores(cost >= wakeUpCost))
+	}
+	return max(1, min(threads, search.MaxWorkers, ef/workerBeam, int(cost/walkerCost)))
 }

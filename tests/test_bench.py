@@ -65,6 +65,7 @@ def test_recall_gives_nothing_for_fillers_or_repeats(tiny):
         "scaling",
         "building",
         "ablation",
+        "model",
         "crowding",
         "costs",
         "defaults",

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"annpar/bench/internal/command"
 	"annpar/core"
 )
 
@@ -19,7 +20,7 @@ type subject struct {
 }
 
 func newSubject(index *core.Index, queries []float32) *subject {
-	stats := must(index.Stats())
+	stats := command.Must(index.Stats())
 	return &subject{index, queries, stats.Dim, stats.Count, map[int][]float32{}}
 }
 
@@ -28,7 +29,7 @@ func (s *subject) count() int { return len(s.queries) / s.dim }
 func (s *subject) edgesAt(k int) []float32 {
 	if s.edges[k] == nil {
 		out := core.Results{IDs: make([]int64, k*s.count()), Distances: make([]float32, k*s.count())}
-		must(s.index.Search(s.queries, s.dim, core.SearchOptions{K: k, Exact: true}, out))
+		command.Must(s.index.Search(s.queries, s.dim, core.SearchOptions{K: k, Exact: true}, out))
 		for row := range slices.Chunk(out.Distances, k) {
 			s.edges[k] = append(s.edges[k], row[k-1])
 		}
@@ -41,7 +42,7 @@ func (s *subject) run(options core.SearchOptions) (missed, microseconds float64)
 	out, edges := core.Results{IDs: make([]int64, options.K), Distances: make([]float32, options.K)}, s.edgesAt(options.K)
 	start, misses := time.Now(), 0
 	for i, edge := range edges {
-		must(s.index.Search(s.queries[i*s.dim:][:s.dim], s.dim, options, out))
+		command.Must(s.index.Search(s.queries[i*s.dim:][:s.dim], s.dim, options, out))
 		for j := options.K - 1; j >= 0 && out.Distances[j] > edge; j-- {
 			misses++
 		}

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 
+	"annpar/bench/internal/command"
 	"annpar/core"
 	"annpar/core/search"
 	"annpar/core/team"
@@ -38,9 +39,9 @@ func walkTable(s *subject) {
 			rows[i] = append(rows[i], fmt.Sprintf("%.0f", microseconds))
 		}
 	}
-	printHeader(header...)
+	command.PrintHeader(header...)
 	for i, step := range steps {
-		printRow(append([]string{step.name}, rows[i]...)...)
+		command.PrintRow(append([]string{step.name}, rows[i]...)...)
 	}
 }
 
@@ -60,7 +61,7 @@ func iqanTable(s *subject) {
 	alone := core.SearchOptions{K: k, Threads: 1}
 	alone.Ef = s.leastEf(alone, recall, ef)
 	fmt.Printf("One at a time: %.0f distances in %.0f rounds.\n\n", scoredAlone, roundsAlone)
-	printHeader("distances, rounds", "2 workers", "4", "16", "32", fmt.Sprint("speed on ", team.CPUs, " cores over the default on one"))
+	command.PrintHeader("distances, rounds", "2 workers", "4", "16", "32", fmt.Sprint("speed on ", team.CPUs, " cores over the default on one"))
 	for _, form := range []struct {
 		name     string
 		merging  bool
@@ -81,6 +82,6 @@ func iqanTable(s *subject) {
 		shared := core.SearchOptions{K: k, Threads: team.CPUs, Merging: form.merging, Trial: core.Trial{Ablation: form.ablation}}
 		shared.Ef = s.leastEf(shared, recall, alone.Ef)
 		times := s.inTurns([]core.SearchOptions{alone, shared})
-		printRow(append(cells, fmt.Sprintf("%.2f", times[0]/times[1]))...)
+		command.PrintRow(append(cells, fmt.Sprintf("%.2f", times[0]/times[1]))...)
 	}
 }

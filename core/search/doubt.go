@@ -61,6 +61,8 @@ func (r *rescorer) lookAgain(p *plan, slots []uint32) {
 		r.offer(p, slots)
 		return
 	}
+	r.rescoring.Batches++
+	r.rescoring.Rows += len(slots)
 	p.fine.Table.Score(p.fine.Code, slots, r.scores[:])
 	r.refined.offer(slots, r.scores[:], lastCandidate)
 }

@@ -91,6 +91,7 @@ func (w *worker) post(busy bool, lines int, scores [markCount]float32) {
 	n := &w.table.exchange.noticesOf(w.round)[w.index]
 	n.busy, n.lines, n.scores = busy, int32(lines), scores
 	n.round.Store(w.round)
+	w.note(Posted)
 }
 
 // collect waits for all notices of the round, and starts to load the mail.
@@ -117,6 +118,7 @@ func (w *worker) collect() []notice {
 	if !complete {
 		return nil
 	}
+	w.note(Collected)
 	return notices
 }
 

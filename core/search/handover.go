@@ -20,6 +20,7 @@ func (s *Searcher) takeOver() error {
 		helper := t.seats[i].worker
 		s.adopt(helper.trail, helper.scored())
 	}
+	s.note(TookOver)
 	s.Scored = rows
 	s.trailLost = s.trailLost || lost
 	s.queue.capacity = p.pool

@@ -29,6 +29,7 @@ func (s *Searcher) runShared(r *Request) (sparse Answer, done bool, err error) {
 	}
 	c.seated.Store(int32(n))
 	c.walks.Store(1)
+	s.noteDeal(len(c.dealt) + len(c.trail))
 	done, err = s.settle(s.joinWalk(&c.table, 0))
 	return Answer{}, done, err
 }
@@ -72,6 +73,7 @@ func (s *Searcher) widenShared() (done bool, err error) {
 	}
 	s.helped = false
 	c.walks.Add(1)
+	s.noteDeal(0)
 	return s.settle(s.widenWalk())
 }
 

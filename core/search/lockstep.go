@@ -7,6 +7,10 @@ type Lockstep struct {
 	Searcher
 	// Absent, if set, keeps a worker out of a round.
 	Absent func(round, worker int) bool
+	// Observe, if set, is told what the workers do. Finish must then follow each query.
+	Observe func(Event)
+	// Rationed gives a walk only as many workers as it would get on idle cores, and not all that are asked for.
+	Rationed bool
 
 	// In a round each worker takes one step. The descent through the upper levels is counted too.
 	Rounds, Scored int
@@ -30,8 +34,12 @@ func (l *Lockstep) Ready() *Searcher {
 		l.crew = newCrew()
 	}
 	l.crew.staff, l.yield = (*lockstepStaff)(l), l.takeTurns
+	l.observe = l.Observe
 	return &l.Searcher
 }
+
+// Finish tells the observer of the leader's last work on a query.
+func (l *Lockstep) Finish() { l.Observe(l.event(Finished)) }
 
 // Search is Searcher.Search.
 func (l *Lockstep) Search(r *Request) (Answer, error) {
@@ -77,6 +85,8 @@ func (l *lockstepStaff) Open() { l.round = 0 }
 func (l *lockstepStaff) Invite(helpers int) {
 	for len(l.turns) < helpers {
 		w := &l.helpers[len(l.turns)]
+		w.observe = l.Observe
+		l.note(Invited)
 		resume, _ := iter.Pull(func(yield func(struct{}) bool) {
 			w.yield = func() { yield(struct{}{}) }
 			l.crew.attend(w)

@@ -58,6 +58,7 @@ func (w *Walker) scoreLinks(links []uint32) {
 	if len(links) == 0 {
 		return
 	}
+	w.work.Links += len(links)
 	for len(links)%simd.LinkAlignment != 0 {
 		links = append(links, graph.NoLink)
 	}
@@ -76,6 +77,7 @@ func (w *Walker) scoreVisited(slots []uint32) {
 
 // adopt puts rows that another walker has scored on the trail, as far as they are new, and this one's to score.
 func (w *Walker) adopt(slots []uint32, scores []float32) {
+	w.work.Links += len(slots)
 	for i, slot := range slots {
 		if w.common || w.share.owns(slot) && w.visited.Mark(slot) {
 			w.roomOnTrail(1)

@@ -68,6 +68,7 @@ func (w *worker) sitToOwn() error {
 	}
 	w.share, w.mailed = share{w.index, len(t.seats)}, 0
 	w.adopt(t.trail, t.scores)
+	w.work.Links += len(t.dealt)
 	for _, candidate := range t.dealt {
 		if w.share.owns(candidate.Slot()) && len(w.queue.entries) < w.queue.capacity {
 			w.queue.entries = append(w.queue.entries, candidate)
@@ -177,6 +178,8 @@ func (w *worker) fillMailboxes() (lines int) {
 		sent = sortByOwner(links, boxes, x.workers)
 	}
 	w.mailed += sent
+	w.work.Links += sent
+	w.note(Mailed)
 	return min(sent*5/4/x.workers+4, x.boxWords-1)/lineSlots + 1
 }
 
@@ -188,6 +191,7 @@ func (w *worker) readMail() {
 			links = append(links, x.mail(w.round, from, w.index)...)
 		}
 	}
+	w.note(ReadMail)
 	w.scoreLinks(links)
 }
 

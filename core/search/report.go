@@ -47,15 +47,18 @@ func (w *worker) endWalk() error {
 	if err := w.rescoreShare(); err != nil {
 		return err
 	}
+	w.note(Rescored)
 	for step := 1; w.index&step == 0 && w.index+step < len(w.table.seats); step *= 2 {
 		child := &w.table.seats[w.index+step]
 		if !w.await(func() bool { return child.reported.Load() == w.round }) {
 			return errAbandoned
 		}
+		w.noteMerge(w.index + step)
 		s.report.add(&child.report)
 		s.best.Merge(&child.best)
 	}
 	s.reported.Store(w.round)
+	w.note(Reported)
 	return nil
 }
 

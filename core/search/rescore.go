@@ -28,6 +28,7 @@ type rescorer struct {
 	gaps      [256/4 + 1]byte
 	refined   queue // what a sketch has left in doubt, by finer codes
 	finerPlan plan
+	rescoring Work // since its last Event
 }
 
 func (r *rescorer) release() {
@@ -59,6 +60,8 @@ func (r *rescorer) permitted(p *plan, group []Candidate) []uint32 {
 }
 
 func (r *rescorer) offer(p *plan, slots []uint32) {
+	r.rescoring.Batches++
+	r.rescoring.Rescored += len(slots)
 	p.View.PrefetchRecords(slots)
 	if p.onCodes() {
 		table := p.View.Table()

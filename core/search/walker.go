@@ -34,7 +34,8 @@ type Walker struct {
 	// it fills up, it starts again and the whole set is cleared instead.
 	trail         []uint32
 	trailLost     bool
-	Scored, Steps int // the rows scored and the steps taken in this walk
+	Scored, Steps int  // the rows scored and the steps taken in this walk
+	work          Work // since its last Event
 	// A narrowed walk scores only the slots that a mask permits, and looks through
 	// the others at their links (ACORN-1). passed is the set of those it need not look through.
 	narrowed bool
@@ -322,6 +323,9 @@ func (w *Walker) listsOf(picks []uint32) []uint32 {
 		}
 	}
 	simd.Prefetch(links, width, picks)
+	w.work.Batches += min(len(picks), 1)
+	w.work.Lists += len(picks)
+	w.work.Links += len(picks) * width
 	if !w.narrowed {
 		return picks
 	}
@@ -372,5 +376,7 @@ func (w *Walker) admit(slots []uint32) int {
 		w.target.Score(slots, scores)
 	}
 	w.Scored += len(slots)
+	w.work.Batches += min(len(slots), 1)
+	w.work.Rows += len(slots)
 	return w.queue.offer(slots, scores, w.ceiling)
 }

@@ -71,6 +71,7 @@ func (w *Walker) refill(known int, frontier Candidate) {
 func (w *Walker) reoffer(start, end int, above, upTo Candidate) {
 	upTo = min(upTo, lastWithScore(math.MaxFloat32)) // skipped slots have an infinite score
 	q := &w.queue
+	w.work.Links += end - start
 	for ; start < end; start += offerPiece {
 		slots := w.trail[start:min(start+offerPiece, end)]
 		admitted := simd.Admit(slots, w.trailScores.Items[start:], min(q.threshold(), upTo).Score(), q.admitted)
@@ -126,6 +127,7 @@ func (w *Walker) listUpper() error {
 			w.upper = append(w.upper, NewCandidate(slot, scores[i]))
 		}
 	}
+	w.work.Links += len(w.trail) - w.listed
 	w.listed = len(w.trail)
 	return nil
 }

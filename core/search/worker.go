@@ -39,6 +39,8 @@ type worker struct {
 	progress *team.Progress // for the leader alone, since a stalled helper outlives it
 	// yield is set if the workers take turns on one thread, and ends this one's turn.
 	yield func()
+	// observe is set if a model follows those turns.
+	observe func(Event)
 }
 
 func (w *worker) release() {
@@ -52,6 +54,7 @@ func (w *worker) joinWalk(t *table, index int) error {
 	w.table, w.index, w.seat = t, index, &t.seats[index]
 	w.round = t.exchange.firstRound
 	w.started = team.Now()
+	w.note(Joined)
 	if t.plan.Merging {
 		if err := w.walkMerging(); err != nil {
 			return err
@@ -69,6 +72,7 @@ func (w *worker) joinWalk(t *table, index int) error {
 
 // widenWalk does an owner's whole part in taking the last walk further.
 func (w *worker) widenWalk() error {
+	w.note(Joined)
 	if err := w.widenOwnShare(); err != nil {
 		return err
 	}
