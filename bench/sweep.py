@@ -18,9 +18,9 @@ from bench import datasets, entrants, ivf, libraries, measure, scaling
 # The names are those of core/tuning.
 WALK_SIZES = {
     "PATHS_DIVISOR": (2, 8),
-    "USUAL_PATHS": (24, 96),
+    "USUAL_PATHS": (48, 192),
     "LEAST_PATHS": (8,),
-    "OPENING_NODES": (1,),
+    "OPENING_NODES": (4,),
     "WORKER_BEAM": (32,),
 }
 LAUNCH_SIZES = {

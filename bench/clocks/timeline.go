@@ -28,7 +28,7 @@ func (t *timeline) observe(e search.Event) {
 	c.do(e.Work)
 	switch e.Action {
 	case search.Invited:
-		c.fetch(1, 1) // It reads the helper's mailbox, and then swaps it.
+		c.fetch(1) // It swaps the helper's mailbox.
 		t.invited++
 	case search.Dealt:
 		c.fetch(e.Lines, 1) // It writes the deal, and then the number of the walk.

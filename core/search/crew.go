@@ -39,7 +39,7 @@ type crew struct {
 const dismissed = -1
 
 // The leader expands this many nodes of the bottom level alone. Rounds would cost more than steps that small.
-var openingNodes = tuning.Int("OPENING_NODES", 4)
+var openingNodes = tuning.Int("OPENING_NODES", 2)
 
 // A staff provides a crew's helpers. It is the crew's team.Job, unless a Lockstep stands in for that.
 type staff interface {

@@ -33,7 +33,7 @@ var (
 	// An owner expands up to this fraction of its share of the beam in a round, within limits.
 	pathsDivisor = tuning.Int("PATHS_DIVISOR", 4)
 	leastPaths   = tuning.Int("LEAST_PATHS", 2)
-	usualPaths   = tuning.Int("USUAL_PATHS", 48)
+	usualPaths   = tuning.Int("USUAL_PATHS", 96)
 )
 
 // On a huge beam, it expands this fraction, since each round may move the whole queue.
