@@ -108,6 +108,13 @@ def small_topics(random: Generator, rows: int) -> Case:
     return Case("l2", vectors, draw(new, QUERY_COUNT), later=later)
 
 
+def means_of_four(random: Generator, rows: int) -> Case:
+    """Rows in many loose topics, and the means of four of them."""
+    centres = random.normal(size=(600, 96))[random.integers(600, size=rows)]
+    vectors = centres + random.normal(size=(rows, 96)) * random.lognormal(0, 0.3, (rows, 1))
+    return Case("l2", vectors, np.mean([_picks(random, vectors) for _ in range(4)], axis=0))
+
+
 # The stopping rule was not fitted to the following kinds.
 
 
@@ -158,6 +165,7 @@ CASES: dict[str, Callable[[Generator, int], Case]] = {
         user_factors,
         signed_queries,
         small_topics,
+        means_of_four,
         masked_columns,
         analogies,
         inside_a_shell,

@@ -24,7 +24,10 @@ const (
 func (w *writer) calibrationIsDue() bool { return w.Live >= minCalibrated && w.calibration.Due() }
 
 // lacksProfile is true of an index that was saved with a calibration, but no profile.
-func (s *state) lacksProfile() bool { return s.Live >= minCalibrated && !s.profile.Measured() }
+func (s *state) lacksProfile() bool {
+	lacksCentre := s.needsCentre() && !s.centrality.Measured()
+	return s.Live >= minCalibrated && (!s.profile.Measured() || lacksCentre)
+}
 
 func (w *writer) sampleLimit() int { return min(maxSamples, w.Live/rowsPerSample) }
 

@@ -23,13 +23,17 @@ type state struct {
 	efConstruction int
 	coding         Coding
 	walks          walkProfile
+	centre         arena.Array[float32] // of the vectors, padded; under inner product there is none
+	centrality     effort.Centrality
 
 	isIVF bool // the view then has no graph and no codes
 	ivf   IVFConfig
 	lists ivf.Lists
 }
 
-func (s *state) arrays() []arena.Shared { return append(s.View.Arrays(), &s.tuning, &s.lists) }
+func (s *state) arrays() []arena.Shared {
+	return append(s.View.Arrays(), &s.tuning, &s.centre, &s.lists)
+}
 
 // share returns a second state on the same memory.
 func (s *state) share() state {

@@ -90,6 +90,10 @@ func (proximityGraph) sections(s *state) []indexfile.Section {
 			)
 		}
 	}
+	// A smaller index does not measure again, so its centre could come to stand for removed vectors alone.
+	if s.centrality.Measured() && s.Live >= minCalibrated {
+		sections = append(sections, optional("centre", arena.AsBytes(s.centre.Items)), optional("centrality", indexfile.Encode(s.centrality)))
+	}
 	if s.Falloff > 0 {
 		sections = append(sections, optional("falloff", indexfile.EncodeWords([]any{&s.Falloff})))
 	}
@@ -120,6 +124,10 @@ func (proximityGraph) read(s *state, file *indexfile.Reader, budget team.Budget)
 			return err
 		}
 	}
+	if file.Has("centre", sectionVersion) && file.Has("centrality", sectionVersion) {
+		indexfile.Array(file, "centre", sectionVersion, s.Width(), &s.centre)
+		file.Value("centrality", sectionVersion, &s.centrality)
+	}
 	if file.Has("falloff", sectionVersion) {
 		file.Words("falloff", sectionVersion, []any{&s.Falloff})
 	}
@@ -136,7 +144,7 @@ func (proximityGraph) read(s *state, file *indexfile.Reader, budget team.Budget)
 
 // checkGraph verifies all that walks take on trust.
 func (s *state) checkGraph(budget team.Budget) error {
-	if s.walks.Rows < 0 || s.Falloff != 0 && !plausibleFalloff(s.Falloff) || !s.Codes.Sound() || !s.Sketch.Sound() {
+	if s.walks.Rows < 0 || s.Falloff != 0 && !plausibleFalloff(s.Falloff) || !s.Codes.Sound() || !s.Sketch.Sound() || !s.hasSoundCentre() {
 		return unsound(errors.New("the grid of the codes, or the profile of the walks, is impossible"))
 	}
 	return unsound(s.Graph.CheckLinks(&s.Store, budget))

@@ -19,11 +19,16 @@ func (w *writer) measureProfile() (err error) {
 			return err
 		}
 	}
-	kinds, err := w.tryUnlike(effort.UsualK, w.walkHistory)
+	kinds, err := w.tryUnlike(effort.UsualK, profile.Discrete, w.walkHistory)
 	if err != nil {
 		return err
 	}
 	profile.Unlike = effort.WalkDemands(kinds)
+	if w.needsCentre() {
+		if err := w.measureCentre(effort.WalkDemands(kinds[:meanRecipes])); err != nil {
+			return err
+		}
+	}
 	w.profile = profile
 	w.publish()
 	return nil

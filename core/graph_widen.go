@@ -22,10 +22,11 @@ const (
 
 // A pursuit is one query's way to its demand, over all of its walks.
 type pursuit struct {
-	threads  int
-	demand   effort.Demand    // zero until its first walk has stopped
-	judgedOn search.Precision // finer codes may show that it needs more
-	spent    float64          // on earlier walks
+	threads    int
+	centrality float64          // of the query
+	demand     effort.Demand    // zero until its first walk has stopped
+	judgedOn   search.Precision // finer codes may show that it needs more
+	spent      float64          // on earlier walks
 }
 
 // standard is what a call's walks are held to. An ef that was set by hand is not second-guessed.
@@ -33,7 +34,7 @@ func (c *call) standard() effort.Standard {
 	if c.Ef > 0 {
 		return effort.Standard{}
 	}
-	return c.profile.Standard(c.fewest(), c.wanted()*c.Linked()/c.Matching(&c.mask), c.Recall)
+	return c.profile.Standard(&c.centrality, c.fewest(), c.wanted()*c.Linked()/c.Matching(&c.mask), c.Recall)
 }
 
 // walkUntilSure walks a route, and widens it until the walk meets the standard. It reports false if a scan is cheaper.
@@ -44,9 +45,9 @@ func (c *call) walkUntilSure(s *search.Searcher, r *search.Request, route *route
 	}
 	evidence := s.Evidence()
 	if p.demand.Confidence == 0 || r.Precision != p.judgedOn {
-		demand := c.walkStandard.Demand(s.Signs(&evidence))
-		p.demand.Confidence = max(p.demand.Confidence, demand.Confidence)
-		p.demand.Breadth = max(p.demand.Breadth, demand.Breadth)
+		signs := s.Signs(&evidence)
+		signs.Centrality = p.centrality
+		p.demand = p.demand.Max(c.walkStandard.Demand(signs))
 		p.judgedOn = r.Precision
 	}
 	checkedCodes := false

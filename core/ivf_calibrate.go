@@ -39,11 +39,12 @@ func (w *writer) measureProbes() error {
 	if unseen < w.Live/16 {
 		among = w.Visible
 	}
-	kinds, err := w.tryUnlike(effort.Depth, w.probeHistory)
+	isDiscrete := w.isDiscrete()
+	kinds, err := w.tryUnlike(effort.Depth, isDiscrete, w.probeHistory)
 	if err != nil {
 		return err
 	}
-	w.profile = effort.Profile{Unlike: effort.ListDemands(kinds), Discrete: w.isDiscrete()}
+	w.profile = effort.Profile{Unlike: effort.ListDemands(kinds), Discrete: isDiscrete}
 	var stored survey
 	if err := w.survey(w.sampleVectors(among, 0, min(w.sampleLimit(), listSamples)), &stored); err != nil {
 		return err

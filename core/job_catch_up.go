@@ -152,6 +152,8 @@ func (w *writer) takeFindings(j *job, shadow *writer) {
 		w.Graph.Entry = entry
 	}
 	w.profile = shadow.profile
+	w.centre, shadow.centre = shadow.centre, w.centre
+	w.centrality = shadow.centrality
 	w.walks = shadow.walks
 	w.Falloff = shadow.Falloff
 	w.calibration = shadow.calibration.After(&before.calibration, &w.calibration)

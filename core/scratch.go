@@ -4,11 +4,13 @@ import (
 	"annpar/core/arena"
 	"annpar/core/fault"
 	"annpar/core/search"
+	"annpar/core/store"
 	"annpar/core/team"
 )
 
 // A scratch is the working memory of one thread's search. All indexes share them.
 type scratch struct {
+	residual store.Buffer
 	searcher search.Searcher
 	scanner  search.Scanner
 	queries  arena.Array[float32]

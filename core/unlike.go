@@ -38,14 +38,17 @@ func noise(x ingredients) float32 { return 2*x.any - x.centre }
 
 var unlikeRecipes = [...]recipe{midpoint, meanOfFour, opposite, farOut, noise}
 
+// The first so many make means.
+const meanRecipes = 2
+
 // An attempt follows the search for a query with some true neighbours.
 type attempt func(s *scratch, r search.Request, truth []store.Hit) (effort.History, error)
 
 // tryUnlike makes an attempt at some queries of each recipe, with their k true neighbours.
-func (w *writer) tryUnlike(k int, attempt attempt) ([][]effort.History, error) {
+func (w *writer) tryUnlike(k int, isDiscrete bool, attempt attempt) ([][]effort.History, error) {
 	count := min(max(w.Live/rowsPerUnlike, leastUnlike), mostUnlike)
-	samples := w.sampleVectors(w.Visible, 0, 4*count)
-	centre, isDiscrete := w.centreOf(samples), w.isDiscrete()
+	samples := w.scaled(w.sampleVectors(w.Visible, 0, 4*count))
+	centre := w.centreOf(samples)
 	kinds := make([][]effort.History, len(unlikeRecipes))
 	var lock sync.Mutex
 	for i, recipe := range unlikeRecipes {
@@ -80,17 +83,27 @@ func missesOf(hits, truth []store.Hit) (misses effort.Misses) {
 	return misses
 }
 
-// centreOf scales some samples as the metric does, and returns their mean. Under inner product, directions start at the origin.
-func (s *state) centreOf(samples []probe) []float32 {
-	centre := make([]float32, s.Dim)
+// scaled gives some samples vectors of their own, which are scaled as the metric does.
+func (s *state) scaled(samples []probe) []probe {
 	for i, sample := range samples {
 		factor := s.Factor(sample.own[0])
 		samples[i].vector = make([]float32, s.Dim)
 		for column, x := range sample.vector {
 			samples[i].vector[column] = x * factor
-			if s.Metric != store.InnerProduct {
-				centre[column] += x * factor / float32(len(samples))
-			}
+		}
+	}
+	return samples
+}
+
+// centreOf is the mean of some samples. Under inner product, directions start at the origin.
+func (s *state) centreOf(samples []probe) []float32 {
+	centre := make([]float32, s.Dim)
+	if s.Metric == store.InnerProduct {
+		return centre
+	}
+	for _, sample := range samples {
+		for column, x := range sample.vector {
+			centre[column] += x / float32(len(samples))
 		}
 	}
 	return centre

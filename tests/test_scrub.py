@@ -57,6 +57,14 @@ def secrets(count, length):
     return np.float32(length * rows / np.linalg.norm(rows, axis=1, keepdims=True))
 
 
+def test_the_centre_does_not_point_to_removed_outliers(tmp_path):
+    outliers = secrets(1, 1e6) * np.float32([[1], [2], [3], [4], [5], [6]])
+    index = annpar.Index(**QUICK)
+    index.add(np.vstack([outliers, VECTORS[:1200]]))
+    index.remove(range(6))
+    assert best_cosine(sections_of(index, tmp_path / "index"), "centre", outliers) < 0.9
+
+
 @pytest.mark.cpu_only
 @pytest.mark.parametrize("metric", METRICS)
 def test_removed_and_replaced_vectors_are_in_no_file(variant, metric, tmp_path):

@@ -175,8 +175,17 @@ func (r *region) free() {
 		freeSmallBlock(r.mapping)
 	case unmerged:
 		unmergedRegions.Add(-1)
-		unmap(r.mapping)
+		r.unmapInPieces()
 	default:
-		unmap(r.mapping)
+		r.unmapInPieces()
 	}
+}
+
+// unmapInPieces first drops the pages a few at a time, since meanwhile the process's other threads can map nothing.
+func (r *region) unmapInPieces() {
+	const pieceBytes = 4 * hugePage
+	for rest := r.memory[:r.committed]; len(rest) > pieceBytes; rest = rest[pieceBytes:] {
+		dropPages(rest[:pieceBytes])
+	}
+	unmap(r.mapping)
 }

@@ -38,6 +38,24 @@ func (d Demand) valid() bool {
 	return d.Confidence >= 0 && d.Confidence <= unlikeMargin*mostConfidence && d.Breadth >= 0 && d.Breadth <= unlikeMargin*mostBreadth
 }
 
+// Max is the demand that meets both of two.
+func (d Demand) Max(other Demand) Demand {
+	return Demand{max(d.Confidence, other.Confidence), max(d.Breadth, other.Breadth)}
+}
+
+func (d Demand) times(factor float32) Demand {
+	return Demand{factor * d.Confidence, factor * d.Breadth}
+}
+
+// towards goes a share of the way to another demand, by factors.
+func (d Demand) towards(other Demand, share float64) Demand {
+	if share <= 0 {
+		return d
+	}
+	between := func(low, high float32) float32 { return low * float32(math.Pow(float64(high/low), min(share, 1))) }
+	return Demand{between(d.Confidence, other.Confidence), between(d.Breadth, other.Breadth)}
+}
+
 // Shortfall is about how many times its cost so far a search needs to meet the demand. Up to 1, it has.
 func (d Demand) Shortfall(confidence float64, breadth int) float64 {
 	return max(float64(d.Confidence)/confidence, float64(d.Breadth)/float64(max(breadth, 1)))

@@ -42,7 +42,7 @@ func TestTheDemandRisesWithUnlikenessAndRecall(t *testing.T) {
 	remote.Judged = 0.8
 	typical, unlike := TypicalOf([]Signs{usual}), Demand{40, 500}
 	profile := Profile{Typical: [...]Typical{typical, typical, typical}, Unlike: Demands{unlike, unlike}}
-	byDefault, strict := profile.Standard(UsualK, UsualK, DefaultRecall), profile.Standard(UsualK, UsualK, 0.999)
+	byDefault, strict := profile.Standard(new(Centrality), UsualK, UsualK, DefaultRecall), profile.Standard(new(Centrality), UsualK, UsualK, 0.999)
 	if d := byDefault.Demand(usual); d.Shortfall(usual.Confidence, usual.Breadth) > 1 {
 		t.Errorf("a typical walk falls short of its demand, %+v", d)
 	}

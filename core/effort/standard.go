@@ -36,7 +36,7 @@ const (
 
 // A Standard sets the demands of the walks of one call. The zero Standard has none.
 type Standard struct {
-	unlike Demand
+	unlike, means Demand
 	// These are typical of walks to the nearest result, and to all of them.
 	nearest, all Typical
 	// strictness is the log of what the recall multiplies demands by.
@@ -44,14 +44,15 @@ type Standard struct {
 }
 
 // Standard is for k results among the nearest depth nodes, with a recall below 1.
-func (p *Profile) Standard(k, depth int, recall float64) Standard {
-	s := Standard{unlike: p.Unlike.For(k), nearest: p.Typical[0], all: p.typicalAt(depth)}
+func (p *Profile) Standard(c *Centrality, k, depth int, recall float64) Standard {
+	s := Standard{unlike: p.Unlike.For(k), means: c.Means.For(k), nearest: p.Typical[0], all: p.typicalAt(depth)}
 	if !p.Measured() {
 		s.unlike.Confidence = unmeasuredWalkConfidence
 	}
 	s.strictness = walkRecallPower * math.Log(rarity(recall))
 	factor := float32(math.Exp(s.strictness))
-	s.unlike = Demand{factor * s.unlike.Confidence, factor * s.unlike.Breadth}
+	s.unlike = s.unlike.times(factor)
+	s.means = s.means.times(factor)
 	s.all.Confidence = min(factor*s.all.Confidence, s.unlike.Confidence)
 	return s
 }
@@ -62,18 +63,13 @@ func (s *Standard) Applies() bool { return s.unlike.Confidence > 0 }
 // Unlike is the demand for a query that is known to be unlike the data.
 func (s *Standard) Unlike() Demand { return s.unlike }
 
-// Demand is for a query whose walk shows some signs before it widens. It lies between that of a usual query and that of an unlike one.
+// Demand is for a query whose walk shows some signs before it widens. It lies between that of a usual query and that of an unlike one, or of a mean.
 func (s *Standard) Demand(signs Signs) Demand {
 	if s.all.Confidence == 0 {
 		return s.unlike
 	}
 	usual := Demand{usualWalkShare * s.all.Confidence, usualWalkShare * float32(signs.Breadth+1)}
-	unlikeness := s.unlikeness(signs)
-	if unlikeness <= 0 {
-		return usual
-	}
-	between := func(low, high float32) float32 { return low * float32(math.Pow(float64(high/low), min(unlikeness, 1))) }
-	return Demand{between(usual.Confidence, s.unlike.Confidence), between(usual.Breadth, s.unlike.Breadth)}
+	return usual.towards(s.unlike, s.unlikeness(signs)).Max(usual.towards(s.means, signs.Centrality))
 }
 
 func (s *Standard) unlikeness(signs Signs) float64 {
