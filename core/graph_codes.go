@@ -55,6 +55,8 @@ func (s *state) reads() Coding {
 	return NoCodes
 }
 
+func (s *state) allCodes() [2]*quant.Codes { return [...]*quant.Codes{&s.Codes, &s.Sketch} }
+
 // keptCodes are those that have to follow the vectors.
 func (s *state) keptCodes() (kept []*quant.Codes) {
 	if s.keepsBytes() {

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"annpar/core/link"
-	"annpar/core/quant"
 	"annpar/core/store"
 )
 
@@ -131,8 +130,6 @@ func (w *writer) revise(j *job, rows int) (isPublished bool, err error) {
 	w.publish()
 	return true, nil
 }
-
-func (s *state) allCodes() [2]*quant.Codes { return [...]*quant.Codes{&s.Codes, &s.Sketch} }
 
 // hasRefitted reports whether the job has replaced or dropped one of allCodes.
 func (j *job) hasRefitted(shadow *writer, which int) bool {

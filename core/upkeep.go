@@ -5,7 +5,6 @@ import (
 	"math"
 	"slices"
 
-	"annpar/core/indexfile"
 	"annpar/core/store"
 )
 
@@ -111,26 +110,6 @@ func (w *writer) countWrite(rows int) {
 	} else {
 		ix.overdue += rows
 	}
-}
-
-const overdueSection = "overdue"
-
-func (u *upkeep) overdueSections() []indexfile.Section {
-	rows := u.overdue
-	if u.job != nil {
-		rows = u.job.written
-	}
-	if rows == 0 {
-		return nil
-	}
-	return []indexfile.Section{optional(overdueSection, indexfile.EncodeWords([]any{&rows}))}
-}
-
-func readOverdue(file *indexfile.Reader) (rows int) {
-	if file.Has(overdueSection, sectionVersion) {
-		file.Words(overdueSection, sectionVersion, []any{&rows})
-	}
-	return min(max(rows, 0), MaxVectors)
 }
 
 // sliceLimit is how many slices of a chore the write may do.

@@ -183,3 +183,15 @@ def test_fractions_that_break_the_ties_of_binary_rows(metric, kind):
 def test_made_up_queries_that_are_too_long_do_not_fail_an_add(kind):
     signs = np.random.default_rng(0).choice([-1, 1], size=(2000, 16))
     assert len(VARIANTS[kind].built(2.3e18 * signs, "ip")) == 2000
+
+
+@pytest.mark.parametrize("step", [1, 285])
+def test_the_last_of_many_copies_are_all_found(step):
+    vectors, copied = sample(5000, 32), sample(2, 32, seed=5)
+    index = built(np.vstack([vectors, np.repeat(copied, 300, axis=0)]))
+    for first in (5000, 5300):
+        for start in range(first, first + 285, step):
+            index.remove(range(start, start + step))
+    for k in (10, 15):
+        assert (index.search(copied, k).distances == 0).all()
+    check(index)

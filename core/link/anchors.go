@@ -65,13 +65,23 @@ func (w *worker) adopt(orphans ...orphan) {
 // anchor makes a parent that has room anchor a slot.
 func (w *worker) anchor(parent, slot uint32) {
 	g := &w.view.Graph
-	links, place := append(w.slots[:0], g.Links(0, parent)...), len(g.Anchors(parent))
-	if known := slices.Index(links, slot); known >= 0 {
+	w.linkAfterAnchors(parent, slot)
+	g.Edit(parent).Anchored++
+	// A walk may meet any of some copies first, and has to climb their tree to find the rest.
+	if g.Nodes.Items[slot].Copy && !slices.Contains(g.Links(0, slot), parent) {
+		w.linkAfterAnchors(slot, parent)
+	}
+}
+
+// linkAfterAnchors makes a link the first after a node's anchors. A full list loses its last.
+func (w *worker) linkAfterAnchors(from, to uint32) {
+	g := &w.view.Graph
+	links := append(w.slots[:0], g.Links(0, from)...)
+	if known := slices.Index(links, to); known >= 0 {
 		links = slices.Delete(links, known, known+1)
 	}
-	links = slices.Insert(links, place, slot)
-	g.SetLinks(0, parent, links[:min(len(links), g.Degree)])
-	g.Edit(parent).Anchored++
+	links = slices.Insert(links, len(g.Anchors(from)), to)
+	g.SetLinks(0, from, links[:min(len(links), g.Degree)])
 }
 
 // anchorNearby tries to anchor an orphan at the nearest of its own links, where walks

@@ -67,14 +67,11 @@ func (b *Builder) FindRescues(found func([]Rescue)) error {
 
 // LinkRescued makes those of some links that later writes have not made needless.
 func (b *Builder) LinkRescued(rescues []Rescue) {
-	g := &b.view.Graph
 	for _, r := range rescues {
-		links := g.Links(0, r.From)
-		if !b.view.Visible(r.From) || !b.view.Visible(r.To) || slices.Contains(links, r.To) {
-			continue
+		isLinked := slices.Contains(b.view.Graph.Links(0, r.From), r.To)
+		if !isLinked && b.view.Visible(r.From) && b.view.Visible(r.To) {
+			b.worker(0).linkAfterAnchors(r.From, r.To)
 		}
-		links = slices.Insert(slices.Clone(links), len(g.Anchors(r.From)), r.To)
-		g.SetLinks(0, r.From, links[:min(len(links), g.Degree)])
 	}
 }
 
