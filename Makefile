@@ -15,7 +15,7 @@ ACTIONLINT := github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
 # A team of 32 threads, whatever the cores.
 TEAM_OF_32 := -ldflags=-X=annpar/core/team.pretendedCPUs=32
 # Long tests whose threads the others cover. Under the race detector they would take minutes.
-ONE_CALLER := Fuzz|EveryByte|AgreesWithFloat64|RandomChanges|VersionsOfOneID|AnyNumberOfWorkers|EachAblation|ManyBriefWrites|LacksMemory|HoweverLong|JobsLeak|IDsMove
+ONE_CALLER := Fuzz|EveryByte|AgreesWithFloat64|RandomChanges|VersionsOfOneID|AnyNumberOfWorkers|EachAblation|ManyBriefWrites|LacksMemory|HoweverLong|JobsLeak|IDsMove|LoadedForEach|EndlessRetraining
 
 .PHONY: demo test test-go test-python test-arm test-gpu test-wheel wheel gpu-kit lint bench
 

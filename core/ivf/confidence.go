@@ -26,6 +26,7 @@ type Evidence struct {
 	// Ranks has the place in Probes of each judged result, but for strays. Confidence sorts it.
 	Ranks []uint32
 	// Distance is that of the last result, since a few near ones must not vouch for the far ones that follow.
+	// Under inner product the middle result may lie further, and then counts instead.
 	Distance float64
 	// Slack is how far a search's radius reaches past all that it has found. A further list may lie in there.
 	Slack          float64
@@ -120,8 +121,10 @@ func (q *Query) Confidence(listOf []uint32) (float64, error) {
 			e.Ranks = append(e.Ranks, min(q.rankOf.Items[list], uint32(q.Probes-1)))
 		}
 	}
-	last := found[min(len(found), q.Wanted)-1]
-	e.Distance = Distance(&q.Store.Vectors, q.Vector, last.Number(), last.Score())
+	last := min(len(found), q.Wanted) - 1
+	for _, result := range []Key{found[last/2], found[last]} {
+		e.Distance = max(e.Distance, Distance(&q.Store.Vectors, q.Vector, result.Number(), result.Score()))
+	}
 	return e.Confidence(), nil
 }
 
