@@ -154,8 +154,8 @@ func (r *rehearsal) confidence(probes, k int) float64 {
 		if rank >= probes {
 			continue
 		}
-		if results == (k-1)/2 || results == k-1 {
-			e.Distance = max(e.Distance, r.distances[i])
+		if results <= ivf.JudgedPlace(r.metric, k) {
+			e.Distance = r.distances[i]
 		}
 		if rank >= 0 {
 			e.Ranks = append(e.Ranks, uint32(rank))

@@ -25,8 +25,7 @@ type Evidence struct {
 	Next   Key   // the first that it has not
 	// Ranks has the place in Probes of each judged result, but for strays. Confidence sorts it.
 	Ranks []uint32
-	// Distance is that of the last result, since a few near ones must not vouch for the far ones that follow.
-	// Under inner product the middle result may lie further, and then counts instead.
+	// Distance is that of the result at the JudgedPlace.
 	Distance float64
 	// Slack is how far a search's radius reaches past all that it has found. A further list may lie in there.
 	Slack          float64
@@ -121,11 +120,18 @@ func (q *Query) Confidence(listOf []uint32) (float64, error) {
 			e.Ranks = append(e.Ranks, min(q.rankOf.Items[list], uint32(q.Probes-1)))
 		}
 	}
-	last := min(len(found), q.Wanted) - 1
-	for _, result := range []Key{found[last/2], found[last]} {
-		e.Distance = max(e.Distance, Distance(&q.Store.Vectors, q.Vector, result.Number(), result.Score()))
-	}
+	result := found[JudgedPlace(m.Metric, min(len(found), q.Wanted))]
+	e.Distance = Distance(&q.Store.Vectors, q.Vector, result.Number(), result.Score())
 	return e.Confidence(), nil
+}
+
+// JudgedPlace is that of the last of k results, since a few near ones must not vouch for the far ones that follow.
+// Under inner product a result's distance goes by its length more than by its place, and the middle one is the more typical.
+func JudgedPlace(metric store.Metric, k int) int {
+	if metric == store.InnerProduct {
+		return (k - 1) / 2
+	}
+	return k - 1
 }
 
 // Distance is that of a slot with a score, as Evidence takes it.
