@@ -79,7 +79,7 @@ func TestSmallWritesReuseSlots(t *testing.T) {
 		upsert(t, ix, row, []int64{int64(i)})
 	}
 	check(t, ix)
-	if g := ix.current.Load(); g.Count > rows*6/5 || &g.Rows.Items[0] != first {
+	if g := ix.current.Load(); g.Count > rows*9/8 || &g.Rows.Items[0] != first {
 		t.Errorf("%d vectors take %d slots, or were moved", g.Live, g.Count)
 	}
 }
