@@ -125,6 +125,19 @@ func (e *Evidence) measureMargin(p *plan, at *landmarks) {
 	if gap := float64(at.frontier) - e.judged; gap > 0 && at.frontier < store.Unbounded {
 		e.Margin = gap / max(e.judged-e.origin, gap/mostMargin)
 	}
+	// The longest vectors of a cluster lie at its rim, where few links lead, so a margin that comes from length tells against a walk.
+	if e.Margin > 1 && p.differInLengthAlone(at.judged, at.last) {
+		e.Margin = 1 / (e.Margin * e.Margin)
+	}
+}
+
+// differInLengthAlone reports whether, under inner product, a candidate beats another mostly by being longer.
+func (p *plan) differInLengthAlone(better, worse Candidate) bool {
+	if p.View.Metric != store.InnerProduct {
+		return false
+	}
+	bestOf := func(c Candidate) float64 { return p.walkScore(p.View.BestScore(p.Query, c.Slot())) }
+	return bestOf(worse)-bestOf(better) > float64(worse.Score()-better.Score())/2
 }
 
 // Evidence weighs the walk that has just stopped.
@@ -154,10 +167,13 @@ func (s *Searcher) Signs(e *Evidence) effort.Signs {
 	p, origin := &s.plan, e.origin
 	// Under inner product the long vectors win most queries, so results that are short count as remote.
 	// The seeds are in order of length. The very first may be outliers, and the last need not be long.
+	// Where the long vectors all point one way, most seeds are short, and the sample has longer ones.
+	sample := s.backgroundSample()
 	if seeds := p.View.Graph.Seeds(); len(seeds) > 0 {
-		origin = min(origin, p.walkScore(p.View.BestScore(p.Query, seeds[len(seeds)/4])))
+		long := append(sample, seeds[len(seeds)/4])
+		origin = min(origin, p.walkScore(p.View.BestScore(p.Query, long...)))
 	}
-	background := s.backgroundScore() - origin
+	background := s.medianScore(sample) - origin
 	remoteness := func(score float64) float64 {
 		if distance := score - origin; distance > 0 && distance < math.MaxFloat32 {
 			return distance / max(background, distance)
@@ -173,12 +189,17 @@ func (s *Searcher) Signs(e *Evidence) effort.Signs {
 	}
 }
 
-// backgroundScore is the query's score for a random vector. It always takes the same rows, which stay in the cache.
-func (s *Searcher) backgroundScore() float64 {
-	slots, scores := s.rescorer.slots[:backgroundRows], s.rescorer.scores[:]
+// backgroundSample stands for random vectors. It is always the same rows, which stay in the cache.
+func (s *Searcher) backgroundSample() []uint32 {
+	slots := s.rescorer.slots[:backgroundRows]
 	for i := range slots {
 		slots[i] = uint32((2*i + 1) * s.plan.View.Count / (2 * len(slots)))
 	}
+	return slots
+}
+
+func (s *Searcher) medianScore(slots []uint32) float64 {
+	scores := s.rescorer.scores[:]
 	s.plan.target.Score(slots, scores)
 	slices.Sort(scores[:len(slots)])
 	return float64(scores[len(slots)/2])
