@@ -115,6 +115,26 @@ def means_of_four(random: Generator, rows: int) -> Case:
     return Case("l2", vectors, np.mean([_picks(random, vectors) for _ in range(4)], axis=0))
 
 
+def midpoints(random: Generator, rows: int) -> Case:
+    """The same rows, and the midpoints of two of them."""
+    vectors = means_of_four(random, rows).vectors
+    return Case("l2", vectors, (_picks(random, vectors) + _picks(random, vectors)) / 2)
+
+
+def drifting_rows(random: Generator, rows: int) -> Case:
+    """Rows along a random walk. For a query that points away from it, the short ones are best."""
+    vectors = 0.1 * random.normal(size=(rows, 48)).cumsum(axis=0) + random.normal(size=(rows, 48))
+    return Case("ip", vectors, random.normal(size=(QUERY_COUNT, 48)))
+
+
+def tight_group(random: Generator, rows: int) -> Case:
+    """One group of near copies among loose topics, and queries into it."""
+    centres, group = 3 * random.normal(size=(51, 48)), rows // 14
+    loose = centres[random.integers(50, size=rows - group)] + random.normal(size=(rows - group, 48))
+    tight = centres[50] + 0.02 * random.normal(size=(group + QUERY_COUNT, 48))
+    return Case("ip", np.vstack([loose, tight[:group]]), tight[group:])
+
+
 # The stopping rule was not fitted to the following kinds.
 
 
@@ -166,6 +186,9 @@ CASES: dict[str, Callable[[Generator, int], Case]] = {
         signed_queries,
         small_topics,
         means_of_four,
+        midpoints,
+        drifting_rows,
+        tight_group,
         masked_columns,
         analogies,
         inside_a_shell,

@@ -4,26 +4,29 @@ import (
 	"math"
 	"slices"
 
-	"annpar/core/arena"
 	"annpar/core/effort"
+	"annpar/core/search"
 	"annpar/core/simd"
 	"annpar/core/store"
 )
 
-// An outlier lies this many times as far from the centre as nine vectors in ten.
-const outlierRatio = 4
+const (
+	// An outlier lies this many times as far from the centre as nine vectors in ten.
+	outlierRatio = 4
+	// The mean of so many candidates shows on which side of a query its results lie.
+	averagedResults = 8
+)
 
 // needsCentre is false under inner product, where a mean is a direction like any other.
 func (s *state) needsCentre() bool { return !s.isIVF && s.Metric != store.InnerProduct }
 
 // measureCentre finds the centre of the vectors, and how far from it they lie. It takes the demands of means.
 func (w *writer) measureCentre(means effort.Demands) error {
-	var centre arena.Array[float32]
-	if err := centre.Scratch(w.Width()); err != nil {
+	w.centrality = effort.Centrality{}
+	w.centre.Release() // searches may be reading it
+	if err := w.centre.Scratch(w.Width()); err != nil {
 		return err
 	}
-	w.centre.Release()
-	w.centre = centre
 	samples := w.scaled(w.sampleVectors(w.Visible, 0, maxSamples))
 	distances := w.moveCentreTo(samples)
 
@@ -35,7 +38,15 @@ func (w *writer) measureCentre(means effort.Demands) error {
 			usual = append(usual, sample)
 		}
 	}
-	w.centrality = effort.CentralityOf(w.moveCentreTo(usual), means)
+	var nearness []float64
+	for _, distance := range w.moveCentreTo(usual) {
+		nearness = append(nearness, effort.Nearness(distance))
+	}
+	inwardness, err := walkSamples(w, w.sampleVectors(w.Visible, 0, 2*typicalSamples), effort.UsualK, w.inwardnessOf)
+	if err != nil {
+		return err
+	}
+	w.centrality = effort.Centrality{Nearness: effort.SpreadOf(nearness), Inwardness: effort.SpreadOf(inwardness), Means: means}
 	return nil
 }
 
@@ -61,10 +72,31 @@ func (s *state) distanceFromCentre(query []float32, residual *store.Buffer) floa
 	return length
 }
 
-// centralityOf says how much a prepared query looks like a mean of stored vectors.
-func (s *state) centralityOf(query []float32, residual *store.Buffer) float64 {
+// positionOf is that of a prepared query whose walk has just stopped.
+func (s *state) positionOf(searcher *search.Searcher, query []float32, buffers *meanBuffers) effort.Position {
 	if !s.centrality.Measured() {
-		return 0
+		return effort.Position{}
 	}
-	return s.centrality.Of(s.distanceFromCentre(query, residual))
+	return effort.Position{
+		Nearness:   effort.Nearness(s.distanceFromCentre(query, &buffers.residual)),
+		Inwardness: s.inwardnessOf(searcher, query, buffers),
+	}
+}
+
+// meanBuffers are the memory for taking the mean of some vectors.
+type meanBuffers struct{ mean, row, residual store.Buffer }
+
+// inwardnessOf is that of a prepared query whose walk has just stopped.
+func (s *state) inwardnessOf(searcher *search.Searcher, query []float32, buffers *meanBuffers) float64 {
+	slots := searcher.Nearest(averagedResults)
+	s.Prefetch(slots)
+	mean, residual := buffers.mean.Sized(len(query)), buffers.residual.Sized(len(query))
+	clear(mean)
+	for _, slot := range slots {
+		simd.Subtract(s.Values(slot, &buffers.row), simd.Zeros[:], -s.Factor(slot)/float32(len(slots)), residual)
+		simd.Subtract(mean, residual, 1, mean)
+	}
+	queryToMean, _ := simd.Subtract(query, mean, 1, residual)
+	meanToCentre := s.distanceFromCentre(mean, &buffers.residual)
+	return effort.Inwardness(queryToMean, meanToCentre, s.distanceFromCentre(query, &buffers.residual))
 }

@@ -92,7 +92,7 @@ func (proximityGraph) sections(s *state) []indexfile.Section {
 	}
 	// A smaller index does not measure again, so its centre could come to stand for removed vectors alone.
 	if s.centrality.Measured() && s.Live >= minCalibrated {
-		sections = append(sections, optional("centre", arena.AsBytes(s.centre.Items)), optional("centrality", indexfile.Encode(s.centrality)))
+		sections = append(sections, optional("centre", arena.AsBytes(s.centre.Items)), optional("means", indexfile.Encode(s.centrality)))
 	}
 	if s.Falloff > 0 {
 		sections = append(sections, optional("falloff", indexfile.EncodeWords([]any{&s.Falloff})))
@@ -124,9 +124,9 @@ func (proximityGraph) read(s *state, file *indexfile.Reader, budget team.Budget)
 			return err
 		}
 	}
-	if file.Has("centre", sectionVersion) && file.Has("centrality", sectionVersion) {
+	if file.Has("centre", sectionVersion) && file.Has("means", sectionVersion) {
 		indexfile.Array(file, "centre", sectionVersion, s.Width(), &s.centre)
-		file.Value("centrality", sectionVersion, &s.centrality)
+		file.Value("means", sectionVersion, &s.centrality)
 	}
 	if file.Has("falloff", sectionVersion) {
 		file.Words("falloff", sectionVersion, []any{&s.Falloff})

@@ -34,13 +34,23 @@ func (w *writer) measureProfile() (err error) {
 	return nil
 }
 
-// typicalWalk sums up the default walks for k neighbours of some stored vectors, if those are not scanned for.
+// typicalWalk sums up the default walks for k neighbours of some stored vectors.
 func (w *writer) typicalWalk(samples []probe, k int) (effort.Typical, error) {
+	signs, err := walkSamples(w, samples, k, func(searcher *search.Searcher, _ []float32, _ *meanBuffers) effort.Signs {
+		evidence := searcher.Evidence()
+		return searcher.Signs(&evidence)
+	})
+	return effort.TypicalOf(signs), err
+}
+
+// walkSamples makes the default walk for k neighbours of some stored vectors, and observes each once it has stopped.
+// It makes none if a search would scan.
+func walkSamples[T any](w *writer, samples []probe, k int, observe func(*search.Searcher, []float32, *meanBuffers) T) ([]T, error) {
 	ef := w.firstEffort(k, effort.DefaultRecall)
 	if costs := w.costs(&store.Mask{}); ef >= w.Count || costs.walk(ef) > costs.scan(k) {
-		return effort.Typical{}, nil
+		return nil, nil
 	}
-	signs := make([]effort.Signs, len(samples))
+	observed := make([]T, len(samples))
 	err := w.budget.For(len(samples), 8, func(_, start, end int) error {
 		s, query := takeScratch(), make([]float32, w.Width())
 		defer s.giveBack(ef)
@@ -55,12 +65,11 @@ func (w *writer) typicalWalk(samples []probe, k int) (effort.Typical, error) {
 			if _, err := s.searcher.Walk(&r); err != nil {
 				return err
 			}
-			evidence := s.searcher.Evidence()
-			signs[i] = s.searcher.Signs(&evidence)
+			observed[i] = observe(&s.searcher, query, &s.means)
 		}
 		return w.budget.Err()
 	})
-	return effort.TypicalOf(signs), err
+	return observed, err
 }
 
 // walkHistory widens a walk until it has found all true neighbours, or a search would have given way to a scan.

@@ -145,10 +145,7 @@ func (c *call) walk(rows []uint32, first route, threads int) error {
 }
 
 func (c *call) walkOne(s *scratch, row int, r *search.Request, route route, threads int) error {
-	p := pursuit{threads: threads}
-	if c.walkStandard.Applies() {
-		p.centrality = c.centralityOf(r.Query, &s.residual)
-	}
+	p := pursuit{threads: threads, means: &s.means}
 	if c.breaksTies(row) {
 		p.demand = c.walkStandard.Unlike()
 	}

@@ -22,11 +22,11 @@ const (
 
 // A pursuit is one query's way to its demand, over all of its walks.
 type pursuit struct {
-	threads    int
-	centrality float64          // of the query
-	demand     effort.Demand    // zero until its first walk has stopped
-	judgedOn   search.Precision // finer codes may show that it needs more
-	spent      float64          // on earlier walks
+	threads  int
+	means    *meanBuffers
+	demand   effort.Demand    // zero until its first walk has stopped
+	judgedOn search.Precision // finer codes may show that it needs more
+	spent    float64          // on earlier walks
 }
 
 // standard is what a call's walks are held to. An ef that was set by hand is not second-guessed.
@@ -46,7 +46,7 @@ func (c *call) walkUntilSure(s *search.Searcher, r *search.Request, route *route
 	evidence := s.Evidence()
 	if p.demand.Confidence == 0 || r.Precision != p.judgedOn {
 		signs := s.Signs(&evidence)
-		signs.Centrality = p.centrality
+		signs.Position = c.positionOf(s, r.Query, p.means)
 		p.demand = p.demand.Max(c.walkStandard.Demand(signs))
 		p.judgedOn = r.Precision
 	}

@@ -4,13 +4,12 @@ import (
 	"annpar/core/arena"
 	"annpar/core/fault"
 	"annpar/core/search"
-	"annpar/core/store"
 	"annpar/core/team"
 )
 
 // A scratch is the working memory of one thread's search. All indexes share them.
 type scratch struct {
-	residual store.Buffer
+	means    meanBuffers
 	searcher search.Searcher
 	scanner  search.Scanner
 	queries  arena.Array[float32]

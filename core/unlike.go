@@ -18,15 +18,15 @@ const (
 	leastUnlike, mostUnlike = search.ScanGroup, 5 * search.ScanGroup
 )
 
-// Ingredients are one column of the data's centre, of four stored vectors, and of one that differs from column to column.
-type ingredients struct{ centre, a, b, c, d, any float32 }
+// Ingredients are one column of the data's centre, of three stored vectors, and of one that differs from column to column.
+type ingredients struct{ centre, a, b, c, any float32 }
 
 // A recipe gives one column of a query.
 type recipe func(ingredients) float32
 
 func midpoint(x ingredients) float32 { return x.a/2 + x.b/2 }
 
-func meanOfFour(x ingredients) float32 { return x.a/4 + x.b/4 + x.c/4 + x.d/4 }
+func meanOfThree(x ingredients) float32 { return x.a/3 + x.b/3 + x.c/3 }
 
 // opposite is like a vector of a new group, where the groups lie all around the centre.
 func opposite(x ingredients) float32 { return 2*x.centre - x.a }
@@ -36,7 +36,7 @@ func farOut(x ingredients) float32 { return x.centre + 2*(x.a-x.b) }
 // noise lies off the surface that the data lies on, as another modality does.
 func noise(x ingredients) float32 { return 2*x.any - x.centre }
 
-var unlikeRecipes = [...]recipe{midpoint, meanOfFour, opposite, farOut, noise}
+var unlikeRecipes = [...]recipe{midpoint, meanOfThree, opposite, farOut, noise}
 
 // The first so many make means.
 const meanRecipes = 2
@@ -113,10 +113,10 @@ func (s *state) centreOf(samples []probe) []float32 {
 func (s *state) unlikeQueries(recipe recipe, count int, centre []float32, samples []probe) (queries []probe) {
 	pick := func(draw int) []float32 { return samples[store.Mix(uint64(draw))%uint64(len(samples))].vector }
 	for i := range count {
-		a, b, c, d := pick(-4*i-1), pick(-4*i-2), pick(-4*i-3), pick(-4*i-4)
+		a, b, c := pick(-4*i-1), pick(-4*i-2), pick(-4*i-3)
 		query := make([]float32, s.Dim)
 		for j := range query {
-			query[j] = recipe(ingredients{centre[j], a[j], b[j], c[j], d[j], pick(i*s.Dim + j)[j]})
+			query[j] = recipe(ingredients{centre[j], a[j], b[j], c[j], pick(i*s.Dim + j)[j]})
 		}
 		queries = append(queries, probe{vector: query})
 	}

@@ -3,49 +3,79 @@ package effort
 import "math"
 
 // The mean of a few stored vectors has neighbours in several places, and a walk that has found one of those looks like
-// any other. But such a query lies nearer to the centre of the data than nearly all stored vectors do.
+// any other. Two signs give such a query away. Its nearness is minus the log of its distance from the centre of the data.
+// Its inwardness is how far it lies from the mean of its results towards that centre, as a share of the way.
 
 const (
-	// A query counts as a mean the more, the further it lies within this quantile of the stored vectors' distances from the centre,
-	innerQuantile = 0.15
-	// and fully once it is so many times as far within their median, on a scale of logarithms.
-	fullCentrality = 1.8
-	// Where all vectors lie equally far from the centre, a smaller difference is the sampling error of that.
-	leastInnerGap = 0.015
+	// A sign is measured in gaps: the distance from its median among stored vectors up to this quantile.
+	gapQuantile = 0.85
+	// Where all vectors are alike in a sign, a smaller gap is the sampling error of the centre.
+	leastGap = 0.015
+	// A query counts as a mean from so many gaps of each sign on, and fully after so many more.
+	nearnessGaps, inwardnessGaps = 1.2, 1.3
+	risingGaps                   = 0.8
 )
+
+// A Position has those two signs.
+type Position struct{ Nearness, Inwardness float64 }
+
+// A Spread is that of one sign among stored vectors. The zero Spread is not measured.
+type Spread struct{ Median, Gap float32 }
+
+// SpreadOf takes the values of a sign for some stored vectors.
+func SpreadOf(values []float64) Spread {
+	if len(values) == 0 {
+		return Spread{}
+	}
+	median := quantile(values, 0.5)
+	return Spread{Median: median, Gap: max(quantile(values, gapQuantile)-median, leastGap)}
+}
+
+func (s Spread) valid() bool {
+	return s.Median > -1e3 && s.Median < 1e3 && s.Gap >= 0 && s.Gap < 1e3
+}
+
+// excess rises from 0 to 1 as a value goes past some gaps above the median.
+func (s Spread) excess(value, fromGaps float64) float64 {
+	if s.Gap == 0 {
+		return 0
+	}
+	gaps := (value - float64(s.Median)) / float64(s.Gap)
+	return min(max((gaps-fromGaps)/risingGaps, 0), 1)
+}
+
+// Nearness is that of a vector at a distance from the centre.
+func Nearness(distance float64) float64 {
+	return -math.Log(min(max(distance, math.SmallestNonzeroFloat32), math.MaxFloat32))
+}
+
+// Inwardness takes the three distances between a query, the mean of its results, and the centre. It lies between -1 and 1.
+func Inwardness(queryToMean, meanToCentre, queryToCentre float64) float64 {
+	way := meanToCentre * meanToCentre
+	share := (queryToMean*queryToMean + way - queryToCentre*queryToCentre) / (2 * way)
+	if math.IsNaN(share) {
+		return 0
+	}
+	return min(max(share, -1), 1)
+}
 
 // A Centrality tells means from usual queries. The zero Centrality is not measured, and takes none for a mean.
 type Centrality struct {
-	// Median is that of the log of the distances from the centre, and Gap is how far below it the inner quantile lies.
-	Median, Gap float32
+	Nearness, Inwardness Spread
 	// Means give such queries the default recall.
 	Means Demands
 }
 
-// CentralityOf takes the distances of some stored vectors from the centre.
-func CentralityOf(distances []float64, means Demands) Centrality {
-	logs := make([]float64, len(distances))
-	for i, distance := range distances {
-		logs[i] = logOfDistance(distance)
-	}
-	median := quantile(logs, 0.5)
-	return Centrality{Median: median, Gap: max(median-quantile(logs, innerQuantile), leastInnerGap), Means: means}
-}
-
-func logOfDistance(distance float64) float64 {
-	return math.Log(min(max(distance, math.SmallestNonzeroFloat32), math.MaxFloat32))
-}
-
 // Measured reports whether this is more than the zero Centrality.
-func (c *Centrality) Measured() bool { return c.Gap > 0 }
+func (c *Centrality) Measured() bool { return c.Nearness.Gap > 0 }
 
 // Valid reports whether it could have been measured.
 func (c *Centrality) Valid() bool {
-	return c.Median > -1e3 && c.Median < 1e3 && c.Gap >= 0 && c.Gap < 1e3 && c.Means[0].valid() && c.Means[1].valid()
+	return c.Nearness.valid() && c.Inwardness.valid() && c.Means[0].valid() && c.Means[1].valid()
 }
 
-// Of says how much a query at a distance from the centre looks like a mean, from 0 to 1.
-func (c *Centrality) Of(distance float64) float64 {
-	gaps := (float64(c.Median) - logOfDistance(distance)) / float64(c.Gap)
-	return min(max((gaps-1)/(fullCentrality-1), 0), 1)
+// Of says how much a query looks like a mean, from 0 to 1. The more unlike the data it is otherwise, the less nearness that takes.
+func (c *Centrality) Of(p Position, unlikeness float64) float64 {
+	credit := min(max(unlikeness-baseUnlikeness, 0), 1)
+	return max(c.Nearness.excess(p.Nearness, nearnessGaps-credit), c.Inwardness.excess(p.Inwardness, inwardnessGaps))
 }

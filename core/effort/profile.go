@@ -23,8 +23,8 @@ type Signs struct {
 	Fanout float64
 	// These are the remoteness of the nearest result and of the judged one: its distance, as a share of that to a random vector.
 	Nearest, Judged float64
-	// Centrality is as Centrality.Of gives it.
-	Centrality float64
+	// Position is measured only where there is a centre.
+	Position Position
 }
 
 // A Typical has the medians of the signs of the default walks for some stored vectors. It is zero if those have none to show.

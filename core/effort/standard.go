@@ -37,6 +37,7 @@ const (
 // A Standard sets the demands of the walks of one call. The zero Standard has none.
 type Standard struct {
 	unlike, means Demand
+	centrality    Centrality
 	// These are typical of walks to the nearest result, and to all of them.
 	nearest, all Typical
 	// strictness is the log of what the recall multiplies demands by.
@@ -45,7 +46,7 @@ type Standard struct {
 
 // Standard is for k results among the nearest depth nodes, with a recall below 1.
 func (p *Profile) Standard(c *Centrality, k, depth int, recall float64) Standard {
-	s := Standard{unlike: p.Unlike.For(k), means: c.Means.For(k), nearest: p.Typical[0], all: p.typicalAt(depth)}
+	s := Standard{unlike: p.Unlike.For(k), means: c.Means.For(k), centrality: *c, nearest: p.Typical[0], all: p.typicalAt(depth)}
 	if !p.Measured() {
 		s.unlike.Confidence = unmeasuredWalkConfidence
 	}
@@ -69,7 +70,10 @@ func (s *Standard) Demand(signs Signs) Demand {
 		return s.unlike
 	}
 	usual := Demand{usualWalkShare * s.all.Confidence, usualWalkShare * float32(signs.Breadth+1)}
-	return usual.towards(s.unlike, s.unlikeness(signs)).Max(usual.towards(s.means, signs.Centrality))
+	unlikeness := s.unlikeness(signs)
+	asUnlike := usual.towards(s.unlike, unlikeness)
+	asMean := usual.towards(s.means, s.centrality.Of(signs.Position, unlikeness))
+	return asUnlike.Max(asMean)
 }
 
 func (s *Standard) unlikeness(signs Signs) float64 {

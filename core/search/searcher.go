@@ -84,6 +84,23 @@ func (s *Searcher) Widen(beam, workers int) (err error) {
 	return err
 }
 
+// Nearest has the slots of up to n of the last walk's best candidates, for a small n. They last until the next call of any method.
+func (s *Searcher) Nearest(n int) []uint32 {
+	firstOf := func(w *Walker, n int) []Candidate { return w.Candidates()[:min(n, len(w.Candidates()))] }
+	best := append(s.held[:0], firstOf(&s.Walker, n)...)
+	if s.helped {
+		for i := 1; i < len(s.table.seats); i++ {
+			best = append(best, firstOf(&s.table.seats[i].worker.Walker, s.table.roomForShare(n))...)
+		}
+		slices.Sort(best)
+	}
+	slots := s.rescorer.slots[:min(n, len(best))]
+	for i := range slots {
+		slots[i] = best[i].Slot()
+	}
+	return slots
+}
+
 // Beam is that of the last walk.
 func (s *Searcher) Beam() int { return s.plan.Ef }
 
