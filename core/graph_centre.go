@@ -15,6 +15,8 @@ const (
 	outlierRatio = 4
 	// The mean of so many candidates shows on which side of a query its results lie.
 	averagedResults = 8
+	// A walk for more results than this is wide enough to find both sides of a midpoint.
+	mostOneSidedResults = 50
 )
 
 // needsCentre is false under inner product, where a mean is a direction like any other.
@@ -72,15 +74,17 @@ func (s *state) distanceFromCentre(query []float32, residual *store.Buffer) floa
 	return length
 }
 
-// positionOf is that of a prepared query whose walk has just stopped.
-func (s *state) positionOf(searcher *search.Searcher, query []float32, buffers *meanBuffers) effort.Position {
+// positionOf is that of a prepared query whose walk for k results has just stopped.
+func (s *state) positionOf(searcher *search.Searcher, query []float32, k int, buffers *meanBuffers) (p effort.Position) {
 	if !s.centrality.Measured() {
-		return effort.Position{}
+		return p
 	}
-	return effort.Position{
-		Nearness:   effort.Nearness(s.distanceFromCentre(query, &buffers.residual)),
-		Inwardness: s.inwardnessOf(searcher, query, buffers),
+	p.Nearness = effort.Nearness(s.distanceFromCentre(query, &buffers.residual))
+	p.Inwardness = effort.LeastInwardness
+	if k <= mostOneSidedResults {
+		p.Inwardness = s.inwardnessOf(searcher, query, buffers)
 	}
+	return p
 }
 
 // meanBuffers are the memory for taking the mean of some vectors.

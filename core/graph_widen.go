@@ -46,7 +46,7 @@ func (c *call) walkUntilSure(s *search.Searcher, r *search.Request, route *route
 	evidence := s.Evidence()
 	if p.demand.Confidence == 0 || r.Precision != p.judgedOn {
 		signs := s.Signs(&evidence)
-		signs.Position = c.positionOf(s, r.Query, p.means)
+		signs.Position = c.positionOf(s, r.Query, c.wanted(), p.means)
 		p.demand = p.demand.Max(c.walkStandard.Demand(signs))
 		p.judgedOn = r.Precision
 	}

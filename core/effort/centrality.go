@@ -12,7 +12,7 @@ const (
 	// Where all vectors are alike in a sign, a smaller gap is the sampling error of the centre.
 	leastGap = 0.015
 	// A query counts as a mean from so many gaps of each sign on, and fully after so many more.
-	nearnessGaps, inwardnessGaps = 1.2, 1.3
+	nearnessGaps, inwardnessGaps = 1.35, 1.7
 	risingGaps                   = 0.8
 )
 
@@ -49,14 +49,17 @@ func Nearness(distance float64) float64 {
 	return -math.Log(min(max(distance, math.SmallestNonzeroFloat32), math.MaxFloat32))
 }
 
-// Inwardness takes the three distances between a query, the mean of its results, and the centre. It lies between -1 and 1.
+// LeastInwardness is that of a query far outside its results.
+const LeastInwardness = -1
+
+// Inwardness takes the three distances between a query, the mean of its results, and the centre.
 func Inwardness(queryToMean, meanToCentre, queryToCentre float64) float64 {
 	way := meanToCentre * meanToCentre
 	share := (queryToMean*queryToMean + way - queryToCentre*queryToCentre) / (2 * way)
 	if math.IsNaN(share) {
 		return 0
 	}
-	return min(max(share, -1), 1)
+	return min(max(share, LeastInwardness), 1)
 }
 
 // A Centrality tells means from usual queries. The zero Centrality is not measured, and takes none for a mean.

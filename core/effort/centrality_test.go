@@ -21,7 +21,7 @@ func TestOnlyQueriesWithinTheInnerVectorsCountAsMeans(t *testing.T) {
 			t.Errorf("a query at %v counts as %v, not %v", distance, found, wanted)
 		}
 	}
-	if part := c.Of(Position{Nearness: Nearness(10.2)}, baseUnlikeness); part <= 0 || part >= 1 {
+	if part := c.Of(Position{Nearness: Nearness(9.9)}, baseUnlikeness); part <= 0 || part >= 1 {
 		t.Errorf("one among the innermost counts as %v", part)
 	}
 	if part := c.Of(Position{Nearness: Nearness(12)}, 1); part <= 0 {
