@@ -116,9 +116,9 @@ def means_of_four(random: Generator, rows: int) -> Case:
 
 
 def midpoints(random: Generator, rows: int) -> Case:
-    """The same rows, and the midpoints of two of them."""
+    """The same rows, and about the midpoints of two. At the very middle, the two would tie."""
     vectors = means_of_four(random, rows).vectors
-    return Case("l2", vectors, (_picks(random, vectors) + _picks(random, vectors)) / 2)
+    return Case("l2", vectors, 0.51 * _picks(random, vectors) + 0.49 * _picks(random, vectors))
 
 
 def drifting_rows(random: Generator, rows: int) -> Case:

@@ -14,7 +14,14 @@ from bench.hard_queries import QUERY_COUNT, Case, Truth
 ROWS = 60_000
 KS = (1, 10, 100)
 TIMED_QUERIES = 50
-REAL_CASES = ("attention", "fashion means", "text means", "text midpoints", "text negated")
+REAL_CASES = (
+    "attention",
+    "fashion means",
+    "text means",
+    "text midpoints",
+    "text triples",
+    "text negated",
+)
 
 
 def load(name: str) -> Case:
@@ -26,7 +33,7 @@ def load(name: str) -> Case:
     if change == "negated":
         queries = -queries
     elif change:
-        shape = QUERY_COUNT, {"midpoints": 2, "means": 8}[change]
+        shape = QUERY_COUNT, {"midpoints": 2, "triples": 3, "means": 8}[change]
         rows = np.random.default_rng(0).integers(len(data.vectors), size=shape)
         queries = data.vectors[rows].mean(axis=1)
     return Case(data.metric, data.vectors, queries)

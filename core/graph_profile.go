@@ -24,6 +24,7 @@ func (w *writer) measureProfile() (err error) {
 		return err
 	}
 	profile.Unlike = effort.WalkDemands(kinds)
+	profile.Recognise(kinds[meanRecipes:])
 	if w.needsCentre() {
 		if err := w.measureCentre(effort.WalkDemands(kinds[:meanRecipes])); err != nil {
 			return err
@@ -80,12 +81,14 @@ func (s *state) walkHistory(scratch *scratch, r search.Request, truth []store.Hi
 	r.Ef = min(s.firstEffort(r.K, effort.DefaultRecall), s.Count/8)
 	_, err = searcher.Walk(&r)
 	for err == nil && r.Err() == nil {
-		evidence, answer := searcher.Evidence(), searcher.Conclude()
+		evidence := searcher.Evidence()
+		signs := searcher.Signs(&evidence)
+		answer := searcher.Conclude()
 		if answer.Coarse && evidence.Relevant > longBeam {
 			r.Precision = s.Coarsest(r.Precision) + 1
 			return s.walkHistory(scratch, r, truth)
 		}
-		round := effort.Round{Confidence: evidence.Confidence, Breadth: evidence.Relevant, Misses: missesOf(answer.Hits, truth)}
+		round := effort.Round{Signs: signs, Misses: missesOf(answer.Hits, truth)}
 		beam := widened(searcher.Beam(), len(history), &evidence, leastWidening)
 		done := round.Misses == effort.Misses{} || beam >= s.Count || float64(evidence.Rows)*costs.rowCost() > costs.scan(r.K)
 		if answer.Coarse { // a search that stopped here would start again on finer codes

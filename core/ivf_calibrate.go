@@ -78,7 +78,8 @@ func (s *state) probeHistory(_ *scratch, r search.Request, truth []store.Hit) (h
 		if misses == (effort.Misses{}) {
 			break
 		}
-		history = append(history, effort.Round{Confidence: sample.confidence(probes, effort.UsualK), Breadth: probes, Misses: misses})
+		signs := effort.Signs{Confidence: sample.confidence(probes, effort.UsualK), Breadth: probes}
+		history = append(history, effort.Round{Signs: signs, Misses: misses})
 	}
 	return history, nil
 }
@@ -155,6 +156,7 @@ func (r *rehearsal) confidence(probes, k int) float64 {
 			continue
 		}
 		if results <= ivf.JudgedPlace(r.metric, k) {
+			e.Score = float64(r.truth[i].Score)
 			e.Distance = r.distances[i]
 		}
 		if rank >= 0 {

@@ -66,9 +66,8 @@ type History []Round
 
 // A Round is a search as it stood each time that it stopped.
 type Round struct {
-	Confidence float64
-	Breadth    int
-	Misses     Misses
+	Signs
+	Misses Misses
 }
 
 // Misses are for each of DemandKs.

@@ -6,7 +6,7 @@ import "testing"
 func searches(confidence float64, done func(Round) bool) (histories []History) {
 	for range 50 {
 		var history History
-		for round := (Round{confidence, 10, Misses{1, UsualK}}); round.Misses != (Misses{}); {
+		for round := (Round{Signs{Confidence: confidence, Breadth: 10}, Misses{1, UsualK}}); round.Misses != (Misses{}); {
 			round.Confidence *= 2
 			round.Breadth *= 2
 			if done(round) {

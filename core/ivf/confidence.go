@@ -25,8 +25,8 @@ type Evidence struct {
 	Next   Key   // the first that it has not
 	// Ranks has the place in Probes of each judged result, but for strays. Confidence sorts it.
 	Ranks []uint32
-	// Distance is that of the result at the JudgedPlace.
-	Distance float64
+	// Score and Distance are those of the result at the JudgedPlace.
+	Score, Distance float64
 	// Slack is how far a search's radius reaches past all that it has found. A further list may lie in there.
 	Slack          float64
 	IsInnerProduct bool
@@ -64,9 +64,12 @@ func (e *Evidence) Confidence() float64 {
 
 // unit is what a margin is a share of, where the results' centroids have some score.
 func (e *Evidence) unit(centroidScore float64) float64 {
+	// A list may hold vectors that beat its centroid by as much as the results beat theirs, even if all point one way.
+	if e.IsInnerProduct {
+		return max(e.Distance, centroidScore-e.Score)
+	}
 	// Far from all centroids, as in a new topic, even near vectors fall into lists whose scores differ much.
-	// Under inner product a score is no distance, but such vectors are strays.
-	if centroidScore > e.Distance && !e.IsInnerProduct {
+	if centroidScore > e.Distance {
 		return math.Sqrt(e.Distance * centroidScore)
 	}
 	return e.Distance
@@ -121,6 +124,7 @@ func (q *Query) Confidence(listOf []uint32) (float64, error) {
 		}
 	}
 	result := found[JudgedPlace(m.Metric, min(len(found), q.Wanted))]
+	e.Score = float64(result.Score())
 	e.Distance = Distance(&q.Store.Vectors, q.Vector, result.Number(), result.Score())
 	return e.Confidence(), nil
 }
