@@ -24,8 +24,7 @@ type ingredients struct{ centre, a, b, c, any float32 }
 // A recipe gives one column of a query.
 type recipe func(ingredients) float32
 
-// midpoint lies a little to one side, or either end would do for the nearest.
-func midpoint(x ingredients) float32 { return float32(0.52*x.a) + float32(0.48*x.b) }
+func midpoint(x ingredients) float32 { return x.a/2 + x.b/2 }
 
 func meanOfThree(x ingredients) float32 { return x.a/3 + x.b/3 + x.c/3 }
 
