@@ -13,7 +13,7 @@ KIT := build/annpar-gpu-kit
 STATICCHECK := honnef.co/go/tools/cmd/staticcheck@v0.8.2
 ACTIONLINT := github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
 # A team of 32 threads, whatever the cores.
-TEAM_OF_32 := -ldflags=-X=annpar/core/team.pretendedCPUs=32
+TEAM_OF_32 := -ldflags=-X=annpar/core/parallel.pretendedCPUs=32
 # Long tests whose threads the others cover. Under the race detector they would take minutes.
 ONE_CALLER := Fuzz|EveryByte|AgreesWithFloat64|RandomChanges|VersionsOfOneID|AnyNumberOfWorkers|EachAblation|ManyBriefWrites|LacksMemory|HoweverLong|JobsLeak|IDsMove|LoadedForEach|EndlessRetraining
 
@@ -29,7 +29,7 @@ test-go: $(VENV)/group-go
 	go test ./core/... ./bench/...
 	ANNPAR_SIMD=portable go test -count=1 ./core/...
 	ANNPAR_SIMD=avx2 go test -count=1 $(TEAM_OF_32) ./core/...
-	GODEBUG=asyncpreemptoff=1 go test -count=1 -timeout 60s ./core/team ./core/search
+	GODEBUG=asyncpreemptoff=1 go test -count=1 -timeout 60s ./core/parallel ./core/graphindex/walk
 	go test -race -skip "$(ONE_CALLER)" ./core/...
 	go test ./core -run NONE -fuzz FuzzContainer -fuzztime 3000x
 	go test ./core -run NONE -fuzz FuzzSections -fuzztime 3000x
@@ -39,7 +39,7 @@ test-python: $(VENV)/annpar $(VENV)/group-go $(VENV)/group-test
 
 # The NEON kernels, under qemu-user on another CPU, and the choice of kernels on a CPU with AVX2 but no F16C.
 test-arm: $(VENV)/group-go
-	GOARCH=arm64 go test -exec $(QEMU) ./core/simd ./core/quant ./core/store ./core/search
+	GOARCH=arm64 go test -exec $(QEMU) ./core/simd ./core/quant ./core/store ./core/graphindex/walk
 	GOARCH=amd64 go test -exec "$(subst aarch64,x86_64,$(QEMU)) -cpu Haswell,-f16c" ./core/simd
 
 # The same tests with the real driver in place of the emulated one.

@@ -15,15 +15,15 @@ import (
 
 	"annpar/core"
 	"annpar/core/indexfile"
+	"annpar/core/parallel"
 	"annpar/core/store"
-	"annpar/core/team"
 )
 
 func main() {}
 
 // A call from C needs one of the scheduler's processors. With only one for each
 // CPU, a search would queue behind a build's threads or a spinning helper.
-func init() { runtime.GOMAXPROCS(2*team.CPUs + 16) }
+func init() { runtime.GOMAXPROCS(2*parallel.CPUs + 16) }
 
 // handles maps the numbers that C holds to Go objects.
 var (

@@ -7,9 +7,9 @@ import (
 	"unsafe"
 
 	"annpar/core"
+	"annpar/core/parallel"
 	"annpar/core/simd"
 	"annpar/core/store"
-	"annpar/core/team"
 )
 
 //export annpar_create
@@ -78,7 +78,7 @@ func annpar_get_stats(index C.annpar_index, stats *C.annpar_stats, message *C.ch
 				is_nsg: C.int64_t(number(s.Flat)), codes: C.int64_t(s.Codes), dtype: C.int64_t(s.Element),
 			},
 			count: C.int64_t(s.Count), removed: C.int64_t(s.Removed), levels: C.int64_t(s.Levels), ef: C.int64_t(s.Ef),
-			cpus: C.int64_t(team.CPUs), vector_bytes: C.int64_t(s.VectorBytes), code_bytes: C.int64_t(s.CodeBytes),
+			cpus: C.int64_t(parallel.CPUs), vector_bytes: C.int64_t(s.VectorBytes), code_bytes: C.int64_t(s.CodeBytes),
 			link_bytes: C.int64_t(s.LinkBytes), id_bytes: C.int64_t(s.IDBytes), codes: C.int64_t(s.Reads),
 			upkeep_lacks_memory: C.int64_t(number(s.UpkeepLacksMemory)),
 		}

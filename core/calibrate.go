@@ -8,9 +8,9 @@ import (
 	"sync"
 
 	"annpar/core/effort"
-	"annpar/core/search"
+	"annpar/core/graphindex/walk"
+	"annpar/core/parallel"
 	"annpar/core/store"
-	"annpar/core/team"
 )
 
 const (
@@ -123,13 +123,13 @@ func (w *writer) sampleVectors(among func(slot uint32) bool, first, end int) (pr
 }
 
 func (w *writer) survey(probes []probe, result *survey) error {
-	return w.withTruth(probes, effort.Depth, func(s *scratch, r search.Request, truth []store.Hit) error {
+	return w.withTruth(probes, effort.Depth, func(s *scratch, r walk.Request, truth []store.Hit) error {
 		return w.structure().judge(w, s, r, truth, result)
 	})
 }
 
 // A judge is given the request for a probe, and its true neighbours.
-type judge func(s *scratch, r search.Request, truth []store.Hit) error
+type judge func(s *scratch, r walk.Request, truth []store.Hit) error
 
 // withTruth finds the k true neighbours of some probes, and judges each. Several threads may call judge at once.
 func (w *writer) withTruth(probes []probe, k int, judge judge) error {
@@ -138,7 +138,7 @@ func (w *writer) withTruth(probes []probe, k int, judge judge) error {
 			return err
 		}
 	}
-	return w.budget.For(len(probes), search.ScanGroup, func(_, start, end int) error {
+	return w.budget.For(len(probes), walk.ScanGroup, func(_, start, end int) error {
 		return w.judgeGroup(probes[start:end], k, judge)
 	})
 }
@@ -147,7 +147,7 @@ func (w *writer) withTruth(probes []probe, k int, judge judge) error {
 func (w *writer) judgeGroup(probes []probe, k int, judge judge) error {
 	s := takeScratch()
 	defer s.giveBack(0)
-	requests, width := make([]search.Request, len(probes)), w.Width()
+	requests, width := make([]walk.Request, len(probes)), w.Width()
 	if err := s.queries.Scratch(len(requests) * width); err != nil {
 		return err
 	}
@@ -156,11 +156,11 @@ func (w *writer) judgeGroup(probes []probe, k int, judge judge) error {
 		if err := w.Metric.PrepareQuery(query, probes[i].vector); err != nil {
 			return err
 		}
-		requests[i] = search.Request{
+		requests[i] = walk.Request{
 			View: &w.View, Query: query, K: k + 1 + fewCopies, Bound: store.Unbounded, Progress: w.budget.Progress,
 		}
 	}
-	return s.scan(requests, team.Budget{Threads: 1, Progress: w.budget.Progress}, func(i int, truth []store.Hit) error {
+	return s.scan(requests, parallel.Budget{Threads: 1, Progress: w.budget.Progress}, func(i int, truth []store.Hit) error {
 		if err := w.budget.Err(); err != nil {
 			return err
 		}

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"annpar/core/team"
+	"annpar/core/parallel"
 )
 
 var errUnsound = errors.New("the index is unsound")
@@ -24,14 +24,14 @@ func (ix *Index) Check() error {
 		return err
 	}
 	defer w.end()
-	if err := w.checkStore(team.Budget{Threads: team.CPUs}); err != nil {
+	if err := w.checkStore(parallel.Budget{Threads: parallel.CPUs}); err != nil {
 		return err
 	}
 	return unsound(errors.Join(w.CheckIDs(), w.structure().check(&w.state)))
 }
 
 // checkStore verifies what searches and writes of every kind take on trust.
-func (s *state) checkStore(budget team.Budget) error {
+func (s *state) checkStore(budget parallel.Budget) error {
 	for _, check := range []func() error{s.CheckRecords, func() error { return s.CheckVectors(budget) }, s.checkScalars} {
 		if err := check(); err != nil {
 			return unsound(err)

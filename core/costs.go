@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"math"
 
+	"annpar/core/graphindex/walk"
 	"annpar/core/quant"
-	"annpar/core/search"
 	"annpar/core/store"
 	"annpar/core/tuning"
 )
@@ -48,11 +48,11 @@ type walkProfile struct {
 }
 
 // precisionOn is what searches of a view start on.
-func (s *state) precisionOn(view *search.View) search.Precision {
+func (s *state) precisionOn(view *walk.View) walk.Precision {
 	if s.walks.OnFloats {
-		return search.Values
+		return walk.Values
 	}
-	return view.Coarsest(search.Sketch)
+	return view.Coarsest(walk.Sketch)
 }
 
 const (
@@ -77,10 +77,10 @@ var kindWeights = [...]float64{quant.Bytes: 1, quant.Nibbles: 1.5, quant.Bits: 2
 func (s *state) costs(mask *store.Mask) costs { return s.costsOn(&s.View, mask) }
 
 // costsOn takes a view that may differ from the state's own in its sketch.
-func (s *state) costsOn(view *search.View, mask *store.Mask) costs {
+func (s *state) costsOn(view *walk.View, mask *store.Mask) costs {
 	p := s.precisionOn(view)
-	c := costs{s, s.Matching(mask), float64(rowBytes(view, p)), float64(rowBytes(view, view.Coarsest(max(p, search.Codes)))), 1}
-	if p == search.Sketch {
+	c := costs{s, s.Matching(mask), float64(rowBytes(view, p)), float64(rowBytes(view, view.Coarsest(max(p, walk.Codes)))), 1}
+	if p == walk.Sketch {
 		c.weight = kindWeights[view.Sketch.Kind]
 	}
 	return c

@@ -6,8 +6,8 @@ import (
 	"annpar/core/arena"
 	"annpar/core/fault"
 	"annpar/core/indexfile"
-	"annpar/core/ivf"
-	"annpar/core/team"
+	"annpar/core/ivfindex/lists"
+	"annpar/core/parallel"
 )
 
 // Errors that callers can tell apart with errors.Is.
@@ -15,12 +15,12 @@ var (
 	ErrInvalid   = errors.New("invalid argument")
 	ErrUnknownID = errors.New("unknown id")
 	ErrNoMemory  = arena.ErrNoMemory
-	ErrCancelled = team.ErrCancelled
+	ErrCancelled = parallel.ErrCancelled
 	ErrCorrupt   = indexfile.ErrCorrupt
-	ErrPoolFull  = ivf.ErrPoolFull
-	ErrBusy      = ivf.ErrBusy
+	ErrPoolFull  = lists.ErrPoolFull
+	ErrBusy      = lists.ErrBusy
 	ErrPanic     = fault.ErrPanic
-	ErrDevice    = ivf.ErrDevice
+	ErrDevice    = lists.ErrDevice
 )
 
 // Invalid makes an ErrInvalid.

@@ -6,10 +6,10 @@ import (
 
 	"annpar/core/arena"
 	"annpar/core/indexfile"
-	"annpar/core/ivf"
+	"annpar/core/ivfindex/lists"
+	"annpar/core/parallel"
 	"annpar/core/simd"
 	"annpar/core/store"
-	"annpar/core/team"
 )
 
 const sectionVersion = 1
@@ -68,7 +68,7 @@ func Load(source indexfile.Source, options LoadOptions) (*Index, error) {
 	if _, err := simd.Level(); err != nil {
 		return nil, Invalid("%v", err)
 	}
-	budget := team.Budget{Threads: allowedThreads(options.Threads), Progress: options.Progress}
+	budget := parallel.Budget{Threads: allowedThreads(options.Threads), Progress: options.Progress}
 	file, err := indexfile.Open(source, []string{hnswKind, nsgKind, ivfKind}, budget)
 	if err != nil {
 		return nil, err
@@ -87,7 +87,7 @@ func Load(source indexfile.Source, options LoadOptions) (*Index, error) {
 		}
 		return nil, err
 	}
-	var device ivf.Device
+	var device lists.Device
 	if s.isIVF {
 		if device, err = s.unpack(options, budget); err != nil {
 			return nil, err
@@ -131,7 +131,7 @@ func (s *state) readStore(file *indexfile.Reader, scalars func(tuningRows *int) 
 }
 
 // finishReading verifies the rest of the file and the store, and makes the table of ids.
-func (s *state) finishReading(file *indexfile.Reader, budget team.Budget) error {
+func (s *state) finishReading(file *indexfile.Reader, budget parallel.Budget) error {
 	if err := cmp.Or(file.Finish(), s.Store.Grow(len(s.Records.Items))); err != nil {
 		return err
 	}

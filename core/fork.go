@@ -6,7 +6,7 @@ import (
 	"unsafe"
 
 	"annpar/core/fault"
-	"annpar/core/ivf"
+	"annpar/core/ivfindex/lists"
 )
 
 // A forked child has none of the Go runtime's threads, so it loads a new copy of
@@ -58,7 +58,7 @@ func Adopt(address unsafe.Pointer) (*Index, error) {
 	for _, array := range s.arrays() {
 		array.Adopt()
 	}
-	ix := newIndex(&s, ivf.Host{Limit: s.ivf.PoolBytes})
+	ix := newIndex(&s, lists.Host{Limit: s.ivf.PoolBytes})
 	ix.SetBlob(ancestor.Blob())
 	ix.mapping = ancestor.mapping.Adopt()
 	ix.panicked.Store(ancestor.panicked.Load())

@@ -5,13 +5,13 @@ import (
 
 	"annpar/core/arena"
 	"annpar/core/effort"
-	"annpar/core/ivf"
-	"annpar/core/search"
+	"annpar/core/graphindex/walk"
+	"annpar/core/ivfindex/lists"
 )
 
 // A state is all there is to an index as of one write: scalars, and views of arenas.
 type state struct {
-	search.View
+	walk.View
 	seed      uint64
 	hasIDs    bool
 	largestID int64 // ever used
@@ -28,7 +28,7 @@ type state struct {
 
 	isIVF bool // the view then has no graph and no codes
 	ivf   IVFConfig
-	lists ivf.Lists
+	lists lists.Lists
 }
 
 func (s *state) arrays() []arena.Shared {

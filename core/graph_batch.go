@@ -2,8 +2,8 @@ package core
 
 import (
 	"annpar/core/arena"
+	"annpar/core/parallel"
 	"annpar/core/store"
-	"annpar/core/team"
 )
 
 const (
@@ -16,7 +16,7 @@ const (
 // walkBatch spreads the queries over the threads, and those left over go inside the queries.
 func (c *call) walkBatch(first route) error {
 	shared := *c // only a batch moves the call to the heap
-	inner, budget := min(c.Threads, team.CPUs)/max(c.rows, 1), c.budget(float64(c.rows)*c.cost(first))
+	inner, budget := min(c.Threads, parallel.CPUs)/max(c.rows, 1), c.budget(float64(c.rows)*c.cost(first))
 	var memory arena.Array[uint32]
 	defer memory.Release()
 	order := make([]uint32, min(c.rows, minOrderedRows))
@@ -40,7 +40,7 @@ func (c *call) walkBatch(first route) error {
 	return budget.For(c.rows, 1+min(c.rows/64, 31), func(_, start, end int) error { return shared.walk(order[start:end], first, inner) })
 }
 
-func (c *call) orderQueries(order []uint32, budget team.Budget) error {
+func (c *call) orderQueries(order []uint32, budget parallel.Budget) error {
 	queries := store.Vectors{Metric: c.Metric, Dim: c.dim}
 	defer queries.Rows.Release()
 	defer queries.Scales.Release()

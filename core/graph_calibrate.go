@@ -5,14 +5,14 @@ import (
 	"slices"
 
 	"annpar/core/effort"
-	"annpar/core/search"
+	"annpar/core/graphindex/walk"
 	"annpar/core/store"
 )
 
 const (
 	// Samples are taken in rounds, at least so many, until they have cost this share of a build.
 	minSamples   = 256
-	roundSamples = 4 * search.ScanGroup
+	roundSamples = 4 * walk.ScanGroup
 	buildShare   = 0.07
 	// A long queue slows every step of a probe, so it first tries with no more stages than this.
 	firstStages = 16
@@ -71,11 +71,11 @@ func (w *writer) measureFalloff() error {
 	defer s.giveBack(0)
 	var ratios []float32
 	for _, sample := range w.sampleVectors(w.Visible, 0, roundSamples) {
-		r := search.Request{View: &w.View, Query: query, K: 1, Depth: 1, Ef: profileEf, Bound: store.Unbounded, Precision: search.Values, Barred: sample.own}
+		r := walk.Request{View: &w.View, Query: query, K: 1, Depth: 1, Ef: profileEf, Bound: store.Unbounded, Precision: walk.Values, Barred: sample.own}
 		if err := cmp.Or(w.budget.Err(), w.Metric.PrepareQuery(query, sample.vector)); err != nil {
 			return err
 		}
-		err := s.searcher.Probe(&r, []int{profileEf}, func(stage *search.Stage) bool {
+		err := s.searcher.Probe(&r, []int{profileEf}, func(stage *walk.Stage) bool {
 			ratios = append(ratios, stage.Falloff())
 			return false
 		})
@@ -107,7 +107,7 @@ func (s *state) stages() []int {
 }
 
 // judge walks until it has found them all. It keeps off the sample's own slot, whose links would flatter the graph.
-func (proximityGraph) judge(w *writer, s *scratch, r search.Request, truth []store.Hit, result *survey) error {
+func (proximityGraph) judge(w *writer, s *scratch, r walk.Request, truth []store.Hit, result *survey) error {
 	for _, t := range result.trials {
 		onTrial := r
 		onTrial.View = &t.view
@@ -118,7 +118,7 @@ func (proximityGraph) judge(w *writer, s *scratch, r search.Request, truth []sto
 	return w.probe(&s.searcher, r, scoresOf(truth), result)
 }
 
-func (w *writer) probe(searcher *search.Searcher, r search.Request, truth []float32, result *survey) error {
+func (w *writer) probe(searcher *walk.Searcher, r walk.Request, truth []float32, result *survey) error {
 	r.K, r.Depth, r.Bound = effort.Depth, effort.Depth, truth[effort.Depth-1]
 	stages := w.stages()
 	var tally effort.Tally
@@ -127,7 +127,7 @@ func (w *writer) probe(searcher *search.Searcher, r search.Request, truth []floa
 	for n, complete := 0, false; n < len(stages) && !complete; {
 		n = min(n+firstStages, len(stages))
 		r.Ef = stages[n-1]
-		err := searcher.Probe(&r, stages[:n], func(stage *search.Stage) bool {
+		err := searcher.Probe(&r, stages[:n], func(stage *walk.Stage) bool {
 			if stages[stage.Index] == profileEf {
 				scored = searcher.Scored
 			}
@@ -150,11 +150,11 @@ func (w *writer) probe(searcher *search.Searcher, r search.Request, truth []floa
 	result.probes++
 	walked := &result.walked
 	walked.scored, walked.allScored = walked.scored+scored, walked.allScored+allScored
-	if r.Precision == search.Values {
+	if r.Precision == walk.Values {
 		walked.coarse++
 	}
 	for i, k := range judgedKs {
-		if walked.doubtful[i] += doubtful[i]; doubtful[i] > search.MostInDoubt(2*k) {
+		if walked.doubtful[i] += doubtful[i]; doubtful[i] > walk.MostInDoubt(2*k) {
 			walked.overflowed[i]++
 		}
 	}

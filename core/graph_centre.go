@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"annpar/core/effort"
-	"annpar/core/search"
+	"annpar/core/graphindex/walk"
 	"annpar/core/simd"
 	"annpar/core/store"
 )
@@ -75,7 +75,7 @@ func (s *state) distanceFromCentre(query []float32, residual *store.Buffer) floa
 }
 
 // positionOf is that of a prepared query whose walk for k results has just stopped.
-func (s *state) positionOf(searcher *search.Searcher, query []float32, k int, buffers *meanBuffers) (p effort.Position) {
+func (s *state) positionOf(searcher *walk.Searcher, query []float32, k int, buffers *meanBuffers) (p effort.Position) {
 	if !s.centrality.Measured() {
 		return p
 	}
@@ -91,7 +91,7 @@ func (s *state) positionOf(searcher *search.Searcher, query []float32, k int, bu
 type meanBuffers struct{ mean, row, residual store.Buffer }
 
 // inwardnessOf is that of a prepared query whose walk has just stopped.
-func (s *state) inwardnessOf(searcher *search.Searcher, query []float32, buffers *meanBuffers) float64 {
+func (s *state) inwardnessOf(searcher *walk.Searcher, query []float32, buffers *meanBuffers) float64 {
 	slots := searcher.Nearest(averagedResults)
 	s.Prefetch(slots)
 	mean, residual := buffers.mean.Sized(len(query)), buffers.residual.Sized(len(query))

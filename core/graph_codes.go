@@ -3,8 +3,8 @@ package core
 import (
 	"slices"
 
+	"annpar/core/graphindex/walk"
 	"annpar/core/quant"
-	"annpar/core/search"
 	"annpar/core/store"
 )
 
@@ -117,6 +117,6 @@ func (w *writer) refit() error {
 }
 
 // rowBytes is the size of a row in a precision that the view has.
-func rowBytes(view *search.View, p search.Precision) int {
-	return [...]int{search.Sketch: view.Sketch.Width, search.Codes: view.Codes.Width, search.Values: view.RowBytes()}[p]
+func rowBytes(view *walk.View, p walk.Precision) int {
+	return [...]int{walk.Sketch: view.Sketch.Width, walk.Codes: view.Codes.Width, walk.Values: view.RowBytes()}[p]
 }

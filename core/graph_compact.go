@@ -2,8 +2,8 @@ package core
 
 import (
 	"annpar/core/arena"
-	"annpar/core/graph"
-	"annpar/core/search"
+	"annpar/core/graphindex/graph"
+	"annpar/core/graphindex/walk"
 )
 
 // Once this fraction of the nodes is removed, a new graph is better than a repaired one.
@@ -32,7 +32,7 @@ func (w *writer) compact(end int) error {
 			array.Release()
 		}
 	}()
-	w.View = search.View{Graph: graph.Graph{Shape: graph.Shape{Degree: old.Graph.Degree, Flat: old.Graph.Flat}}}
+	w.View = walk.View{Graph: graph.Graph{Shape: graph.Shape{Degree: old.Graph.Degree, Flat: old.Graph.Flat}}}
 	w.Metric, w.Element, w.Dim, w.Write = old.Metric, old.Element, old.Dim, old.Write
 	w.Sketch.Kind, w.Falloff = old.Sketch.Kind, old.Falloff
 	w.NewLayout()

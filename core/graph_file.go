@@ -7,11 +7,11 @@ import (
 
 	"annpar/core/arena"
 	"annpar/core/effort"
-	"annpar/core/graph"
+	"annpar/core/graphindex/graph"
 	"annpar/core/indexfile"
+	"annpar/core/parallel"
 	"annpar/core/quant"
 	"annpar/core/simd"
-	"annpar/core/team"
 )
 
 // graphScalars lists, in the order of the file, what is saved as one 64-bit word each.
@@ -100,7 +100,7 @@ func (proximityGraph) sections(s *state) []indexfile.Section {
 	return append(sections, optional("calibration", indexfile.Encode(savedCalibration{s.calibration, s.walks})))
 }
 
-func (proximityGraph) read(s *state, file *indexfile.Reader, budget team.Budget) error {
+func (proximityGraph) read(s *state, file *indexfile.Reader, budget parallel.Budget) error {
 	g := &s.Graph
 	if g.Flat = file.Kind == nsgKind; file.Has("dtype", sectionVersion) {
 		file.Words("dtype", sectionVersion, []any{&s.Element})
@@ -143,7 +143,7 @@ func (proximityGraph) read(s *state, file *indexfile.Reader, budget team.Budget)
 }
 
 // checkGraph verifies all that walks take on trust.
-func (s *state) checkGraph(budget team.Budget) error {
+func (s *state) checkGraph(budget parallel.Budget) error {
 	if s.walks.Rows < 0 || s.Falloff != 0 && !plausibleFalloff(s.Falloff) || !s.Codes.Sound() || !s.Sketch.Sound() || !s.hasSoundCentre() {
 		return unsound(errors.New("the grid of the codes, or the profile of the walks, is impossible"))
 	}
@@ -151,7 +151,7 @@ func (s *state) checkGraph(budget team.Budget) error {
 }
 
 func (proximityGraph) check(s *state) error {
-	if err := s.checkGraph(team.Budget{Threads: team.CPUs}); err != nil {
+	if err := s.checkGraph(parallel.Budget{Threads: parallel.CPUs}); err != nil {
 		return err
 	}
 	return errors.Join(s.Graph.CheckNodes(s.Count), s.Codes.Check(&s.Store), s.Sketch.Check(&s.Store))

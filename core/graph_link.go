@@ -1,7 +1,7 @@
 package core
 
 import (
-	"annpar/core/link"
+	"annpar/core/graphindex/build"
 	"annpar/core/quant"
 )
 
@@ -14,9 +14,9 @@ const (
 	quickRefitValues = 1 << 22
 )
 
-func (w *writer) builder() *link.Builder {
+func (w *writer) builder() *build.Builder {
 	b := &w.index.builder
-	b.Settings = link.Settings{Beam: max(w.efConstruction, w.Graph.Degree), Seed: w.seed}
+	b.Settings = build.Settings{Beam: max(w.efConstruction, w.Graph.Degree), Seed: w.seed}
 	w.Graph.LazyCopies = w.lazyCopies()
 	b.Bind(&w.View, w.budget)
 	return b
@@ -36,15 +36,15 @@ func (w *writer) linkInOrder(start, end int) error {
 	if err := w.extendCodes(start, end, mayRefit); err != nil {
 		return err
 	}
-	for builder := w.builder(); start < end; start += link.SmallBatch {
-		if err := w.linkBatch(builder, uint32(start), min(link.SmallBatch, end-start)); err != nil {
+	for builder := w.builder(); start < end; start += build.SmallBatch {
+		if err := w.linkBatch(builder, uint32(start), min(build.SmallBatch, end-start)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (w *writer) linkBatch(builder *link.Builder, first uint32, rows int) error {
+func (w *writer) linkBatch(builder *build.Builder, first uint32, rows int) error {
 	waiting, ids, replaced := w.changedRows(first, rows)
 	w.budget.Advance(rows - len(waiting))
 	if rows = len(waiting); rows == 0 {

@@ -2,7 +2,7 @@ package core
 
 import (
 	"annpar/core/effort"
-	"annpar/core/search"
+	"annpar/core/graphindex/walk"
 	"annpar/core/store"
 )
 
@@ -37,7 +37,7 @@ func (w *writer) measureProfile() (err error) {
 
 // typicalWalk sums up the default walks for k neighbours of some stored vectors.
 func (w *writer) typicalWalk(samples []probe, k int) (effort.Typical, error) {
-	signs, err := walkSamples(w, samples, k, func(searcher *search.Searcher, _ []float32, _ *meanBuffers) effort.Signs {
+	signs, err := walkSamples(w, samples, k, func(searcher *walk.Searcher, _ []float32, _ *meanBuffers) effort.Signs {
 		evidence := searcher.Evidence()
 		return searcher.Signs(&evidence)
 	})
@@ -46,7 +46,7 @@ func (w *writer) typicalWalk(samples []probe, k int) (effort.Typical, error) {
 
 // walkSamples makes the default walk for k neighbours of some stored vectors, and observes each once it has stopped.
 // It makes none if a search would scan.
-func walkSamples[T any](w *writer, samples []probe, k int, observe func(*search.Searcher, []float32, *meanBuffers) T) ([]T, error) {
+func walkSamples[T any](w *writer, samples []probe, k int, observe func(*walk.Searcher, []float32, *meanBuffers) T) ([]T, error) {
 	ef := w.firstEffort(k, effort.DefaultRecall)
 	if costs := w.costs(&store.Mask{}); ef >= w.Count || costs.walk(ef) > costs.scan(k) {
 		return nil, nil
@@ -59,7 +59,7 @@ func walkSamples[T any](w *writer, samples []probe, k int, observe func(*search.
 			if err := w.Metric.PrepareQuery(query, samples[i].vector); err != nil {
 				return err
 			}
-			r := search.Request{
+			r := walk.Request{
 				View: &w.View, Query: query, K: k, Depth: k, Ef: ef, Bound: store.Unbounded,
 				Precision: w.precisionOn(&w.View), Barred: samples[i].own, Progress: w.budget.Progress,
 			}
@@ -74,7 +74,7 @@ func walkSamples[T any](w *writer, samples []probe, k int, observe func(*search.
 }
 
 // walkHistory widens a walk until it has found all true neighbours, or a search would have given way to a scan.
-func (s *state) walkHistory(scratch *scratch, r search.Request, truth []store.Hit) (history effort.History, err error) {
+func (s *state) walkHistory(scratch *scratch, r walk.Request, truth []store.Hit) (history effort.History, err error) {
 	searcher, costs := &scratch.searcher, s.costs(&store.Mask{})
 	r.K, r.Depth = effort.UsualK, effort.UsualK
 	r.Precision = max(r.Precision, s.precisionOn(&s.View))

@@ -5,9 +5,9 @@ import (
 	"math"
 
 	"annpar/core/effort"
-	"annpar/core/search"
+	"annpar/core/graphindex/walk"
+	"annpar/core/parallel"
 	"annpar/core/store"
-	"annpar/core/team"
 )
 
 const (
@@ -86,7 +86,7 @@ func (c *call) firstRoute() (first route, walks bool) {
 	if c.byHand() {
 		return first, true
 	}
-	if share := float64(matching) / float64(c.Linked()); c.mask.Active && c.matches == nil && share >= search.MinNarrowShare && share < maxNarrowShare {
+	if share := float64(matching) / float64(c.Linked()); c.mask.Active && c.matches == nil && share >= walk.MinNarrowShare && share < maxNarrowShare {
 		if narrow := (route{wanted, c.effortAt(wanted), true}); narrow.ef < matching && c.cost(narrow) < c.cost(first) {
 			first = narrow
 		}
@@ -95,7 +95,7 @@ func (c *call) firstRoute() (first route, walks bool) {
 }
 
 // nextRoute judges a walk's answer, which had room for so many hits. If it will not do, it returns a route that goes further.
-func (c *call) nextRoute(last route, answer *search.Answer, room int) (next route, again bool) {
+func (c *call) nextRoute(last route, answer *walk.Answer, room int) (next route, again bool) {
 	expected := c.width * c.Linked() / c.Matching(&c.mask)
 	short := c.matches == nil && len(answer.Hits) < c.width
 	switch {
@@ -144,7 +144,7 @@ func (c *call) walk(rows []uint32, first route, threads int) error {
 	return nil
 }
 
-func (c *call) walkOne(s *scratch, row int, r *search.Request, route route, threads int) error {
+func (c *call) walkOne(s *scratch, row int, r *walk.Request, route route, threads int) error {
 	p := pursuit{threads: threads, means: &s.means}
 	if c.breaksTies(row) {
 		p.demand = c.walkStandard.Unlike()
@@ -156,7 +156,7 @@ func (c *call) walkOne(s *scratch, row int, r *search.Request, route route, thre
 			r.K = route.ef
 		}
 		if route.ef >= c.Live { // whoever asks for a walk past every vector wants none of a sketch's misses
-			r.Precision = max(r.Precision, search.Codes)
+			r.Precision = max(r.Precision, walk.Codes)
 		}
 		answer, walked, err := c.search(s, r, &route, &p)
 		if err = cmp.Or(err, c.Err()); err != nil {
@@ -183,7 +183,7 @@ func (c *call) walkOne(s *scratch, row int, r *search.Request, route route, thre
 }
 
 // search makes one walk, which may widen its route. It reports false if it has given way to a scan.
-func (c *call) search(s *scratch, r *search.Request, route *route, p *pursuit) (answer search.Answer, walked bool, err error) {
+func (c *call) search(s *scratch, r *walk.Request, route *route, p *pursuit) (answer walk.Answer, walked bool, err error) {
 	switch {
 	case c.walkStandard.Applies():
 		r.MayWiden = true
@@ -202,13 +202,13 @@ func (c *call) search(s *scratch, r *search.Request, route *route, p *pursuit) (
 // workersFor is how many of the allowed threads are worth putting on a walk of some cost just now.
 func (c *call) workersFor(cost float64, ef, threads int) int {
 	if c.Lockstep != nil && !c.Lockstep.Rationed {
-		return min(max(threads, 1), search.MaxWorkers)
+		return min(max(threads, 1), walk.MaxWorkers)
 	}
 	if threads < 2 || cost < sharedCost {
 		return 1
 	}
 	if c.Lockstep == nil {
-		threads = min(threads, 1+team.SpareCores(cost >= wakeUpCost))
+		threads = min(threads, 1+parallel.SpareCores(cost >= wakeUpCost))
 	}
-	return max(1, min(threads, search.MaxWorkers, ef/workerBeam, int(cost/walkerCost)))
+	return max(1, min(threads, walk.MaxWorkers, ef/workerBeam, int(cost/walkerCost)))
 }

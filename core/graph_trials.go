@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"annpar/core/effort"
+	"annpar/core/graphindex/walk"
 	"annpar/core/quant"
-	"annpar/core/search"
 	"annpar/core/simd"
 	"annpar/core/store"
 )
@@ -25,7 +25,7 @@ const (
 
 // A trial is a view with a sketch, and what the samples have shown of it.
 type trial struct {
-	view search.View
+	view walk.View
 	survey
 }
 
@@ -84,7 +84,7 @@ func (w *writer) judgeTrials(plain *survey, atLast bool) *survey {
 var trialRecalls = [len(judgedKs)]float64{0.95, effort.DefaultRecall}
 
 // work is the cost of a search on a view, as the geometric mean over judgedKs.
-func (w *writer) work(view *search.View, s *survey) float64 {
+func (w *writer) work(view *walk.View, s *survey) float64 {
 	costs, plain := w.costsOn(view, &store.Mask{}), w.costs(&store.Mask{})
 	calibration, product := effort.Calibration{Stored: s.tally.Curve()}, 1.0
 	for i, k := range judgedKs {

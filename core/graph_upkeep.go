@@ -1,6 +1,6 @@
 package core
 
-import "annpar/core/link"
+import "annpar/core/graphindex/build"
 
 var graphChores = []chore{
 	{func(w *writer) bool { return w.wasteful(0) }, proximityGraph{}.compact, compacting},
@@ -20,7 +20,7 @@ func (w *writer) mendAndCalibrate() error {
 	if err := w.builder().Centre(w.Count); err != nil {
 		return err
 	}
-	err := w.builder().FindRescues(func(found []link.Rescue) {
+	err := w.builder().FindRescues(func(found []build.Rescue) {
 		w.linkRescued(found)
 		w.rescues = append(w.rescues, found...)
 	})
@@ -30,7 +30,7 @@ func (w *writer) mendAndCalibrate() error {
 	return proximityGraph{}.calibrate(w)
 }
 
-func (w *writer) linkRescued(rescues []link.Rescue) {
+func (w *writer) linkRescued(rescues []build.Rescue) {
 	if len(rescues) > 0 {
 		unforked(func() { w.builder().LinkRescued(rescues) })
 	}

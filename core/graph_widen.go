@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"annpar/core/effort"
-	"annpar/core/search"
+	"annpar/core/graphindex/walk"
 	"annpar/core/store"
 )
 
@@ -24,9 +24,9 @@ const (
 type pursuit struct {
 	threads  int
 	means    *meanBuffers
-	demand   effort.Demand    // zero until its first walk has stopped
-	judgedOn search.Precision // finer codes may show that it needs more
-	spent    float64          // on earlier walks
+	demand   effort.Demand  // zero until its first walk has stopped
+	judgedOn walk.Precision // finer codes may show that it needs more
+	spent    float64        // on earlier walks
 }
 
 // standard is what a call's walks are held to. An ef that was set by hand is not second-guessed.
@@ -38,7 +38,7 @@ func (c *call) standard() effort.Standard {
 }
 
 // walkUntilSure walks a route, and widens it until the walk meets the standard. It reports false if a scan is cheaper.
-func (c *call) walkUntilSure(s *search.Searcher, r *search.Request, route *route, p *pursuit) (answer search.Answer, walked bool, err error) {
+func (c *call) walkUntilSure(s *walk.Searcher, r *walk.Request, route *route, p *pursuit) (answer walk.Answer, walked bool, err error) {
 	defer s.Dismiss()
 	if sparse, err := s.Walk(r); sparse.Sparse || err != nil {
 		return sparse, true, err
@@ -71,10 +71,10 @@ func (c *call) walkUntilSure(s *search.Searcher, r *search.Request, route *route
 		cost := c.costSoFar(*route, &evidence)
 		route.ef = max(widened(route.ef, round, &evidence, growth), r.K)
 		if route.ef >= c.Count || !c.isWorthWidening(p.spent, cost, growth, shortfall) {
-			return search.Answer{}, false, nil
+			return walk.Answer{}, false, nil
 		}
 		if err := s.Widen(route.ef, c.workersFor(cost*(growth-1), route.ef, p.threads)); err != nil {
-			return search.Answer{}, false, err
+			return walk.Answer{}, false, err
 		}
 		evidence = s.Evidence()
 	}
@@ -82,7 +82,7 @@ func (c *call) walkUntilSure(s *search.Searcher, r *search.Request, route *route
 }
 
 // widened is the next beam. The first ef was only typical of where a walk stops, and the later ones are fixed.
-func widened(ef, round int, evidence *search.Evidence, growth float64) int {
+func widened(ef, round int, evidence *walk.Evidence, growth float64) int {
 	reached := evidence.Expanded
 	if round > 0 {
 		reached = max(reached, ef)
@@ -98,7 +98,7 @@ func (c *call) isSettled(hits []store.Hit, k int) bool {
 	return c.matches != nil || c.isExact(hits[k-1])
 }
 
-func (c *call) costSoFar(r route, evidence *search.Evidence) float64 {
+func (c *call) costSoFar(r route, evidence *walk.Evidence) float64 {
 	if r.narrow {
 		return c.costs(&c.mask).narrowWalk(evidence.Expanded)
 	}

@@ -10,12 +10,12 @@ import (
 	"annpar/core/arena"
 	"annpar/core/effort"
 	"annpar/core/fault"
+	"annpar/core/graphindex/build"
 	"annpar/core/indexfile"
-	"annpar/core/ivf"
-	"annpar/core/link"
+	"annpar/core/ivfindex/lists"
+	"annpar/core/parallel"
 	"annpar/core/simd"
 	"annpar/core/store"
-	"annpar/core/team"
 )
 
 // Limits on an index.
@@ -28,7 +28,7 @@ const (
 )
 
 // Progress lets another thread watch and cancel a long call.
-type Progress = team.Progress
+type Progress = parallel.Progress
 
 // Config holds the settings that are fixed for the life of an index.
 type Config struct {
@@ -79,8 +79,8 @@ type Index struct {
 	readings []*reading    // of snapshots; some may have ended
 	upkeep
 	disposing sync.WaitGroup // the threads that free what jobs have left
-	builder   link.Builder
-	device    ivf.Device // of an IVF index
+	builder   build.Builder
+	device    lists.Device // of an IVF index
 	alarmed   bool
 }
 
@@ -107,7 +107,7 @@ func New(config Config, openGPU OpenGPU) (*Index, error) {
 	return newIndex(&s, device), nil
 }
 
-func newIndex(s *state, device ivf.Device) *Index {
+func newIndex(s *state, device lists.Device) *Index {
 	ix := &Index{device: device}
 	ix.chores = s.structure().chores()
 	ix.retries = make([]retry, len(ix.chores))

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"annpar/core/effort"
-	"annpar/core/ivf"
-	"annpar/core/search"
+	"annpar/core/graphindex/walk"
+	"annpar/core/ivfindex/lists"
 	"annpar/core/store"
 )
 
@@ -54,7 +54,7 @@ func (w *writer) measureProbes() error {
 
 // judge needs no search: a neighbour is found once the probes reach its list. It tallies
 // what is found by the probes that a search starts with, and by those that it goes on to.
-func (invertedLists) judge(w *writer, _ *scratch, r search.Request, truth []store.Hit, result *survey) error {
+func (invertedLists) judge(w *writer, _ *scratch, r walk.Request, truth []store.Hit, result *survey) error {
 	sample, scores := w.rehearsalOf(r.Query, truth), scoresOf(truth)
 	var first, final effort.Tally
 	for stage, complete := 0, false; stage < len(effort.Stages) && !complete; stage++ {
@@ -71,7 +71,7 @@ func (invertedLists) judge(w *writer, _ *scratch, r search.Request, truth []stor
 }
 
 // probeHistory rehearses a search until it has found all true neighbours.
-func (s *state) probeHistory(_ *scratch, r search.Request, truth []store.Hit) (history effort.History, err error) {
+func (s *state) probeHistory(_ *scratch, r walk.Request, truth []store.Hit) (history effort.History, err error) {
 	sample := s.rehearsalOf(r.Query, truth)
 	for probes := 2; probes < len(sample.ranking); probes = probes*4/3 + 1 {
 		misses := missesOf(sample.found(probes), truth)
@@ -86,7 +86,7 @@ func (s *state) probeHistory(_ *scratch, r search.Request, truth []store.Hit) (h
 
 // A rehearsal follows the search for a sample through the lists, by its true neighbours alone.
 type rehearsal struct {
-	ranking   []ivf.Key
+	ranking   []lists.Key
 	truth     []store.Hit
 	ranks     []int     // of each true neighbour's list, or -1 for the strays
 	distances []float64 // of each, as evidence
@@ -108,7 +108,7 @@ func (s *state) rehearsalOf(query []float32, truth []store.Hit) rehearsal {
 	for _, hit := range truth {
 		slot, _ := s.Find(hit.ID)
 		r.ranks = append(r.ranks, rankOf[s.lists.Of.Items[slot]])
-		r.distances = append(r.distances, ivf.Distance(&s.Vectors, query, slot, hit.Score))
+		r.distances = append(r.distances, lists.Distance(&s.Vectors, query, slot, hit.Score))
 	}
 	return r
 }
@@ -146,16 +146,16 @@ func (r *rehearsal) finalProbes(probes, k int, profile *effort.Profile) int {
 
 // confidence leaves out the results that are no true neighbours. Those lie in any list, so it errs little.
 func (r *rehearsal) confidence(probes, k int) float64 {
-	e, results := ivf.Evidence{Probes: r.ranking[:probes], Next: r.ranking[probes], Ranks: r.judged[:0]}, 0
+	e, results := lists.Evidence{Probes: r.ranking[:probes], Next: r.ranking[probes], Ranks: r.judged[:0]}, 0
 	e.IsInnerProduct = r.metric == store.InnerProduct
 	for i, rank := range r.ranks {
-		if results == max(k, ivf.Judged) {
+		if results == max(k, lists.Judged) {
 			break
 		}
 		if rank >= probes {
 			continue
 		}
-		if results <= ivf.JudgedPlace(r.metric, k) {
+		if results <= lists.JudgedPlace(r.metric, k) {
 			e.Score = float64(r.truth[i].Score)
 			e.Distance = r.distances[i]
 		}
@@ -165,7 +165,7 @@ func (r *rehearsal) confidence(probes, k int) float64 {
 		results++
 	}
 	r.judged = e.Ranks
-	if results < ivf.Judged {
+	if results < lists.Judged {
 		return 0
 	}
 	return e.Confidence()
@@ -180,14 +180,14 @@ func (invertedLists) usualEffort(s *state) int {
 
 // probesFor is how many lists it takes to find k neighbours with a recall below 1.
 func (s *state) probesFor(k int, recall float64) int {
-	c, lists := &s.calibration, s.lists.Model.Lists
+	c, listCount := &s.calibration, s.lists.Model.Lists
 	if c.Size == 0 || s.Live < minCalibrated {
-		return lists
+		return listCount
 	}
 	depth := float64(k) * max(float64(c.Size)/float64(s.Live), 1) // removals have spread the neighbours out
 	probes := c.Measured(int(min(depth, effort.Depth)), recall) / effortPerProbe
 	if depth > effort.Depth { // the lists that the neighbours fill, and those at their rim
-		probes = 2*(depth-effort.Depth)*float64(lists)/float64(s.Live) + probes*math.Sqrt(depth/effort.Depth)
+		probes = 2*(depth-effort.Depth)*float64(listCount)/float64(s.Live) + probes*math.Sqrt(depth/effort.Depth)
 	}
-	return int(min(math.Ceil(probes), float64(lists)))
+	return int(min(math.Ceil(probes), float64(listCount)))
 }

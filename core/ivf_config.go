@@ -5,7 +5,7 @@ import (
 	"math"
 
 	"annpar/core/fault"
-	"annpar/core/ivf"
+	"annpar/core/ivfindex/lists"
 	"annpar/core/simd"
 )
 
@@ -37,7 +37,7 @@ func (c IVFConfig) check() error {
 		return Invalid("block_size is %d; expected a multiple of %d", c.BlockSize, simd.GroupRows)
 	}
 	return cmp.Or(
-		checkRange("lists", cmp.Or(c.Lists, 1), 1, ivf.MaxLists),
+		checkRange("lists", cmp.Or(c.Lists, 1), 1, lists.MaxLists),
 		checkRange("block_size", cmp.Or(c.BlockSize, simd.GroupRows), simd.GroupRows, MaxBlockSize),
 		checkRange("device", int(c.Device), 0, math.MaxInt32),
 		checkRange("pool_bytes", int(cmp.Or(c.PoolBytes, MinPoolBytes)), MinPoolBytes, math.MaxInt64),
@@ -46,12 +46,12 @@ func (c IVFConfig) check() error {
 }
 
 // OpenGPU opens the GPU with a number. Its pool grows up to poolBytes, or to most of the free memory if that is 0.
-type OpenGPU func(number, streams int, poolBytes int64) (ivf.Device, error)
+type OpenGPU func(number, streams int, poolBytes int64) (lists.Device, error)
 
 // open opens the device, once it has passed its self-check.
-func (c IVFConfig) open(openGPU OpenGPU) (ivf.Device, error) {
+func (c IVFConfig) open(openGPU OpenGPU) (lists.Device, error) {
 	if c.Device == CPU {
-		return ivf.Host{Limit: c.PoolBytes}, nil
+		return lists.Host{Limit: c.PoolBytes}, nil
 	}
 	if openGPU == nil {
 		return nil, fault.New(ErrDevice, "this program was built without the CUDA back end")
@@ -69,7 +69,7 @@ func (c IVFConfig) open(openGPU OpenGPU) (ivf.Device, error) {
 
 // IVFStats describes the lists of an IVF index.
 type IVFStats struct {
-	ivf.Counts
+	lists.Counts
 	Lists, BlockSize int // in use; 0 before there is a model
 	Probes           int // of a default search for 10 neighbours; 0 if that scans
 	Bytes            int // outside the pool

@@ -3,10 +3,10 @@ package core
 import (
 	"errors"
 
-	"annpar/core/ivf"
-	"annpar/core/search"
+	"annpar/core/graphindex/walk"
+	"annpar/core/ivfindex/lists"
+	"annpar/core/parallel"
 	"annpar/core/store"
-	"annpar/core/team"
 )
 
 const (
@@ -56,7 +56,7 @@ func (c *call) lookUpAll(probes int) error {
 		return err
 	}
 	defer first.Release()
-	streams, threads := []ivf.Stream{first}, allowedThreads(c.Threads)
+	streams, threads := []lists.Stream{first}, allowedThreads(c.Threads)
 	part := min(max(c.rows-c.rows/2, leastPart), mostPart)
 	if c.rows > part && threads > 1 {
 		if second, err := c.lists.Acquire(noWait, nil); err == nil {
@@ -67,7 +67,7 @@ func (c *call) lookUpAll(probes int) error {
 
 	shared.countsInParts = true
 	batch := shared.batch(probes, threads/len(streams))
-	budget := team.Budget{Threads: len(streams), Progress: c.Progress}
+	budget := parallel.Budget{Threads: len(streams), Progress: c.Progress}
 	return budget.For(c.rows, part, func(worker, start, end int) error {
 		if err := shared.lists.LookUp(streams[worker], batch, start, end); err != nil {
 			return err
@@ -77,15 +77,15 @@ func (c *call) lookUpAll(probes int) error {
 	})
 }
 
-func (c *call) batch(probes, threads int) *ivf.Batch {
+func (c *call) batch(probes, threads int) *lists.Batch {
 	request := c.listRequest()
-	return &ivf.Batch{
+	return &lists.Batch{
 		Request: &request,
-		Start:   func(q *ivf.Query, row int) error { return c.startQuery(q, &request, row) },
+		Start:   func(q *lists.Query, row int) error { return c.startQuery(q, &request, row) },
 		Judge:   c.finishOrGoOn,
 		Probes:  probes,
 		Threads: threads,
-		Grain:   1 + resultsPerGrain/max(c.wanted(), ivf.Judged),
+		Grain:   1 + resultsPerGrain/max(c.wanted(), lists.Judged),
 	}
 }
 
@@ -97,18 +97,18 @@ func (w *writer) findsTruthOnDevice() bool {
 
 // withTruthFromDevice is withTruth by probing all lists on a GPU. The judge gets no scratch.
 func (w *writer) withTruthFromDevice(probes []probe, k int, judge judge) error {
-	request := ivf.Request{Store: &w.Store, Mask: &store.Mask{}, K: k + 1 + fewCopies, Bound: store.Unbounded, Progress: w.budget.Progress}
-	judgeHits := func(q *ivf.Query, row int) (int, error) {
+	request := lists.Request{Store: &w.Store, Mask: &store.Mask{}, K: k + 1 + fewCopies, Bound: store.Unbounded, Progress: w.budget.Progress}
+	judgeHits := func(q *lists.Query, row int) (int, error) {
 		truth, err := q.Hits()
 		if err != nil {
 			return 0, err
 		}
 		_, truth = w.withoutOwn(probes[row], truth)
-		return q.Probes, judge(nil, search.Request{Query: q.Vector}, truth[:k])
+		return q.Probes, judge(nil, walk.Request{Query: q.Vector}, truth[:k])
 	}
-	batch := ivf.Batch{
+	batch := lists.Batch{
 		Request: &request,
-		Start:   func(q *ivf.Query, row int) error { return q.Start(&request, w.lists.Model, probes[row].vector) },
+		Start:   func(q *lists.Query, row int) error { return q.Start(&request, w.lists.Model, probes[row].vector) },
 		Judge:   judgeHits,
 		Probes:  w.lists.Model.Lists,
 		Threads: w.budget.Threads,

@@ -7,9 +7,9 @@ import (
 
 	"annpar/core/arena"
 	"annpar/core/indexfile"
-	"annpar/core/ivf"
+	"annpar/core/ivfindex/lists"
+	"annpar/core/parallel"
 	"annpar/core/simd"
-	"annpar/core/team"
 )
 
 // A file holds each vector's list, and no codes. They are made anew on loading, so it suits any device.
@@ -17,7 +17,7 @@ import (
 // A savedModel is the scalar part of a model. Lists is 0 if there is none.
 type savedModel struct {
 	lists, blockRows int
-	reach            float32
+	reach                float32
 }
 
 // listScalars lists, in the order of the file, what is saved as one 64-bit word each.
@@ -49,22 +49,22 @@ func (invertedLists) sections(s *state) []indexfile.Section {
 }
 
 // read leaves the lists on no device, and empty.
-func (invertedLists) read(s *state, file *indexfile.Reader, budget team.Budget) error {
+func (invertedLists) read(s *state, file *indexfile.Reader, budget parallel.Budget) error {
 	var saved savedModel
 	if err := s.readStore(file, s.listScalars(&saved)); err != nil {
 		return err
 	}
 	err := cmp.Or(
-		checkRange("the number of lists", saved.lists, min(s.Count, 1), min(s.Dim, 1)*ivf.MaxLists),
+		checkRange("the number of lists", saved.lists, min(s.Count, 1), min(s.Dim, 1)*lists.MaxLists),
 		checkRange("the size of a block", saved.blockRows, min(saved.lists, 1), MaxBlockSize),
 	)
 	if err != nil {
 		return err
 	}
-	model, words := &ivf.Model{Metric: s.Metric, Lists: saved.lists, Reach: saved.reach}, simd.Words{}
+	model, words := &lists.Model{Metric: s.Metric, Lists: saved.lists, Reach: saved.reach}, simd.Words{}
 	if saved.lists > 0 {
 		wear := s.lists.Wear
-		s.lists = ivf.NewLists(model, saved.blockRows, s.lists.Counts)
+		s.lists = lists.NewLists(model, saved.blockRows, s.lists.Counts)
 		s.lists.Wear = wear
 	}
 	indexfile.Array(file, "lists", sectionVersion, s.Count, &s.lists.Of)
@@ -79,7 +79,7 @@ func (invertedLists) read(s *state, file *indexfile.Reader, budget team.Budget) 
 }
 
 // unpack opens the device for a state that was read, and fills its lists there.
-func (s *state) unpack(options LoadOptions, budget team.Budget) (ivf.Device, error) {
+func (s *state) unpack(options LoadOptions, budget parallel.Budget) (lists.Device, error) {
 	if c := &s.ivf; options.Device != nil {
 		if (*options.Device == CPU) != (c.Device == CPU) {
 			c.PoolBytes = 0 // entries have another size there

@@ -4,7 +4,7 @@ import (
 	"errors"
 
 	"annpar/core/arena"
-	"annpar/core/ivf"
+	"annpar/core/ivfindex/lists"
 )
 
 // place makes new lists for the first rows, and for so many that they call for new centroids anyway.
@@ -65,14 +65,14 @@ func (w *writer) insert(start, end int) (err error) {
 	if unforked(func() { err = w.lists.Grow(end) }); err != nil {
 		return err
 	}
-	demand := ivf.Demand{}
+	demand := lists.Demand{}
 	if err := w.lists.Assign(&w.Vectors, slots, demand, w.budget); err != nil {
 		return err
 	}
 	if err := w.reserve(demand); err != nil {
 		return err
 	}
-	for batch := ivf.BatchRows(w.Width()); start < end && err == nil; start += batch {
+	for batch := lists.BatchRows(w.Width()); start < end && err == nil; start += batch {
 		if err = w.budget.Err(); err == nil {
 			err = w.insertBatch(uint32(start), min(batch, end-start))
 		}
@@ -80,7 +80,7 @@ func (w *writer) insert(start, end int) (err error) {
 	return err
 }
 
-func (w *writer) reserve(demand ivf.Demand) (err error) {
+func (w *writer) reserve(demand lists.Demand) (err error) {
 	try := func() { err = w.lists.Reserve(demand, w.Write+1) }
 	if unforked(try); errors.Is(err, ErrPoolFull) {
 		if !w.lists.OnCPU() { // a job's lists share a GPU's pool
@@ -107,12 +107,12 @@ func (w *writer) insertBatch(first uint32, rows int) error {
 		slots = append(slots, slot)
 		return len(slots) < rows
 	})
-	reused, entries := len(slots), make([]ivf.Entry, rows)
+	reused, entries := len(slots), make([]lists.Entry, rows)
 	for i := range entries {
 		if i >= reused {
 			slots = append(slots, uint32(w.Count+i-reused))
 		}
-		entries[i] = ivf.Entry{Slot: slots[i], List: w.lists.Of.Items[waiting[i]]}
+		entries[i] = lists.Entry{Slot: slots[i], List: w.lists.Of.Items[waiting[i]]}
 	}
 	return w.inPlace(func() error {
 		if err := w.lists.ExpectRemovals(len(replaced)); err != nil {

@@ -4,7 +4,7 @@ import (
 	"sync"
 
 	"annpar/core/fault"
-	"annpar/core/ivf"
+	"annpar/core/ivfindex/lists"
 )
 
 // When all of a GPU's streams are busy, the single searches that wait go as one batch.
@@ -88,8 +88,8 @@ func (c *call) lead(p *party, probes int) error {
 	defer stream.Release()
 	p.faults = make([]error, len(p.members))
 	batch := c.batch(probes, 1)
-	batch.Start = func(q *ivf.Query, row int) error { return p.members[row].startQuery(q, batch.Request, 0) }
-	batch.Judge = func(q *ivf.Query, row int) (int, error) {
+	batch.Start = func(q *lists.Query, row int) error { return p.members[row].startQuery(q, batch.Request, 0) }
+	batch.Judge = func(q *lists.Query, row int) (int, error) {
 		next, err := p.members[row].finishOrGoOn(q, 0)
 		if err != nil {
 			p.faults[row] = err

@@ -4,7 +4,7 @@ import (
 	"cmp"
 
 	"annpar/core/arena"
-	"annpar/core/ivf"
+	"annpar/core/ivfindex/lists"
 	"annpar/core/store"
 )
 
@@ -106,29 +106,29 @@ func (w *writer) gather(slots []uint32) error {
 }
 
 // newLists replaces the draft's lists by empty ones, which take over a model.
-func (w *writer) newLists(model *ivf.Model, blockRows int) error {
+func (w *writer) newLists(model *lists.Model, blockRows int) error {
 	counts := w.lists.Counts
 	w.lists.Release()
-	w.lists = ivf.NewLists(model, blockRows, counts)
+	w.lists = lists.NewLists(model, blockRows, counts)
 	return w.lists.Open(w.index.device, w.Count)
 }
 
 // fillRetrained trains on the vectors or on a sample that waits in the old store, lists the vectors, and calibrates.
 func (w *writer) fillRetrained(sample int, old *state, memory []uint32) error {
-	source, first, end, lists := &w.Store, 0, w.Count, ivf.ListsFor(w.Live, w.ivf.Lists)
+	source, first, end, listCount := &w.Store, 0, w.Count, lists.ListsFor(w.Live, w.ivf.Lists)
 	if sample > 0 {
-		source, first, end, lists = &old.Store, old.Count, old.Count+sample, cmp.Or(w.ivf.Lists, min(max(lists, ivf.ListsFor(sample, 0)), sample))
+		source, first, end, listCount = &old.Store, old.Count, old.Count+sample, cmp.Or(w.ivf.Lists, min(max(listCount, lists.ListsFor(sample, 0)), sample))
 	}
 	inUse := func(slot uint32) bool { return int(slot) >= first && source.Records.Items[slot].Removed == store.Never }
-	model, imbalance, trained, err := w.train(source, end, inUse, ivf.Training{Lists: lists, Product: w.ivf.Product})
+	model, imbalance, trained, err := w.train(source, end, inUse, lists.Training{Lists: listCount, Product: w.ivf.Product})
 	if err != nil {
 		return err
 	}
-	if err := w.newLists(model, cmp.Or(w.ivf.BlockSize, ivf.BlockRowsFor(max(w.Live, trained), lists))); err != nil {
+	if err := w.newLists(model, cmp.Or(w.ivf.BlockSize, lists.BlockRowsFor(max(w.Live, trained), listCount))); err != nil {
 		return err
 	}
 	slots := w.slotsInUse(w.Count, memory)
-	if err := w.lists.Assign(&w.Vectors, slots, ivf.Demand{}, w.budget); err != nil {
+	if err := w.lists.Assign(&w.Vectors, slots, lists.Demand{}, w.budget); err != nil {
 		return err
 	}
 	if err := w.lists.Fill(&w.Store, slots, w.budget); err != nil {
@@ -139,7 +139,7 @@ func (w *writer) fillRetrained(sample int, old *state, memory []uint32) error {
 }
 
 // train completes a training with some of a store's slots below end, and runs it. It returns how many those were too.
-func (w *writer) train(source *store.Store, end int, among func(slot uint32) bool, t ivf.Training) (model *ivf.Model, imbalance float64, size int, err error) {
+func (w *writer) train(source *store.Store, end int, among func(slot uint32) bool, t lists.Training) (model *lists.Model, imbalance float64, size int, err error) {
 	var slots arena.Array[uint32]
 	defer slots.Release()
 	if err := slots.Scratch(end); err != nil {
@@ -164,6 +164,6 @@ func (w *writer) train(source *store.Store, end int, among func(slot uint32) boo
 	if seen < t.Lists {
 		t.Sample, t.HeldOut = append(t.Sample, t.HeldOut...), nil
 	}
-	model, imbalance, err = ivf.Train(w.index.device, t, w.budget)
+	model, imbalance, err = lists.Train(w.index.device, t, w.budget)
 	return model, imbalance, size, err
 }

@@ -4,14 +4,14 @@ import (
 	"cmp"
 
 	"annpar/core/arena"
-	"annpar/core/ivf"
+	"annpar/core/ivfindex/lists"
 	"annpar/core/store"
 )
 
 // retrain trains all centroids anew, unless new ones for some of the lists will do.
 func (w *writer) retrain() error {
 	if !w.lists.Outgrown(w.Live, w.ivf.Lists) && !w.wasteful(0) {
-		if plan, suffices := w.lists.PlanPartial(w.Live, ivf.ListsFor(w.Live, w.ivf.Lists)); suffices {
+		if plan, suffices := w.lists.PlanPartial(w.Live, lists.ListsFor(w.Live, w.ivf.Lists)); suffices {
 			return w.replaceLists(func(*state) error { return w.fillPartlyRetrained(&plan) })
 		}
 	}
@@ -19,7 +19,7 @@ func (w *writer) retrain() error {
 }
 
 // fillPartlyRetrained advances the draft to the next write. Most lists stay as they were, and so does the calibration.
-func (w *writer) fillPartlyRetrained(plan *ivf.Partial) error {
+func (w *writer) fillPartlyRetrained(plan *lists.Partial) error {
 	var memory arena.Array[uint32]
 	defer memory.Release()
 	if err := memory.Scratch(w.Count); err != nil {
@@ -27,7 +27,7 @@ func (w *writer) fillPartlyRetrained(plan *ivf.Partial) error {
 	}
 	w.Write++
 	replaced := func(slot uint32) bool { return w.Records.Items[slot].Removed == store.Never && plan.Replaces(slot) }
-	fresh, _, _, err := w.train(&w.Store, w.Count, replaced, ivf.Training{Lists: plan.Fresh})
+	fresh, _, _, err := w.train(&w.Store, w.Count, replaced, lists.Training{Lists: plan.Fresh})
 	if err != nil {
 		return err
 	}
@@ -40,11 +40,11 @@ func (w *writer) fillPartlyRetrained(plan *ivf.Partial) error {
 	if err != nil {
 		return err
 	}
-	if err := w.newLists(model, cmp.Or(w.ivf.BlockSize, ivf.BlockRowsFor(w.Live, model.Lists))); err != nil {
+	if err := w.newLists(model, cmp.Or(w.ivf.BlockSize, lists.BlockRowsFor(w.Live, model.Lists))); err != nil {
 		return err
 	}
 	plan.CarryOver(&w.lists, staying)
-	if err := w.lists.Assign(&w.Vectors, displaced, ivf.Demand{}, w.budget); err != nil {
+	if err := w.lists.Assign(&w.Vectors, displaced, lists.Demand{}, w.budget); err != nil {
 		return err
 	}
 	if err := w.lists.Fill(&w.Store, w.slotsInUse(w.Count, memory.Items), w.budget); err != nil {

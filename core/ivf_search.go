@@ -4,10 +4,10 @@ import (
 	"math"
 
 	"annpar/core/fault"
-	"annpar/core/ivf"
+	"annpar/core/ivfindex/lists"
+	"annpar/core/parallel"
 	"annpar/core/simd"
 	"annpar/core/store"
-	"annpar/core/team"
 )
 
 const (
@@ -73,23 +73,23 @@ func (c *call) probeAll() error {
 		return shared.probe(0, probes, c.Threads)
 	}
 	budget := c.budget(float64(c.rows) * c.probingCost(probes))
-	inner := min(c.Threads, team.CPUs) / max(c.rows, 1)
+	inner := min(c.Threads, parallel.CPUs) / max(c.rows, 1)
 	return budget.For(c.rows, 1, func(_, row, _ int) error { return shared.probe(row, probes, inner) })
 }
 
-func (c *call) listRequest() ivf.Request {
-	request := ivf.Request{Store: &c.Store, Mask: &c.mask, K: c.width, Bound: c.bound, HasRadius: c.matches != nil, Progress: c.Progress}
+func (c *call) listRequest() lists.Request {
+	request := lists.Request{Store: &c.Store, Mask: &c.mask, K: c.width, Bound: c.bound, HasRadius: c.matches != nil, Progress: c.Progress}
 	if c.Exact {
 		return request
 	}
 	request.Sigmas = c.sigmas()
 	if c.Probes == 0 {
-		request.K, request.Wanted = max(c.width, ivf.Judged), c.width
+		request.K, request.Wanted = max(c.width, lists.Judged), c.width
 	}
 	return request
 }
 
-func (c *call) startQuery(q *ivf.Query, request *ivf.Request, row int) error {
+func (c *call) startQuery(q *lists.Query, request *lists.Request, row int) error {
 	if err := q.Start(request, c.lists.Model, c.queryAt(row)); err != nil {
 		return badQuery(c.FirstRow+row, err)
 	}
@@ -102,13 +102,13 @@ func (c *call) listWorkers(probes, threads int) int {
 	if threads < 2 || cost < sharedCost/2 {
 		return 1
 	}
-	return max(1, min(threads, probes/2, int(cost/workerCost), 1+team.SpareCores(cost >= wakeUpCost)))
+	return max(1, min(threads, probes/2, int(cost/workerCost), 1+parallel.SpareCores(cost >= wakeUpCost)))
 }
 
 // probe answers a query on the CPU, on up to some threads.
 func (c *call) probe(row, probes, threads int) error {
 	request := c.listRequest()
-	q := ivf.TakeQuery()
+	q := lists.TakeQuery()
 	defer q.GiveBack()
 	err := c.startQuery(q, &request, row)
 	for err == nil && probes > q.Probes {
@@ -122,7 +122,7 @@ func (c *call) probe(row, probes, threads int) error {
 }
 
 // finishOrGoOn returns how many probes a query should have after a round. If those are the ones it has, it is answered.
-func (c *call) finishOrGoOn(q *ivf.Query, row int) (int, error) {
+func (c *call) finishOrGoOn(q *lists.Query, row int) (int, error) {
 	hits, err := q.Hits()
 	if err != nil {
 		return 0, err
@@ -139,14 +139,14 @@ func (c *call) finishOrGoOn(q *ivf.Query, row int) (int, error) {
 	return probes, nil
 }
 
-func (c *call) probesNeeded(q *ivf.Query, row int, hits []store.Hit) (int, error) {
-	lists, short := c.lists.Model.Lists, c.matches == nil && len(hits) < c.width
+func (c *call) probesNeeded(q *lists.Query, row int, hits []store.Hit) (int, error) {
+	listCount, short := c.lists.Model.Lists, c.matches == nil && len(hits) < c.width
 	switch {
-	case q.Probes == lists && short:
+	case q.Probes == listCount && short:
 		return 0, fault.New(ErrDevice, "the lists have lost vectors; save the index and load it again")
 	case short:
-		return min(2*q.Probes, lists), nil
-	case q.Probes == lists || c.Probes > 0 || c.matches == nil && c.isExact(hits[c.width-1]):
+		return min(2*q.Probes, listCount), nil
+	case q.Probes == listCount || c.Probes > 0 || c.matches == nil && c.isExact(hits[c.width-1]):
 		return q.Probes, nil
 	}
 	// A search within a radius learns its k as it goes.
@@ -154,7 +154,7 @@ func (c *call) probesNeeded(q *ivf.Query, row int, hits []store.Hit) (int, error
 	if c.matches != nil {
 		k = max(k, len(hits))
 		if first := c.firstProbesFor(k); first > q.Probes {
-			return min(max(first, q.Probes*4/3), lists), nil
+			return min(max(first, q.Probes*4/3), listCount), nil
 		}
 	}
 	confidence, err := q.Confidence(c.lists.Of.Items)
@@ -166,7 +166,7 @@ func (c *call) probesNeeded(q *ivf.Query, row int, hits []store.Hit) (int, error
 	} else if q.Needed == 0 {
 		q.Needed = c.profile.OfLists(k, c.Recall, confidence)
 	}
-	return min(nextProbes(q.Probes, q.Needed/confidence), lists), nil
+	return min(nextProbes(q.Probes, q.Needed/confidence), listCount), nil
 }
 
 // nextProbes is how many probes a search should have in all, if it needs so many times its confidence.

@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"annpar/core/fault"
-	"annpar/core/ivf"
+	"annpar/core/ivfindex/lists"
 	"annpar/core/store"
 )
 
@@ -21,7 +21,7 @@ func checkGPU(device Device, openGPU OpenGPU) error {
 	}
 	for _, product := range []bool{false, true} {
 		config := IVFConfig{Lists: 3, Product: product, PoolBytes: 1 << 20, Streams: 1}
-		wanted, err := exercise(config, ivf.Host{})
+		wanted, err := exercise(config, lists.Host{})
 		if err != nil {
 			return err
 		}
@@ -43,7 +43,7 @@ func checkGPU(device Device, openGPU OpenGPU) error {
 }
 
 // exercise trains, inserts, removes, rearranges and searches.
-func exercise(config IVFConfig, device ivf.Device) (Results, error) {
+func exercise(config IVFConfig, device lists.Device) (Results, error) {
 	// A code has two pieces, and the queries fill more than half of a tile.
 	const dim, loaded, inserted, removed, queries, k = 70, 150, 30, 70, 36, 5
 	values := make([]float32, (loaded+inserted+queries)*dim)

@@ -7,8 +7,8 @@ import (
 
 	"annpar/core/arena"
 	"annpar/core/internal/sample"
+	"annpar/core/parallel"
 	"annpar/core/store"
-	"annpar/core/team"
 )
 
 func TestThreadsOnOneQueryFindWhatOneDoes(t *testing.T) {
@@ -18,7 +18,7 @@ func TestThreadsOnOneQueryFindWhatOneDoes(t *testing.T) {
 	untilHelped(t, func() {
 		for query := range slices.Chunk(sample.Vectors(2, 20, dim), dim) {
 			alone := find(t, ix, query, SearchOptions{K: k, Probes: 30})
-			team.SpareCores(true) // so short a search gets helpers only as one of a loop, and this looks like one
+			parallel.SpareCores(true) // so short a search gets helpers only as one of a loop, and this looks like one
 			shared := find(t, ix, query, SearchOptions{K: k, Probes: 30, Threads: 32})
 			if !slices.Equal(alone.IDs, shared.IDs) {
 				t.Fatalf("one thread found %v, and many %v", alone.IDs, shared.IDs)
@@ -30,9 +30,9 @@ func TestThreadsOnOneQueryFindWhatOneDoes(t *testing.T) {
 // untilHelped repeats searches until a helper has taken part. On a busy machine they may run alone for a while.
 func untilHelped(t *testing.T, searches func()) {
 	t.Helper()
-	before, deadline := team.JobsDone(), time.Now().Add(time.Minute)
+	before, deadline := parallel.JobsDone(), time.Now().Add(time.Minute)
 	searches()
-	for team.CPUs > 1 && team.JobsDone() == before {
+	for parallel.CPUs > 1 && parallel.JobsDone() == before {
 		if time.Now().After(deadline) {
 			t.Fatal("no helper ever took part")
 		}

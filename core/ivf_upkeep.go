@@ -5,8 +5,8 @@ import (
 	"math"
 	"time"
 
-	"annpar/core/ivf"
-	"annpar/core/team"
+	"annpar/core/ivfindex/lists"
+	"annpar/core/parallel"
 )
 
 const (
@@ -32,7 +32,7 @@ var listChores = []chore{
 func (invertedLists) chores() []chore { return listChores }
 
 func (w *writer) canRetrain(size int) bool {
-	return w.lists.HasRoomFor(size, ivf.ListsFor(size, w.ivf.Lists))
+	return w.lists.HasRoomFor(size, lists.ListsFor(size, w.ivf.Lists))
 }
 
 func (w *writer) retrainingIsDue() bool {
@@ -87,9 +87,9 @@ func (w *writer) rearrange(batches int, pause func()) error {
 
 // squeeze frees all of the pool that the lists can spare, within it. It waits so long for earlier searches to end.
 func (w *writer) squeeze(patience time.Duration) error {
-	start := team.Now()
+	start := parallel.Now()
 	awaitReaders := func() {
-		for w.oldest() < w.Write && team.Now()-start < patience && w.budget.Err() == nil {
+		for w.oldest() < w.Write && parallel.Now()-start < patience && w.budget.Err() == nil {
 			time.Sleep(100 * time.Microsecond)
 		}
 	}

@@ -6,8 +6,8 @@ import (
 	"sync"
 
 	"annpar/core/fault"
+	"annpar/core/parallel"
 	"annpar/core/store"
-	"annpar/core/team"
 )
 
 // After a small write, a long chore runs as a job: on a thread of its own, and on a shadow index that is made
@@ -43,7 +43,7 @@ type job struct {
 	chore
 	pacer
 	retry     *retry
-	progress  team.Progress
+	progress  parallel.Progress
 	write     uint64          // of the snapshot
 	vacancies store.Vacancies // the snapshot's, less those that writes have taken since
 
@@ -68,25 +68,25 @@ func (w *writer) startJob(c chore, r *retry) bool {
 		return false
 	}
 	j := &job{chore: c, retry: r, snapshot: s, write: w.Write, vacancies: w.Vacancies}
-	j.pacer = pacer{written: ix.overdue, allowed: allowed, until: team.Now()}
+	j.pacer = pacer{written: ix.overdue, allowed: allowed, until: parallel.Now()}
 	ix.job = j
 	ix.pending.Store(c.schedule)
 
 	// Half of the cores are left to the writer and to searches.
-	budget := team.Budget{Threads: min(w.budget.Threads, max(team.CPUs/2, 1)), Progress: &j.progress}
+	budget := parallel.Budget{Threads: min(w.budget.Threads, max(parallel.CPUs/2, 1)), Progress: &j.progress}
 	runningJobs.Store(j, nil)
 	go func() {
 		defer s.endReading()
 		defer runningJobs.Delete(j)
-		team.Enter()
-		defer team.Leave()
+		parallel.Enter()
+		defer parallel.Leave()
 		j.err = fault.Guard(func() error { return j.prepare(ix, budget) })
 	}()
 	return true
 }
 
 // prepare makes the shadow of an index, and does the chore on that.
-func (j *job) prepare(of *Index, budget team.Budget) error {
+func (j *job) prepare(of *Index, budget parallel.Budget) error {
 	s := j.snapshot
 	if err := s.completeRecords(budget); err != nil {
 		return err

@@ -3,7 +3,7 @@ package core
 import (
 	"slices"
 
-	"annpar/core/link"
+	"annpar/core/graphindex/build"
 	"annpar/core/store"
 )
 
@@ -24,7 +24,7 @@ type backlog struct {
 
 	// These are for one that revises it.
 	admitted []uint32 // the slots that were filled after the snapshot
-	rescues  []link.Rescue
+	rescues  []build.Rescue
 }
 
 // noteChange records that an id is being added, replaced or removed.

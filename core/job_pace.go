@@ -4,7 +4,7 @@ import (
 	"math"
 	"time"
 
-	"annpar/core/team"
+	"annpar/core/parallel"
 )
 
 // Nothing tells how long a job will take. So while it runs, each row has to take a little longer than the
@@ -30,7 +30,7 @@ func (p *pacer) count(rows int) {
 		p.written++
 		p.until += delayAt(float64(p.written) / float64(p.allowed))
 	}
-	p.until = max(p.until, team.Now())
+	p.until = max(p.until, parallel.Now())
 }
 
 // delayAt is that of a row, by the share of the allowed rows that have been written.
@@ -40,10 +40,10 @@ func delayAt(share float64) time.Duration {
 }
 
 // keepPace sleeps until the next row may be written, or the job has ended. It reports whether the job has ended and its deadline has come.
-func (p *pacer) keepPace(ended <-chan struct{}, progress *team.Progress) (isReady bool, err error) {
+func (p *pacer) keepPace(ended <-chan struct{}, progress *parallel.Progress) (isReady bool, err error) {
 	isAtDeadline := p.written >= p.allowed
 	for !hasEnded(ended) {
-		owed := p.until - team.Now()
+		owed := p.until - parallel.Now()
 		if !isAtDeadline && owed < shortestSleep {
 			return false, nil
 		}

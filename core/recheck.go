@@ -2,7 +2,7 @@ package core
 
 import (
 	"annpar/core/effort"
-	"annpar/core/search"
+	"annpar/core/graphindex/walk"
 )
 
 // Between calibrations a few samples are taken now and then, since a small change can
@@ -53,7 +53,7 @@ func (w *writer) shortSamples(among func(slot uint32) bool, count int) (*survey,
 		return nil, nil
 	}
 	var found survey
-	for _, samples := range []int{search.ScanGroup, 4 * search.ScanGroup} {
+	for _, samples := range []int{walk.ScanGroup, 4 * walk.ScanGroup} {
 		if err := w.survey(w.sampleVectors(among, found.probes, samples), &found); err != nil {
 			return nil, err
 		}

@@ -6,14 +6,14 @@ import (
 	"slices"
 
 	"annpar/core/indexfile"
-	"annpar/core/team"
+	"annpar/core/parallel"
 )
 
 // A saver writes a snapshot to a file.
 type saver struct {
 	*snapshot
 	index  *Index
-	budget team.Budget
+	budget parallel.Budget
 	extras []indexfile.Section
 	// These began before the snapshot, and may be reading vectors that it lacks.
 	searches []*generation
@@ -63,7 +63,7 @@ func (w *writer) newSaver(progress *Progress) *saver {
 	s := &saver{
 		snapshot: w.newSnapshot(),
 		index:    ix,
-		budget:   team.Budget{Threads: 1, Progress: progress},
+		budget:   parallel.Budget{Threads: 1, Progress: progress},
 		extras:   append(ix.overdueSections(), ix.blobSections()...),
 		searches: slices.Clone(ix.past),
 		readings: slices.Clone(w.readings()),

@@ -1,21 +1,21 @@
 package core
 
 import (
-	"annpar/core/search"
+	"annpar/core/graphindex/walk"
+	"annpar/core/parallel"
 	"annpar/core/store"
-	"annpar/core/team"
 )
 
 // scanPrecision is what a scan should read. On the values themselves it is exact.
-func (c *call) scanPrecision() search.Precision {
+func (c *call) scanPrecision() walk.Precision {
 	if costs := c.costs(&c.mask); c.Exact || c.matches != nil || costs.floatScan() <= costs.scan(c.width) {
-		return search.Values
+		return walk.Values
 	}
-	return search.Codes
+	return walk.Codes
 }
 
 // scanBudget is the threads for a scan of some queries.
-func (c *call) scanBudget(rows int) team.Budget {
+func (c *call) scanBudget(rows int) parallel.Budget {
 	budget := c.budget(float64(rows) * c.costs(&c.mask).scan(c.width))
 	if c.Threads == 0 && c.rows == 1 && !c.Exact {
 		budget.Threads = 1
@@ -29,13 +29,13 @@ func (c *call) scanAll() error {
 	shared, precision := *c, c.scanPrecision() // only a scan moves the call to the heap
 	outer := c.scanBudget(c.rows)
 	inner := outer
-	if c.rows >= search.ScanGroup*outer.Threads {
+	if c.rows >= walk.ScanGroup*outer.Threads {
 		inner.Threads = 1
 	} else {
 		outer.Threads = 1
 	}
-	return outer.For(c.rows, search.ScanGroup, func(_, start, end int) (err error) {
-		s, requests := takeScratch(), make([]search.Request, end-start)
+	return outer.For(c.rows, walk.ScanGroup, func(_, start, end int) (err error) {
+		s, requests := takeScratch(), make([]walk.Request, end-start)
 		defer s.giveBack(shared.width)
 		for i := range requests {
 			if requests[i], err = shared.request(s, start+i, i); err != nil {
@@ -48,19 +48,19 @@ func (c *call) scanAll() error {
 }
 
 // scanRest answers a query that walks have not.
-func (c *call) scanRest(s *scratch, row int, r *search.Request) error {
+func (c *call) scanRest(s *scratch, row int, r *walk.Request) error {
 	shared, budget := *c, c.scanBudget(1)
 	if c.rows > 1 {
 		budget.Threads = 1
 	}
 	r.K, r.Precision = c.width, max(r.Precision, c.scanPrecision())
-	return s.scan([]search.Request{*r}, budget, func(_ int, hits []store.Hit) error { return shared.write(row, hits) })
+	return s.scan([]walk.Request{*r}, budget, func(_ int, hits []store.Hit) error { return shared.write(row, hits) })
 }
 
 // scan answers a group of requests in one pass. Those for which codes prove too coarse get a second, on the Values.
-func (s *scratch) scan(requests []search.Request, budget team.Budget, answer func(i int, hits []store.Hit) error) error {
+func (s *scratch) scan(requests []walk.Request, budget parallel.Budget, answer func(i int, hits []store.Hit) error) error {
 	first := &requests[0]
-	scanners := []*search.Scanner{&s.scanner}
+	scanners := []*walk.Scanner{&s.scanner}
 	for len(scanners) < budget.Threads {
 		other := takeScratch()
 		defer other.giveBack(first.K)
@@ -75,11 +75,11 @@ func (s *scratch) scan(requests []search.Request, budget team.Budget, answer fun
 		scanners[worker].Scan(start, end)
 		return nil
 	})
-	var coarse []search.Request
+	var coarse []walk.Request
 	var places []int
 	for i := 0; i < len(requests) && err == nil; i++ {
 		if found := s.scanner.Finish(i, scanners[1:]); found.Coarse {
-			requests[i].Precision = search.Values
+			requests[i].Precision = walk.Values
 			coarse, places = append(coarse, requests[i]), append(places, i)
 		} else {
 			err = answer(i, found.Hits)

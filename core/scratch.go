@@ -3,15 +3,15 @@ package core
 import (
 	"annpar/core/arena"
 	"annpar/core/fault"
-	"annpar/core/search"
-	"annpar/core/team"
+	"annpar/core/graphindex/walk"
+	"annpar/core/parallel"
 )
 
 // A scratch is the working memory of one thread's search. All indexes share them.
 type scratch struct {
 	means    meanBuffers
-	searcher search.Searcher
-	scanner  search.Scanner
+	searcher walk.Searcher
+	scanner  walk.Scanner
 	queries  arena.Array[float32]
 	panics   uint64 // how many there had been when it was made
 }
@@ -19,7 +19,7 @@ type scratch struct {
 // A scratch that held more candidates than this is freed, not kept.
 const maxKeptCandidates = 1 << 15
 
-var idle = team.Idle[scratch]{Most: 4 * team.CPUs}
+var idle = parallel.Idle[scratch]{Most: 4 * parallel.CPUs}
 
 // takeScratch trusts none from before a panic, which may have left marks in it.
 func takeScratch() *scratch {

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"annpar/core/arena"
-	"annpar/core/graph"
+	"annpar/core/graphindex/graph"
 	"annpar/core/simd"
 	"annpar/core/store"
 )

@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"annpar/core/effort"
-	"annpar/core/search"
+	"annpar/core/graphindex/walk"
+	"annpar/core/parallel"
 	"annpar/core/store"
-	"annpar/core/team"
 )
 
 // SearchOptions say how to search. The zero value of each but K is its default.
@@ -33,10 +33,10 @@ type SearchOptions struct {
 
 // A Trial changes a search for the sake of a benchmark.
 type Trial struct {
-	Ablation  search.Ablation
-	Precision search.Precision
+	Ablation  walk.Ablation
+	Precision walk.Precision
 	// Lockstep, if set, drives Threads workers on the calling thread, for one query at a time.
-	Lockstep *search.Lockstep
+	Lockstep *walk.Lockstep
 }
 
 // Results are where a search writes: a row for each query, K apart.
@@ -96,8 +96,8 @@ func (c *call) run(ix *Index) (err error) {
 	if err := cmp.Or(checkWidth("queries", c.dim, c.Dim), c.check()); err != nil {
 		return err
 	}
-	team.Enter()
-	defer team.Leave()
+	parallel.Enter()
+	defer parallel.Leave()
 	if c.mask, err = c.Filter.Mask(&c.Store, c.Progress); err != nil {
 		return err
 	}
@@ -117,21 +117,21 @@ func (c *call) run(ix *Index) (err error) {
 }
 
 // budget is the threads for work of the given cost.
-func (c *call) budget(cost float64) team.Budget {
+func (c *call) budget(cost float64) parallel.Budget {
 	worthwhile := 1 + int(min(cost/threadCost, math.MaxInt32))
-	return team.Budget{Threads: min(allowedThreads(c.Threads), worthwhile), Progress: c.Progress}
+	return parallel.Budget{Threads: min(allowedThreads(c.Threads), worthwhile), Progress: c.Progress}
 }
 
 // request is the search for one row, whose query it checks and pads into the scratch at a place in a group.
-func (c *call) request(s *scratch, row, place int) (search.Request, error) {
-	if err := s.queries.Scratch(search.ScanGroup * c.Width()); err != nil {
-		return search.Request{}, err
+func (c *call) request(s *scratch, row, place int) (walk.Request, error) {
+	if err := s.queries.Scratch(walk.ScanGroup * c.Width()); err != nil {
+		return walk.Request{}, err
 	}
 	query := s.queries.Items[place*c.Width():][:c.Width()]
 	if err := c.Metric.PrepareQuery(query, c.queries[row*c.dim:][:c.dim]); err != nil {
-		return search.Request{}, badQuery(c.FirstRow+row, err)
+		return walk.Request{}, badQuery(c.FirstRow+row, err)
 	}
-	return search.Request{
+	return walk.Request{
 		View: &c.View, Lease: c.generation, Mask: c.mask, Query: query, K: c.width, Bound: c.bound, Precision: max(c.precisionOn(&c.View), c.Precision),
 		Progress: c.Progress, Merging: c.Merging, Ablation: c.Ablation,
 	}, nil

@@ -4,9 +4,9 @@ import (
 	"slices"
 
 	"annpar/core/arena"
-	"annpar/core/graph"
+	"annpar/core/graphindex/graph"
+	"annpar/core/parallel"
 	"annpar/core/store"
-	"annpar/core/team"
 )
 
 // A snapshot is an index exactly as of one write, for work that later writes must neither wait for nor disturb.
@@ -63,7 +63,7 @@ func (w *writer) isolate(s *snapshot) error {
 }
 
 // completeRecords copies the records of a snapshot that is isolated.
-func (s *snapshot) completeRecords(budget team.Budget) error {
+func (s *snapshot) completeRecords(budget parallel.Budget) error {
 	if len(s.records.Items) == 0 {
 		return nil
 	}
@@ -75,7 +75,7 @@ func (s *snapshot) completeRecords(budget team.Budget) error {
 }
 
 // completeLinks copies the links of a snapshot that is isolated.
-func (s *snapshot) completeLinks(budget team.Budget) error {
+func (s *snapshot) completeLinks(budget parallel.Budget) error {
 	if s.reading.links == nil {
 		return nil
 	}

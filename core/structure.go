@@ -1,10 +1,10 @@
 package core
 
 import (
+	"annpar/core/graphindex/walk"
 	"annpar/core/indexfile"
-	"annpar/core/search"
+	"annpar/core/parallel"
 	"annpar/core/store"
-	"annpar/core/team"
 )
 
 // A structure is what one kind of index keeps over its vectors to find them quickly: a graph, or inverted lists.
@@ -17,13 +17,13 @@ type structure interface {
 	// calibrate measures what effort the index needs, and publishes that.
 	calibrate(w *writer) error
 	// judge tallies what a search for a sample, whose true neighbours are known, misses at each effort.
-	judge(w *writer, s *scratch, r search.Request, truth []store.Hit, result *survey) error
+	judge(w *writer, s *scratch, r walk.Request, truth []store.Hit, result *survey) error
 	// usualEffort is that of a default search, in the terms of effort.Stages.
 	usualEffort(s *state) int
 
 	// sections and read are its part of a file.
 	sections(s *state) []indexfile.Section
-	read(s *state, file *indexfile.Reader, budget team.Budget) error
+	read(s *state, file *indexfile.Reader, budget parallel.Budget) error
 	// check verifies what loading does not.
 	check(s *state) error
 }

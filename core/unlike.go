@@ -5,7 +5,7 @@ import (
 	"sync"
 
 	"annpar/core/effort"
-	"annpar/core/search"
+	"annpar/core/graphindex/walk"
 	"annpar/core/store"
 )
 
@@ -15,7 +15,7 @@ import (
 // Of each kind, one query is made for so many vectors, within these limits.
 const (
 	rowsPerUnlike           = 256
-	leastUnlike, mostUnlike = search.ScanGroup, 5 * search.ScanGroup
+	leastUnlike, mostUnlike = walk.ScanGroup, 5 * walk.ScanGroup
 )
 
 // Ingredients are one column of the data's centre, of three stored vectors, and of one that differs from column to column.
@@ -42,7 +42,7 @@ var unlikeRecipes = [...]recipe{midpoint, meanOfThree, opposite, farOut, noise}
 const meanRecipes = 2
 
 // An attempt follows the search for a query with some true neighbours.
-type attempt func(s *scratch, r search.Request, truth []store.Hit) (effort.History, error)
+type attempt func(s *scratch, r walk.Request, truth []store.Hit) (effort.History, error)
 
 // tryUnlike makes an attempt at some queries of each recipe, with their k true neighbours.
 func (w *writer) tryUnlike(k int, isDiscrete bool, attempt attempt) ([][]effort.History, error) {
@@ -57,7 +57,7 @@ func (w *writer) tryUnlike(k int, isDiscrete bool, attempt attempt) ([][]effort.
 			blur(queries)
 		}
 		queries = slices.DeleteFunc(queries, w.isRefused)
-		err := w.withTruth(queries, k, func(s *scratch, r search.Request, truth []store.Hit) error {
+		err := w.withTruth(queries, k, func(s *scratch, r walk.Request, truth []store.Hit) error {
 			history, err := attempt(s, r, truth)
 			lock.Lock()
 			defer lock.Unlock()

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"annpar/core/fault"
-	"annpar/core/link"
-	"annpar/core/team"
+	"annpar/core/graphindex/build"
+	"annpar/core/parallel"
 )
 
 // WriteOptions say how a change may run.
@@ -19,9 +19,9 @@ type WriteOptions struct {
 type writer struct {
 	state
 	index  *Index
-	budget team.Budget
+	budget parallel.Budget
 	// rescues are the links that it has made to mend the graph.
-	rescues []link.Rescue
+	rescues []build.Rescue
 }
 
 // beginWrite waits for other writers. If it succeeds, end must be called.
@@ -75,9 +75,9 @@ func (w *writer) run(rows int, options WriteOptions, change func(*writer) error)
 
 // guard runs a writer's work.
 func (w *writer) guard(options WriteOptions, work func() error) error {
-	team.Enter()
-	defer team.Leave()
-	w.budget = team.Budget{Threads: allowedThreads(options.Threads), Progress: options.Progress}
+	parallel.Enter()
+	defer parallel.Leave()
+	w.budget = parallel.Budget{Threads: allowedThreads(options.Threads), Progress: options.Progress}
 	w.budget.BeginWrite()
 	defer w.soundAlarm()
 	err := fault.Guard(work)
@@ -120,7 +120,7 @@ func (w *writer) oldest() uint64 {
 
 func allowedThreads(threads int) int {
 	if threads <= 0 {
-		return team.CPUs
+		return parallel.CPUs
 	}
-	return min(threads, team.CPUs)
+	return min(threads, parallel.CPUs)
 }

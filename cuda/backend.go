@@ -9,21 +9,21 @@ import (
 	"unsafe"
 
 	"annpar/core/arena"
-	"annpar/core/ivf"
+	"annpar/core/ivfindex/lists"
+	"annpar/core/parallel"
 	"annpar/core/simd"
 	"annpar/core/store"
-	"annpar/core/team"
 )
 
 // These fail to compile if the kernels and package ivf disagree.
 var (
-	_ = [1]bool{}[C.UNIT_BYTES-ivf.UnitBytes]
-	_ = [1]bool{}[C.NEXT_WORD-ivf.NextWord]
-	_ = [1]bool{}[C.COUNT_WORD-ivf.CountWord]
+	_ = [1]bool{}[C.UNIT_BYTES-lists.UnitBytes]
+	_ = [1]bool{}[C.NEXT_WORD-lists.NextWord]
+	_ = [1]bool{}[C.COUNT_WORD-lists.CountWord]
 	_ = [1]bool{}[C.LANES-simd.GroupRows]
-	_ = [1]bool{}[C.sizeof_Entry-unsafe.Sizeof(ivf.Entry{})]
-	_ = [1]bool{}[C.sizeof_Move-unsafe.Sizeof(ivf.Move{})]
-	_ = [1]bool{}[C.sizeof_Word-unsafe.Sizeof(ivf.Word{})]
+	_ = [1]bool{}[C.sizeof_Entry-unsafe.Sizeof(lists.Entry{})]
+	_ = [1]bool{}[C.sizeof_Move-unsafe.Sizeof(lists.Move{})]
+	_ = [1]bool{}[C.sizeof_Word-unsafe.Sizeof(lists.Word{})]
 )
 
 // launchProducts bounds the work of one assignment, so that it is over in milliseconds.
@@ -32,14 +32,14 @@ const launchProducts = 1 << 33
 // A backend is one set of lists on a device. Flat lists hold the vectors there too, beside their codes.
 type backend struct {
 	*device
-	model    *ivf.Model
+	model    *lists.Model
 	onDevice C.Model
-	held     ivf.Extent // where the model lies
+	held     lists.Extent // where the model lies
 	used     atomic.Int64
 }
 
 // Hold copies a model to the pool.
-func (d *device) Hold(m *ivf.Model) (ivf.Backend, error) {
+func (d *device) Hold(m *lists.Model) (lists.Backend, error) {
 	if err := d.start(); err != nil {
 		return nil, err
 	}
@@ -61,20 +61,20 @@ func (b *backend) Close() {
 	b.device.Close()
 }
 
-func (b *backend) Take(units int, returnsAsMuch bool) (ivf.Extent, error) {
+func (b *backend) Take(units int, returnsAsMuch bool) (lists.Extent, error) {
 	taken, err := b.pool.take(units, returnsAsMuch)
 	b.used.Add(int64(taken.Units))
 	return taken, err
 }
 
-func (b *backend) Give(e ivf.Extent) {
+func (b *backend) Give(e lists.Extent) {
 	b.pool.give(e)
 	b.used.Add(-int64(e.Units))
 }
 
 // Usage leaves out earlier lists, which last only as long as the searches in them.
-func (b *backend) Usage() ivf.Usage {
-	return b.pool.usage(b.used.Load() * ivf.UnitBytes)
+func (b *backend) Usage() lists.Usage {
+	return b.pool.usage(b.used.Load() * lists.UnitBytes)
 }
 
 func (b *backend) GroupUnits() int { return int(b.onDevice.group_units) }
@@ -82,7 +82,7 @@ func (b *backend) GroupUnits() int { return int(b.onDevice.group_units) }
 // forRows shares the copying of some rows among threads, if they are many.
 func (b *backend) forRows(rows, threads int, copyRow func(row int)) error {
 	const valuesPerGrain = 1 << 16
-	return team.Budget{Threads: threads}.For(rows, 1+valuesPerGrain/b.model.Width, func(_, start, end int) error {
+	return parallel.Budget{Threads: threads}.For(rows, 1+valuesPerGrain/b.model.Width, func(_, start, end int) error {
 		for row := start; row < end; row++ {
 			copyRow(row)
 		}
@@ -90,9 +90,9 @@ func (b *backend) forRows(rows, threads int, copyRow func(row int)) error {
 	})
 }
 
-func (b *backend) Assign(v *store.Vectors, slots []uint32, nearest []ivf.Key, budget team.Budget) error {
+func (b *backend) Assign(v *store.Vectors, slots []uint32, nearest []lists.Key, budget parallel.Budget) error {
 	width := b.model.Width
-	for slots := range slices.Chunk(slots, min(ivf.BatchRows(width), max(launchProducts/width/b.model.Lists, 1))) {
+	for slots := range slices.Chunk(slots, min(lists.BatchRows(width), max(launchProducts/width/b.model.Lists, 1))) {
 		if err := budget.Err(); err != nil {
 			return err
 		}
@@ -104,13 +104,13 @@ func (b *backend) Assign(v *store.Vectors, slots []uint32, nearest []ivf.Key, bu
 	return nil
 }
 
-func (b *backend) assign(v *store.Vectors, slots []uint32, nearest []ivf.Key, threads int) error {
+func (b *backend) assign(v *store.Vectors, slots []uint32, nearest []lists.Key, threads int) error {
 	b.inserting.Lock()
 	defer b.inserting.Unlock()
 	s, width := b.streams[0], b.model.Width
 	var p plan
 	vectors := planned[float32](&p, len(slots)*width)
-	keys := planned[ivf.Key](&p, len(slots))
+	keys := planned[lists.Key](&p, len(slots))
 	staged := s.stage(keys.offset)
 	err := b.forRows(len(slots), threads, func(i int) {
 		simd.Subtract(v.Row(slots[i]), simd.Zeros[:], v.Factor(slots[i]), vectors.in(staged)[i*width:])
@@ -119,7 +119,7 @@ func (b *backend) assign(v *store.Vectors, slots []uint32, nearest []ivf.Key, th
 		return err
 	}
 	s.send(s.scratch, staged)
-	s.fill(keys.at(s.scratch), ivf.None, 2*len(slots))
+	s.fill(keys.at(s.scratch), lists.None, 2*len(slots))
 
 	// Each warp should get several tasks, so the centroids are split into stripes as far as that takes.
 	const tasksPerWarp = 4
@@ -132,11 +132,11 @@ func (b *backend) assign(v *store.Vectors, slots []uint32, nearest []ivf.Key, th
 }
 
 // Apply rests on the order of the insert stream: a kernel starts when those before it are complete.
-func (b *backend) Apply(change *ivf.Change, v *store.Vectors, threads int) error {
+func (b *backend) Apply(change *lists.Change, v *store.Vectors, threads int) error {
 	b.inserting.Lock()
 	defer b.inserting.Unlock()
 	s := b.streams[0]
-	for entries := range slices.Chunk(change.Entries, ivf.BatchRows(b.model.Width)) {
+	for entries := range slices.Chunk(change.Entries, lists.BatchRows(b.model.Width)) {
 		if err := b.insert(s, entries, v, threads); err != nil {
 			return err
 		}
@@ -150,13 +150,13 @@ func (b *backend) Apply(change *ivf.Change, v *store.Vectors, threads int) error
 	return s.wait()
 }
 
-func (b *backend) insert(s *stream, batch []ivf.Entry, v *store.Vectors, threads int) error {
+func (b *backend) insert(s *stream, batch []lists.Entry, v *store.Vectors, threads int) error {
 	width, kernel := b.model.Width, insertFlatKernel
 	if b.isProduct() {
 		kernel = insertProductKernel
 	}
 	var p plan
-	entries := planned[ivf.Entry](&p, len(batch))
+	entries := planned[lists.Entry](&p, len(batch))
 	scales := planned[float32](&p, len(batch))
 	vectors := planned[float32](&p, len(batch)*width)
 	staged := s.stage(p.bytes)
@@ -175,7 +175,7 @@ func (b *backend) insert(s *stream, batch []ivf.Entry, v *store.Vectors, threads
 	return nil
 }
 
-func (b *backend) publish(s *stream, all []ivf.Word) {
+func (b *backend) publish(s *stream, all []lists.Word) {
 	for words := range slices.Chunk(all, s.scratchBytes/C.sizeof_Word) {
 		s.upload(s.scratch, arena.AsBytes(words))
 		launchCapped(s, publishKernel, len(words), C.THREADS, &C.PublishArguments{pool: b.onDevice.pool, words: s.scratch, count: C.u32(len(words))})

@@ -5,13 +5,13 @@ package cuda
 // #include "driver.h"
 import "C"
 
-import "annpar/core/ivf"
+import "annpar/core/ivfindex/lists"
 
 // This is for bench.mixed alone. It runs the same kernels as indexes did before RTAMS-GANNS:
 // searches and inserts queue on one stream, and a list that is full is reallocated.
 
 // OpenBaseline is Open for that index.
-func OpenBaseline(number, streams int, poolBytes int64) (ivf.Device, error) {
+func OpenBaseline(number, streams int, poolBytes int64) (lists.Device, error) {
 	d, err := Open(number, streams, poolBytes)
 	if err != nil {
 		return nil, err
@@ -25,9 +25,9 @@ type baselineDevice struct {
 }
 
 // reach is how far below the streams' memory a list may be allocated, and still have a number as a unit.
-const reach = ivf.MaxUnits / 2 * ivf.UnitBytes
+const reach = lists.MaxUnits / 2 * lists.UnitBytes
 
-func (d *baselineDevice) Hold(m *ivf.Model) (ivf.Backend, error) {
+func (d *baselineDevice) Hold(m *lists.Model) (lists.Backend, error) {
 	held, err := d.device.Hold(m)
 	if err != nil {
 		return nil, err
@@ -51,19 +51,19 @@ type baselineBackend struct{ *backend }
 
 func (baselineBackend) GrowsByCopying() {}
 
-func (b baselineBackend) Take(units int, _ bool) (ivf.Extent, error) {
+func (b baselineBackend) Take(units int, _ bool) (lists.Extent, error) {
 	var memory C.cu_address
-	if err := check("cuMemAlloc", C.go_cuMemAlloc(b.context, &memory, C.size_t(units*ivf.UnitBytes))); err != nil {
-		return ivf.Extent{}, err
+	if err := check("cuMemAlloc", C.go_cuMemAlloc(b.context, &memory, C.size_t(units*lists.UnitBytes))); err != nil {
+		return lists.Extent{}, err
 	}
-	start := (address(memory) - b.onDevice.pool) / ivf.UnitBytes
-	if start >= address(ivf.MaxUnits-units) {
+	start := (address(memory) - b.onDevice.pool) / lists.UnitBytes
+	if start >= address(lists.MaxUnits-units) {
 		C.go_cuMemFree(b.context, memory)
-		return ivf.Extent{}, deviceError("the baseline cannot address a list so far from its other memory")
+		return lists.Extent{}, deviceError("the baseline cannot address a list so far from its other memory")
 	}
-	return ivf.Extent{Start: uint32(start), Units: uint32(units)}, nil
+	return lists.Extent{Start: uint32(start), Units: uint32(units)}, nil
 }
 
-func (b baselineBackend) Give(e ivf.Extent) {
-	C.go_cuMemFree(b.context, C.cu_address(b.onDevice.pool+address(e.Start)*ivf.UnitBytes))
+func (b baselineBackend) Give(e lists.Extent) {
+	C.go_cuMemFree(b.context, C.cu_address(b.onDevice.pool+address(e.Start)*lists.UnitBytes))
 }

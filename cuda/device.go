@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"annpar/core/ivf"
+	"annpar/core/ivfindex/lists"
 )
 
 //go:embed kernels/all.ptx
@@ -68,7 +68,7 @@ type device struct {
 }
 
 // Open is a core.OpenGPU.
-func Open(number, streams int, poolBytes int64) (ivf.Device, error) {
+func Open(number, streams int, poolBytes int64) (lists.Device, error) {
 	gpu, err := Describe(number)
 	if err != nil {
 		return nil, err

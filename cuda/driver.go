@@ -14,7 +14,7 @@ import (
 
 	"annpar/core/arena"
 	"annpar/core/fault"
-	"annpar/core/ivf"
+	"annpar/core/ivfindex/lists"
 )
 
 // The PTX is from CUDA 12.0, for compute capability 7.5.
@@ -24,7 +24,7 @@ const (
 )
 
 func deviceError(format string, args ...any) error {
-	return fault.New(ivf.ErrDevice, format, args...)
+	return fault.New(lists.ErrDevice, format, args...)
 }
 
 // check turns the result of a call into an error.

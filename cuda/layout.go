@@ -6,7 +6,7 @@ import "C"
 import (
 	"math"
 
-	"annpar/core/ivf"
+	"annpar/core/ivfindex/lists"
 	"annpar/core/store"
 	"annpar/core/tuning"
 )
@@ -36,12 +36,12 @@ type shape struct {
 	taskRoom, candidateRoom, spareRoom int
 }
 
-func (b *backend) shapeOf(batch *ivf.Batch, lookups []ivf.Lookup) (s shape) {
+func (b *backend) shapeOf(batch *lists.Batch, lookups []lists.Lookup) (s shape) {
 	mostProbes, allProbes, needsLimit := 0, 0, false
 	for i := range lookups {
 		mostProbes = max(mostProbes, lookups[i].Probes)
 		allProbes += lookups[i].Probes + 1 // the strays may be one more
-		needsLimit = needsLimit || lookups[i].Limit == ivf.LastKey(store.Unbounded)
+		needsLimit = needsLimit || lookups[i].Limit == lists.LastKey(store.Unbounded)
 	}
 	page, vectors := lookups[0].Page, batch.Store
 	allowedShare := float64(vectors.Matching(batch.Mask)) / float64(vectors.Live)
@@ -93,13 +93,13 @@ type layout struct {
 	mask            part[uint64]
 	sentEnd         int
 
-	listKeys, candidates, spare part[ivf.Key]
+	listKeys, candidates, spare part[lists.Key]
 	audiences                   part[C.Audience]
 	members                     part[uint32]
 	tasks                       part[C.Task]
 
 	replies         part[C.Reply]
-	ranked, results part[ivf.Key]
+	ranked, results part[lists.Key]
 }
 
 func (l *layout) room() room { return room{l.onDevice.bytes, l.inPinned.bytes} }
@@ -119,15 +119,15 @@ func (t *trip) layOut() {
 	l.mask = planned[uint64](p, len(t.batch.Mask.Words()))
 	l.sentEnd, l.inPinned = p.bytes, *p
 
-	l.listKeys = planned[ivf.Key](p, count*(m.Lists+1))
-	l.candidates = planned[ivf.Key](p, count*t.candidateRoom)
-	l.spare = planned[ivf.Key](p, count*t.spareRoom)
+	l.listKeys = planned[lists.Key](p, count*(m.Lists+1))
+	l.candidates = planned[lists.Key](p, count*t.candidateRoom)
+	l.spare = planned[lists.Key](p, count*t.spareRoom)
 	l.audiences = planned[C.Audience](p, m.Lists+1)
 	l.members = planned[uint32](p, count*(m.Lists+1))
 	l.tasks = planned[C.Task](p, C.PASSES*t.taskRoom)
 
 	p = &l.inPinned
 	l.replies = planned[C.Reply](p, count)
-	l.ranked = planned[ivf.Key](p, t.firstRanked[count])
-	l.results = planned[ivf.Key](p, count*t.lookups[0].Size)
+	l.ranked = planned[lists.Key](p, t.firstRanked[count])
+	l.results = planned[lists.Key](p, count*t.lookups[0].Size)
 }

@@ -7,7 +7,7 @@ import "C"
 import (
 	"unsafe"
 
-	"annpar/core/ivf"
+	"annpar/core/ivfindex/lists"
 	"annpar/core/simd"
 )
 
@@ -66,7 +66,7 @@ func (d *device) release(m *memory) {
 	*m = memory{}
 }
 
-func aligned(bytes int) int { return simd.Padded(bytes, ivf.UnitBytes) }
+func aligned(bytes int) int { return simd.Padded(bytes, lists.UnitBytes) }
 
 // A plan lays arrays out one after another.
 type plan struct{ bytes int }

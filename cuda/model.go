@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"annpar/core/arena"
-	"annpar/core/ivf"
+	"annpar/core/ivfindex/lists"
 	"annpar/core/simd"
 	"annpar/core/store"
 )
@@ -35,7 +35,7 @@ func (b *backend) copyModel() error {
 	for i, array := range arrays {
 		parts[i] = planned[byte](&p, len(array))
 	}
-	held, err := b.Take(p.bytes/ivf.UnitBytes, false)
+	held, err := b.Take(p.bytes/lists.UnitBytes, false)
 	if err != nil {
 		return err
 	}
@@ -55,7 +55,7 @@ func (b *backend) copyModel() error {
 }
 
 // describe sets the sizes of a model, and leaves its addresses.
-func describe(m *ivf.Model) C.Model {
+func describe(m *lists.Model) C.Model {
 	described := C.Model{
 		lists: C.u32(m.Lists), width: C.u32(m.Width), pieces: C.u32(partsOf(m.Width, C.PIECE_COLUMNS)),
 		span: C.u32(m.Rotation.Span), rounding: C.float(m.Rounding()),
@@ -79,7 +79,7 @@ func describe(m *ivf.Model) C.Model {
 }
 
 // uploadInGroups interleaves the centroids, so that a warp with one for each lane reads adjacent memory.
-func uploadInGroups(s *stream, to address, m *ivf.Model) {
+func uploadInGroups(s *stream, to address, m *lists.Model) {
 	group := make([][4]float32, C.LANES*m.Width/4)
 	for list := range m.Lists + 1 {
 		centroid := m.Centroid(uint32(list))

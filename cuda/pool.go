@@ -9,7 +9,7 @@ import (
 	"unsafe"
 
 	"annpar/core/arena"
-	"annpar/core/ivf"
+	"annpar/core/ivfindex/lists"
 	"annpar/core/simd"
 )
 
@@ -26,7 +26,7 @@ type pool struct {
 	reserved int
 
 	lock      sync.Mutex // guards the rest
-	space     ivf.Space
+	space     lists.Space
 	chunks    []int // the size of each mapping
 	mapped    int   // their sum
 	isStarved bool  // the device has refused to add to it
@@ -41,8 +41,8 @@ func (p *pool) start(d *device, limit int64) error {
 	if limit == 0 {
 		limit = int64(available - available/8)
 	}
-	units := int(min(min(limit, int64(total))/ivf.UnitBytes, ivf.MaxUnits))
-	p.device, p.bytes, p.space = d, int64(units)*ivf.UnitBytes, ivf.NewSpace(units)
+	units := int(min(min(limit, int64(total))/lists.UnitBytes, lists.MaxUnits))
+	p.device, p.bytes, p.space = d, int64(units)*lists.UnitBytes, lists.NewSpace(units)
 
 	if err := check("cuMemGetAllocationGranularity", C.go_cuMemGetAllocationGranularity(d.context, &granule, p.properties(), 0)); err != nil {
 		return err
@@ -63,17 +63,17 @@ func (p *pool) properties() *C.struct_CUmemAllocationProp_st {
 }
 
 // address is where a unit lies.
-func (p *pool) address(unit uint32) address { return p.base + address(unit)*ivf.UnitBytes }
+func (p *pool) address(unit uint32) address { return p.base + address(unit)*lists.UnitBytes }
 
-func (p *pool) take(units int, returnsAsMuch bool) (ivf.Extent, error) {
+func (p *pool) take(units int, returnsAsMuch bool) (lists.Extent, error) {
 	p.lock.Lock()
 	defer p.lock.Unlock()
 	taken, fits := p.space.Take(units, returnsAsMuch)
 	if !fits {
-		return ivf.Extent{}, p.space.Usage().Full(units)
+		return lists.Extent{}, p.space.Usage().Full(units)
 	}
 	// A pool that the device stops short of its limit needs a spare part too, so that it can be rearranged.
-	end := (int(taken.Start) + units) * ivf.UnitBytes
+	end := (int(taken.Start) + units) * lists.UnitBytes
 	if !returnsAsMuch {
 		end = min(max(end, int(p.space.Usage().WithSpare())), p.reserved)
 	}
@@ -86,24 +86,24 @@ func (p *pool) take(units int, returnsAsMuch bool) (ivf.Extent, error) {
 		p.isStarved = true
 		err = p.usageOf(p.space.Usage().Used).Full(units)
 	}
-	return ivf.Extent{}, err
+	return lists.Extent{}, err
 }
 
 // usage is that of some bytes in the pool.
-func (p *pool) usage(used int64) ivf.Usage {
+func (p *pool) usage(used int64) lists.Usage {
 	p.lock.Lock()
 	defer p.lock.Unlock()
 	return p.usageOf(used)
 }
 
-func (p *pool) usageOf(used int64) ivf.Usage {
+func (p *pool) usageOf(used int64) lists.Usage {
 	if p.isStarved {
-		return ivf.Usage{Used: used, Capacity: max(int64(p.mapped), 1), IsStarved: true}
+		return lists.Usage{Used: used, Capacity: max(int64(p.mapped), 1), IsStarved: true}
 	}
-	return ivf.Usage{Used: used, Capacity: p.bytes}
+	return lists.Usage{Used: used, Capacity: p.bytes}
 }
 
-func (p *pool) give(e ivf.Extent) {
+func (p *pool) give(e lists.Extent) {
 	p.lock.Lock()
 	defer p.lock.Unlock()
 	p.space.Give(e)

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"annpar/core/arena"
-	"annpar/core/ivf"
-	"annpar/core/team"
+	"annpar/core/ivfindex/lists"
+	"annpar/core/parallel"
 )
 
 const (
@@ -21,20 +21,20 @@ const (
 )
 
 // take waits for one of some streams: for ever if the timeout is 0, and not at all if it is negative.
-func take(streams chan *stream, timeout time.Duration, progress *team.Progress) (*stream, error) {
+func take(streams chan *stream, timeout time.Duration, progress *parallel.Progress) (*stream, error) {
 	select {
 	case s := <-streams:
 		return s, nil
 	default:
 	}
-	start := team.Now()
+	start := parallel.Now()
 	for {
 		if err := progress.Err(); err != nil {
 			return nil, err
 		}
-		left := cmp.Or(timeout, math.MaxInt64) - (team.Now() - start)
+		left := cmp.Or(timeout, math.MaxInt64) - (parallel.Now() - start)
 		if left <= 0 {
-			return nil, fmt.Errorf("%w: all %d are running searches; raise timeout, or streams", ivf.ErrBusy, cap(streams))
+			return nil, fmt.Errorf("%w: all %d are running searches; raise timeout, or streams", lists.ErrBusy, cap(streams))
 		}
 		select {
 		case s := <-streams:
@@ -50,7 +50,7 @@ type searcher struct {
 	lists *backend
 }
 
-func (b *backend) Acquire(timeout time.Duration, progress *team.Progress) (ivf.Stream, error) {
+func (b *backend) Acquire(timeout time.Duration, progress *parallel.Progress) (lists.Stream, error) {
 	s, err := take(b.idle, timeout, progress)
 	if err != nil {
 		return nil, err
@@ -59,7 +59,7 @@ func (b *backend) Acquire(timeout time.Duration, progress *team.Progress) (ivf.S
 }
 
 // WriterStream lends the insert stream, which has nothing queued between the writer's calls. No upkeep may be running beside the writer.
-func (b *backend) WriterStream() ivf.Stream {
+func (b *backend) WriterStream() lists.Stream {
 	s := b.streams[0]
 	s.serial = 0 // Inserts have overwritten its tally.
 	return searcher{s, b}
@@ -73,7 +73,7 @@ func (s searcher) Release() {
 	}
 }
 
-func (s searcher) Fetch(batch *ivf.Batch, lookups []ivf.Lookup) (int, error) {
+func (s searcher) Fetch(batch *lists.Batch, lookups []lists.Lookup) (int, error) {
 	values := batch.Store.Count * s.lists.model.Width
 	budget := room{min(max(bulkBytesPerValue*values, leastBulkBytes), mostBulkBytes), mostBulkPinned}
 	maskBytes := 8 * len(batch.Mask.Words())

@@ -12,7 +12,7 @@ import (
 	"unsafe"
 
 	"annpar/core/arena"
-	"annpar/core/team"
+	"annpar/core/parallel"
 )
 
 // A stream queues work for one thread at a time. After a failure of its device it does nothing, and wait says why.
@@ -96,7 +96,7 @@ func (s *stream) wait() error {
 // await waits for the last kernel of a search to set a flag. It spins for a while
 // first, since waking from sleep can take longer than the whole search.
 func (s *stream) await(flag *uint32, patience time.Duration) error {
-	for start := team.Now(); s.Err() == nil && team.Now()-start < patience; team.GiveWay() {
+	for start := parallel.Now(); s.Err() == nil && parallel.Now()-start < patience; parallel.GiveWay() {
 		if atomic.LoadUint32(flag) == s.serial {
 			return nil
 		}

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"annpar/core/ivf"
+	"annpar/core/ivfindex/lists"
 	"annpar/core/tuning"
 )
 
@@ -30,15 +30,15 @@ var errMoreTasks = errors.New("more tasks")
 // A trip takes some lookups to the device and back.
 type trip struct {
 	lists   *backend
-	batch   *ivf.Batch
-	lookups []ivf.Lookup
+	batch   *lists.Batch
+	lookups []lists.Lookup
 	// firstRanked has where the ranked lists of each lookup begin, and then where they all end.
 	firstRanked []int
 	shape
 	layout
 }
 
-func (b *backend) newTrip(batch *ivf.Batch, lookups []ivf.Lookup) *trip {
+func (b *backend) newTrip(batch *lists.Batch, lookups []lists.Lookup) *trip {
 	t := &trip{lists: b, batch: batch, lookups: lookups, shape: b.shapeOf(batch, lookups)}
 	t.firstRanked = make([]int, len(lookups)+1)
 	for i := 0; i < len(lookups) && batch.Wanted > 0; i++ {
@@ -81,7 +81,7 @@ func (t *trip) run(s *stream) error {
 func (t *trip) pack(pinned []byte) error {
 	width, searches := t.lists.model.Width, t.searches.in(pinned)
 	copy(t.mask.in(pinned), t.batch.Mask.Words())
-	return t.batch.Send(t.lookups, func(i int, q *ivf.Query) {
+	return t.batch.Send(t.lookups, func(i int, q *lists.Query) {
 		l := &t.lookups[i]
 		searches[i] = C.Search{
 			from: C.u64(l.From), limit: C.u64(l.Limit), probes: C.u32(l.Probes), length: C.float(q.Length), first_ranked: C.u32(t.firstRanked[i]),
@@ -124,7 +124,7 @@ func (t *trip) launch(s *stream, k kernel, blocks int, a *C.SearchArguments) {
 
 // sendAndRank sends the queries, and has the device make the tasks for their lists.
 func (t *trip) sendAndRank(s *stream, a *C.SearchArguments) {
-	count, lists := len(t.lookups), t.lists.model.Lists+1
+	count, listCount := len(t.lookups), t.lists.model.Lists+1
 	unsent := t.searches.offset
 	if count == 1 && t.mask.offset-unsent <= mostReadInPlace {
 		a.sent_bytes = C.u32(t.mask.offset - unsent)
@@ -132,12 +132,12 @@ func (t *trip) sendAndRank(s *stream, a *C.SearchArguments) {
 	}
 	s.send(s.scratch+address(unsent), s.pinned[unsent:t.sentEnd])
 	if count == 1 {
-		t.launch(s, rankOneKernel, partsOf(lists, C.THREADS), a)
+		t.launch(s, rankOneKernel, partsOf(listCount, C.THREADS), a)
 		return
 	}
-	t.launch(s, scoreCentroidsKernel, partsOf(partsOf(count, C.BUNDLE)*partsOf(lists, C.LANES), C.WARPS), a)
+	t.launch(s, scoreCentroidsKernel, partsOf(partsOf(count, C.BUNDLE)*partsOf(listCount, C.LANES), C.WARPS), a)
 	t.launch(s, chooseListsKernel, count, a)
-	t.launch(s, dealTasksKernel, partsOf(lists, C.THREADS), a)
+	t.launch(s, dealTasksKernel, partsOf(listCount, C.THREADS), a)
 }
 
 func (t *trip) runPass(s *stream, a *C.SearchArguments, pass C.u32) {
@@ -161,13 +161,13 @@ func (t *trip) unpack(pinned []byte) error {
 			return deviceError("the lists on the device hold more entries than the index has vectors")
 		}
 	}
-	return t.batch.Receive(t.lookups, func(i int) ivf.Reply {
-		return ivf.Reply{
+	return t.batch.Receive(t.lookups, func(i int) lists.Reply {
+		return lists.Reply{
 			Keys:    t.results.in(pinned)[i*keep:][:replies[i].results],
-			Through: ivf.Key(replies[i].through),
+			Through: lists.Key(replies[i].through),
 			Lacking: int(replies[i].candidates) > t.candidateRoom,
 			Ranked:  t.ranked.in(pinned)[t.firstRanked[i]:t.firstRanked[i+1]],
-			Next:    ivf.Key(replies[i].next),
+			Next:    lists.Key(replies[i].next),
 		}
 	})
 }

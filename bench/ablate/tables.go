@@ -5,23 +5,23 @@ import (
 
 	"annpar/bench/internal/command"
 	"annpar/core"
-	"annpar/core/search"
-	"annpar/core/team"
+	"annpar/core/graphindex/walk"
+	"annpar/core/parallel"
 )
 
 // walkTable adds one technique in each row, and times it at a recall of 0.99.
 func walkTable(s *subject) {
-	const plain = search.OnePath | search.FixedBeam
+	const plain = walk.OnePath | walk.FixedBeam
 	steps := []struct {
 		name string
 		core.Trial
 	}{
-		{"one pass", core.Trial{Ablation: plain | search.OnePass, Precision: search.Values}},
-		{"two passes", core.Trial{Ablation: plain | search.Unbatched, Precision: search.Values}},
-		{"four rows at a time", core.Trial{Ablation: plain, Precision: search.Values}},
-		{"8-bit codes", core.Trial{Ablation: plain, Precision: search.Codes}},
-		{"several paths in a step", core.Trial{Ablation: search.FixedBeam, Precision: search.Codes}},
-		{"a beam that fits the query", core.Trial{Precision: search.Codes}},
+		{"one pass", core.Trial{Ablation: plain | walk.OnePass, Precision: walk.Values}},
+		{"two passes", core.Trial{Ablation: plain | walk.Unbatched, Precision: walk.Values}},
+		{"four rows at a time", core.Trial{Ablation: plain, Precision: walk.Values}},
+		{"8-bit codes", core.Trial{Ablation: plain, Precision: walk.Codes}},
+		{"several paths in a step", core.Trial{Ablation: walk.FixedBeam, Precision: walk.Codes}},
+		{"a beam that fits the query", core.Trial{Precision: walk.Codes}},
 		{`codes="auto"`, core.Trial{}},
 	}
 	header, rows := []string{"µs at recall 0.99, with"}, make([][]string, len(steps))
@@ -49,29 +49,29 @@ func walkTable(s *subject) {
 // candidate at a time. The last column is the speed-up on all real cores over the default on one.
 func iqanTable(s *subject) {
 	const k, recall = 100, 0.999
-	lockstep, ef := new(search.Lockstep), min(5*k, s.size)
-	count := func(workers int, merging bool, ablation search.Ablation) (scored, rounds float64) {
+	lockstep, ef := new(walk.Lockstep), min(5*k, s.size)
+	count := func(workers int, merging bool, ablation walk.Ablation) (scored, rounds float64) {
 		options := core.SearchOptions{K: k, Threads: workers, Merging: merging, Trial: core.Trial{Ablation: ablation, Lockstep: lockstep}}
 		ef = s.leastEf(options, recall, ef)
 		options.Ef, lockstep.Scored, lockstep.Rounds = ef, 0, 0
 		s.run(options)
 		return float64(lockstep.Scored) / float64(s.count()), float64(lockstep.Rounds) / float64(s.count())
 	}
-	scoredAlone, roundsAlone := count(1, false, search.OnePath)
+	scoredAlone, roundsAlone := count(1, false, walk.OnePath)
 	alone := core.SearchOptions{K: k, Threads: 1}
 	alone.Ef = s.leastEf(alone, recall, ef)
 	fmt.Printf("One at a time: %.0f distances in %.0f rounds.\n\n", scoredAlone, roundsAlone)
-	command.PrintHeader("distances, rounds", "2 workers", "4", "16", "32", fmt.Sprint("speed on ", team.CPUs, " cores over the default on one"))
+	command.PrintHeader("distances, rounds", "2 workers", "4", "16", "32", fmt.Sprint("speed on ", parallel.CPUs, " cores over the default on one"))
 	for _, form := range []struct {
 		name     string
 		merging  bool
-		ablation search.Ablation
+		ablation walk.Ablation
 	}{
-		{"path-wise alone", true, search.OnePath | search.Unstaged | search.Unchecked},
-		{"with staging", true, search.OnePath | search.Unchecked},
-		{"with redundancy-aware merges", true, search.OnePath},
+		{"path-wise alone", true, walk.OnePath | walk.Unstaged | walk.Unchecked},
+		{"with staging", true, walk.OnePath | walk.Unchecked},
+		{"with redundancy-aware merges", true, walk.OnePath},
 		{`with several paths each: iqan="paper"`, true, 0},
-		{"owners, one path each", false, search.OnePath},
+		{"owners, one path each", false, walk.OnePath},
 		{"owners: the default", false, 0},
 	} {
 		cells := []string{form.name}
@@ -79,7 +79,7 @@ func iqanTable(s *subject) {
 			scored, rounds := count(workers, form.merging, form.ablation)
 			cells = append(cells, fmt.Sprintf("%.2f, %.3f", scored/scoredAlone, rounds/roundsAlone))
 		}
-		shared := core.SearchOptions{K: k, Threads: team.CPUs, Merging: form.merging, Trial: core.Trial{Ablation: form.ablation}}
+		shared := core.SearchOptions{K: k, Threads: parallel.CPUs, Merging: form.merging, Trial: core.Trial{Ablation: form.ablation}}
 		shared.Ef = s.leastEf(shared, recall, alone.Ef)
 		times := s.inTurns([]core.SearchOptions{alone, shared})
 		command.PrintRow(append(cells, fmt.Sprintf("%.2f", times[0]/times[1]))...)

@@ -1,6 +1,6 @@
 package main
 
-import "annpar/core/search"
+import "annpar/core/graphindex/walk"
 
 // A part is something that time is spent on.
 type part int
@@ -56,7 +56,7 @@ func (c *clock) fetch(groups ...int) {
 }
 
 // do charges for some work. The batches of lists count as scoring too, since they are not told apart.
-func (c *clock) do(work search.Work) {
+func (c *clock) do(work walk.Work) {
 	c.spend(scoring, work.Batches*batchCost)
 	c.spend(scoring, work.Rows*rowCost)
 	c.spend(scoring, work.Rescored*rescoreCost)

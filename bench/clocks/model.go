@@ -6,7 +6,7 @@ import (
 
 	"annpar/bench/internal/command"
 	"annpar/core"
-	"annpar/core/search"
+	"annpar/core/graphindex/walk"
 )
 
 const k = 100
@@ -16,7 +16,7 @@ type model struct {
 	index     *core.Index
 	queries   []float32
 	dim, size int
-	lockstep  search.Lockstep
+	lockstep  walk.Lockstep
 }
 
 func newModel(index *core.Index, queries []float32) *model {

@@ -6,7 +6,7 @@ import (
 
 	"annpar/bench/internal/command"
 	"annpar/core"
-	"annpar/core/search"
+	"annpar/core/graphindex/walk"
 )
 
 const rows, dim = 8000, 16
@@ -56,13 +56,13 @@ func TestTheModelRepeatsAndItsPartsAddUp(t *testing.T) {
 
 func TestARoundLastsAsLongAsItsSlowestWorker(t *testing.T) {
 	line := newTimeline()
-	for _, e := range []search.Event{
-		{Action: search.Dealt},
-		{Action: search.Joined},
-		{Action: search.Joined, Worker: 1},
-		{Action: search.Posted},
-		{Action: search.Posted, Worker: 1, Work: search.Work{Rows: 1000}},
-		{Action: search.Collected, Lines: 1},
+	for _, e := range []walk.Event{
+		{Action: walk.Dealt},
+		{Action: walk.Joined},
+		{Action: walk.Joined, Worker: 1},
+		{Action: walk.Posted},
+		{Action: walk.Posted, Worker: 1, Work: walk.Work{Rows: 1000}},
+		{Action: walk.Collected, Lines: 1},
 	} {
 		line.observe(e)
 	}

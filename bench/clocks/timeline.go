@@ -1,14 +1,14 @@
 package main
 
-import "annpar/core/search"
+import "annpar/core/graphindex/walk"
 
 // A timeline follows the events of one query. It has each worker's clock, and the moments that others wait for.
 type timeline struct {
-	clocks [search.MaxWorkers]clock
+	clocks [walk.MaxWorkers]clock
 	// The last walk was dealt at this moment, in so many cache lines.
 	dealt, dealtLines int
 	lastPosted        map[uint64]int // by round
-	reported          [search.MaxWorkers]int
+	reported          [walk.MaxWorkers]int
 	invited           int // helpers, in all
 	seated            int // the most workers on one walk
 }
@@ -23,38 +23,38 @@ func newTimeline() *timeline {
 func (t *timeline) leader() *clock { return &t.clocks[0] }
 
 // observe advances a worker's clock to the end of an event.
-func (t *timeline) observe(e search.Event) {
+func (t *timeline) observe(e walk.Event) {
 	c := &t.clocks[e.Worker]
 	c.do(e.Work)
 	switch e.Action {
-	case search.Invited:
+	case walk.Invited:
 		c.fetch(1) // It swaps the helper's mailbox.
 		t.invited++
-	case search.Dealt:
+	case walk.Dealt:
 		c.fetch(e.Lines, 1) // It writes the deal, and then the number of the walk.
 		t.dealt, t.dealtLines = c.now, e.Lines
-	case search.Joined:
+	case walk.Joined:
 		t.join(e.Worker)
-	case search.Mailed:
+	case walk.Mailed:
 		c.spend(sharing, e.Lines*lineCost) // It has asked for these lines a round ahead.
-	case search.Posted:
+	case walk.Posted:
 		c.fetch(1)
 		t.lastPosted[e.Round] = max(t.lastPosted[e.Round], c.now)
-	case search.Collected:
+	case walk.Collected:
 		c.waitUntil(t.lastPosted[e.Round])
 		c.fetch(e.Lines)
-	case search.ReadMail, search.TookOver:
+	case walk.ReadMail, walk.TookOver:
 		c.fetch(e.Lines)
-	case search.Rescored:
+	case walk.Rescored:
 		c.stage = ending
-	case search.Merged:
+	case walk.Merged:
 		c.waitUntil(t.reported[e.Child])
 		c.fetch(1, 1, e.Lines) // It reads the child's flag, then its report, and then its hits.
 		c.spend(serialEnd, e.Hits*hitCost)
-	case search.Reported:
+	case walk.Reported:
 		c.fetch(1)
 		t.reported[e.Worker] = c.now
-	case search.Finished:
+	case walk.Finished:
 		c.fetch(t.invited) // It looks at each helper's mailbox, to withdraw the job.
 	}
 }

@@ -15,7 +15,7 @@ import (
 
 	"annpar/core/arena"
 	"annpar/core/fault"
-	"annpar/core/team"
+	"annpar/core/parallel"
 )
 
 const (
@@ -134,7 +134,7 @@ func (m *Mapping) wasTruncated() bool {
 }
 
 func (m *Mapping) wasOverwritten() bool {
-	start := team.Now()
+	start := parallel.Now()
 	if int64(start) < m.nextStat.Load() || len(m.blocks) == 0 {
 		return false
 	}
@@ -160,7 +160,7 @@ func (m *Mapping) wasOverwritten() bool {
 
 // scheduleStat keeps the cost low on a file system whose stat is slow. It goes by the quickest one so far.
 func (m *Mapping) scheduleStat(start time.Duration) {
-	took := int64(team.Now() - start)
+	took := int64(parallel.Now() - start)
 	if quickest := m.statNanos.Load(); quickest > 0 {
 		took = min(took, quickest)
 	}

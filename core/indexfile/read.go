@@ -10,7 +10,7 @@ import (
 	"unsafe"
 
 	"annpar/core/arena"
-	"annpar/core/team"
+	"annpar/core/parallel"
 )
 
 // A Source is the bytes of a file.
@@ -26,7 +26,7 @@ type Source struct {
 type Reader struct {
 	Kind    string
 	source  Source
-	budget  team.Budget
+	budget  parallel.Budget
 	entries []entry
 	places  []place
 	taken   []bool
@@ -34,7 +34,7 @@ type Reader struct {
 }
 
 // Open checks the header and the directory of a file of one of some kinds.
-func Open(source Source, kinds []string, budget team.Budget) (*Reader, error) {
+func Open(source Source, kinds []string, budget parallel.Budget) (*Reader, error) {
 	r := &Reader{source: source, budget: budget}
 	h, err := r.readHeader()
 	if err != nil {

@@ -7,7 +7,7 @@ import (
 	"io"
 	"slices"
 
-	"annpar/core/team"
+	"annpar/core/parallel"
 )
 
 // A Section is one named part of a file.
@@ -47,7 +47,7 @@ func Encode(value any) []byte {
 func padding(size int) []byte { return make([]byte, padded(int64(size))-int64(size)) }
 
 // Write writes a whole file.
-func Write(destination io.Writer, kind string, sections []Section, progress *team.Progress) error {
+func Write(destination io.Writer, kind string, sections []Section, progress *parallel.Progress) error {
 	directory := Encode(directoryOf(sections))
 	directory = append(directory, padding(len(directory))...)
 	h := header{

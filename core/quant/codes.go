@@ -10,9 +10,9 @@ import (
 	"sync/atomic"
 
 	"annpar/core/arena"
+	"annpar/core/parallel"
 	"annpar/core/simd"
 	"annpar/core/store"
-	"annpar/core/team"
 )
 
 // A Kind of codes says how many bits a value gets. Nibbles and Bits are sketches, made of rotated vectors.
@@ -136,7 +136,7 @@ func (c *Codes) Outgrows(metric store.Metric, more int) bool {
 }
 
 // Extend encodes slots start to end. If it may, and the grid is outgrown, it refits instead.
-func (c *Codes) Extend(s *store.Store, start, end int, mayRefit bool, budget team.Budget) error {
+func (c *Codes) Extend(s *store.Store, start, end int, mayRefit bool, budget parallel.Budget) error {
 	if c.Ready() && !(mayRefit && c.Outgrows(s.Metric, end-start)) {
 		misfits, err := c.encodeRows(s, start, end, budget)
 		c.Since, c.Misfits = c.Since+end-start, c.Misfits+misfits
@@ -163,7 +163,7 @@ func (c *Codes) CatchUp(s *store.Store, slots []uint32) error {
 }
 
 // Refit fits a new grid to the first count rows, and encodes them into new memory. Free slots get zeros.
-func (c *Codes) Refit(s *store.Store, count int, budget team.Budget) error {
+func (c *Codes) Refit(s *store.Store, count int, budget parallel.Budget) error {
 	fit := c.fitBytes
 	if c.Kind != Bytes {
 		fit = c.fitSketch
@@ -197,7 +197,7 @@ func (c *Codes) Check(s *store.Store) error {
 	return nil
 }
 
-func (c *Codes) encodeRows(s *store.Store, start, end int, budget team.Budget) (int, error) {
+func (c *Codes) encodeRows(s *store.Store, start, end int, budget parallel.Budget) (int, error) {
 	if err := c.Rows.Grow(end * c.Width); err != nil {
 		return 0, err
 	}

@@ -7,9 +7,9 @@ import (
 	"testing"
 
 	"annpar/core/internal/sample"
+	"annpar/core/parallel"
 	"annpar/core/simd"
 	"annpar/core/store"
-	"annpar/core/team"
 )
 
 const dim = 200
@@ -27,7 +27,7 @@ func extend(t *testing.T, c *Codes, v *store.Vectors, start int, values []float3
 	}
 	s := &store.Store{Vectors: *v}
 	s.Records.Items = slices.Repeat([]store.Record{{Removed: store.Never}}, end)
-	if err := c.Extend(s, start, end, true, team.Budget{Threads: 2}); err != nil {
+	if err := c.Extend(s, start, end, true, parallel.Budget{Threads: 2}); err != nil {
 		t.Fatal(err)
 	}
 }

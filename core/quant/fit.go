@@ -4,9 +4,9 @@ import (
 	"math"
 	"slices"
 
+	"annpar/core/parallel"
 	"annpar/core/simd"
 	"annpar/core/store"
-	"annpar/core/team"
 )
 
 const (
@@ -35,7 +35,7 @@ func sampleOf(s *store.Store, count int) (sample []uint32) {
 }
 
 // fitBytes chooses the grid for the first count rows.
-func (c *Codes) fitBytes(s *store.Store, count int, budget team.Budget) error {
+func (c *Codes) fitBytes(s *store.Store, count int, budget parallel.Budget) error {
 	v, sample := &s.Vectors, sampleOf(s, count)
 	box, headroom := newBox(v), 1.0
 	if v.Metric == store.InnerProduct {

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"sync"
 
+	"annpar/core/parallel"
 	"annpar/core/simd"
 	"annpar/core/store"
-	"annpar/core/team"
 )
 
 const (
@@ -61,7 +61,7 @@ func (g *Grid) onGrid(rotated []float32, levels []byte) float32 {
 }
 
 // fitSketch chooses the centre, the step and the levels for the first count rows.
-func (c *Codes) fitSketch(rows *store.Store, count int, budget team.Budget) error {
+func (c *Codes) fitSketch(rows *store.Store, count int, budget parallel.Budget) error {
 	var s Scratch
 	v := &rows.Vectors
 	sample := withoutOutliers(v, sampleOf(rows, count))

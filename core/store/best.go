@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"annpar/core/arena"
-	"annpar/core/team"
+	"annpar/core/parallel"
 )
 
 // A Hit is a neighbour with its exact score.
@@ -23,7 +23,7 @@ type Best struct {
 	buffer   arena.Array[Hit]
 	hits     []Hit
 	k        int
-	progress *team.Progress
+	progress *parallel.Progress
 	worst    Hit // the k-th, as of the last cut
 }
 
@@ -32,7 +32,7 @@ var Unbounded = float32(math.Inf(1))
 
 // Reset empties the collection. It will take no hit with a score above bound.
 // Once progress is cancelled, it no longer keeps its hits in order.
-func (b *Best) Reset(k int, bound float32, progress *team.Progress) error {
+func (b *Best) Reset(k int, bound float32, progress *parallel.Progress) error {
 	b.progress = progress
 	room := 2*k + 16
 	if err := b.buffer.Scratch(room); err != nil {
@@ -128,7 +128,7 @@ func selectHit(hits []Hit, rank int) {
 
 // sortHits is an insertion sort, because rescored candidates arrive nearly in
 // order. It hands over to a general sort when they turn out not to.
-func sortHits(hits []Hit, progress *team.Progress) {
+func sortHits(hits []Hit, progress *parallel.Progress) {
 	moves := 0
 	for i := 1; i < len(hits) && moves >= 0; i++ {
 		hit, place := hits[i], i

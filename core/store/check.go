@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"annpar/core/team"
+	"annpar/core/parallel"
 )
 
 // CheckRecords verifies the counts, and the order of the writes.
@@ -43,7 +43,7 @@ func (s *Store) CheckIDs() error {
 }
 
 // CheckVectors verifies that each row can be scored, and has the right padding and scale.
-func (s *Store) CheckVectors(budget team.Budget) error {
+func (s *Store) CheckVectors(budget parallel.Budget) error {
 	return budget.For(s.Count, s.Grain(), func(_, start, end int) error {
 		var buffer Buffer
 		for slot := uint32(start); slot < uint32(end); slot++ {

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 
 	"annpar/core/arena"
-	"annpar/core/team"
+	"annpar/core/parallel"
 )
 
 const (
@@ -52,7 +52,7 @@ func (f *Filter) Close() {
 }
 
 // Mask returns the filter's slots in a store. The caller releases it. A nil filter allows all.
-func (f *Filter) Mask(s *Store, progress *team.Progress) (Mask, error) {
+func (f *Filter) Mask(s *Store, progress *parallel.Progress) (Mask, error) {
 	if f == nil {
 		return Mask{}, nil
 	}
@@ -107,7 +107,7 @@ func (f *Filter) list(s *Store, m *Mask) error {
 	return nil
 }
 
-func (f *Filter) markAll(s *Store, m, earlier *Mask, progress *team.Progress) (err error) {
+func (f *Filter) markAll(s *Store, m, earlier *Mask, progress *parallel.Progress) (err error) {
 	if err := m.words.Scratch(s.Count/64 + 1); err != nil {
 		return err
 	}
@@ -129,7 +129,7 @@ func setBit(words []uint64, slot uint32, on bool) {
 	}
 }
 
-func (f *Filter) markByID(s *Store, words []uint64, progress *team.Progress) error {
+func (f *Filter) markByID(s *Store, words []uint64, progress *parallel.Progress) error {
 	if f.exclude {
 		for slot := range uint32(s.Count) {
 			setBit(words, slot, s.Live == s.Count || s.Visible(slot))
@@ -150,7 +150,7 @@ func (f *Filter) markByID(s *Store, words []uint64, progress *team.Progress) err
 }
 
 // markChanges brings up to date the words of an earlier write.
-func (f *Filter) markChanges(s *Store, words []uint64, since uint64, progress *team.Progress) error {
+func (f *Filter) markChanges(s *Store, words []uint64, since uint64, progress *parallel.Progress) error {
 	if !f.sorted {
 		slices.Sort(f.ids.Items)
 		f.sorted = true

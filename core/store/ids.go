@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 
 	"annpar/core/arena"
+	"annpar/core/parallel"
 	"annpar/core/simd"
-	"annpar/core/team"
 )
 
 // A Record says whose a slot is, and for which writes it exists. A reader may
@@ -91,11 +91,11 @@ func (t *IDTable) Insert(slot uint32, records []Record, oldest uint64) {
 
 // Fill enters the slots in use in a table that no reader has yet. If two have
 // the same id, it stops and returns them.
-func (t *IDTable) Fill(records []Record, progress *team.Progress) (twins []uint32, err error) {
+func (t *IDTable) Fill(records []Record, progress *parallel.Progress) (twins []uint32, err error) {
 	return t.fillFrom(0, records, progress)
 }
 
-func (t *IDTable) fillFrom(first int, records []Record, progress *team.Progress) (twins []uint32, err error) {
+func (t *IDTable) fillFrom(first int, records []Record, progress *parallel.Progress) (twins []uint32, err error) {
 	var places [64]uint32
 	for start := first; start < len(records) && err == nil; start += len(places) {
 		group := records[start:min(start+len(places), len(records))]

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"annpar/core/arena"
+	"annpar/core/parallel"
 	"annpar/core/simd"
-	"annpar/core/team"
 )
 
 const (
@@ -19,7 +19,7 @@ const (
 
 // SortByLocality reorders the slots from start to end, which no search can see
 // yet, so that near vectors lie near in memory.
-func (s *Store) SortByLocality(start, end int, budget team.Budget) error {
+func (s *Store) SortByLocality(start, end int, budget parallel.Budget) error {
 	var order arena.Array[uint32]
 	defer order.Release()
 	if err := order.Scratch(end - start); err != nil {
@@ -36,7 +36,7 @@ func (s *Store) SortByLocality(start, end int, budget team.Budget) error {
 
 // OrderByLocality puts a list of slots in an order in which near vectors follow each
 // other. It halves them again and again along a direction in which they spread widely.
-func (v *Vectors) OrderByLocality(slots []uint32, budget team.Budget) error {
+func (v *Vectors) OrderByLocality(slots []uint32, budget parallel.Budget) error {
 	var heights arena.Array[float32]
 	defer heights.Release()
 	if err := heights.Scratch(len(slots)); err != nil {
@@ -51,14 +51,14 @@ func (v *Vectors) OrderByLocality(slots []uint32, budget team.Budget) error {
 	splitters := make([]*splitter, budget.Threads)
 	return budget.For(len(tasks), 1, func(worker, task, _ int) error {
 		if splitters[worker] == nil {
-			splitters[worker] = newSplitter(v, team.Budget{Threads: 1, Progress: budget.Progress})
+			splitters[worker] = newSplitter(v, parallel.Budget{Threads: 1, Progress: budget.Progress})
 		}
 		return splitters[worker].divide(tasks[task], leafRows, func(part) {})
 	})
 }
 
 // permute moves the slot order[i] to start + i, in place. It uses up order.
-func (s *Store) permute(start uint32, order []uint32, progress *team.Progress) error {
+func (s *Store) permute(start uint32, order []uint32, progress *parallel.Progress) error {
 	spare, records := make([]byte, s.RowBytes()), s.Records.Items
 	for i := range order {
 		first := start + uint32(i)
@@ -86,12 +86,12 @@ type part struct {
 type splitter struct {
 	vectors   *Vectors
 	table     simd.Table
-	budget    team.Budget
+	budget    parallel.Budget
 	direction []float32
 	row       Buffer
 }
 
-func newSplitter(v *Vectors, budget team.Budget) *splitter {
+func newSplitter(v *Vectors, budget parallel.Budget) *splitter {
 	return &splitter{vectors: v, table: v.TableBy(simd.NegDot), budget: budget, direction: make([]float32, v.Width())}
 }
 

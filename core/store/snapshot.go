@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 
 	"annpar/core/arena"
-	"annpar/core/team"
+	"annpar/core/parallel"
 )
 
 // These turn a copy of a store into one that later writes do not reach. Meanwhile those may
@@ -16,7 +16,7 @@ import (
 const recordsPerGrain = 1 << 14
 
 // SettleRecords moves the records to some memory, which the store takes over, and leaves out later writes.
-func (s *Store) SettleRecords(memory *arena.Array[Record], vacantBy uint64, budget team.Budget) error {
+func (s *Store) SettleRecords(memory *arena.Array[Record], vacantBy uint64, budget parallel.Budget) error {
 	err := budget.For(s.Count, recordsPerGrain, func(_, start, end int) error {
 		for slot := start; slot < end; slot++ {
 			memory.Items[slot] = s.Records.Items[slot].asOf(s.Write, vacantBy)
@@ -47,7 +47,7 @@ func (r *Record) asOf(write, vacantBy uint64) Record {
 
 // DetachVectors gives a store with settled records its own memory for the rest, so that it can take writes.
 // Some vector must be live. A copy of it stands in for the removed ones.
-func (s *Store) DetachVectors(budget team.Budget) error {
+func (s *Store) DetachVectors(budget parallel.Budget) error {
 	shared := s.Vectors
 	defer func() {
 		shared.Rows.Release()

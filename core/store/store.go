@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 
 	"annpar/core/arena"
+	"annpar/core/parallel"
 	"annpar/core/simd"
-	"annpar/core/team"
 )
 
 // A Store is the vectors and ids of an index as of one write. Its slots are
@@ -57,7 +57,7 @@ func (s *Store) Find(id int64) (slot uint32, found bool) {
 }
 
 // RebuildIDs moves the ids to a table of their own, with room for more.
-func (s *Store) RebuildIDs(more int, progress *team.Progress) error {
+func (s *Store) RebuildIDs(more int, progress *parallel.Progress) error {
 	table, err := NewIDTable(s.Live + more)
 	if err != nil {
 		return err
@@ -90,7 +90,7 @@ func (s *Store) Retire(slot uint32, write uint64) {
 }
 
 // Gather fills the first slots with copies of another's slots, in the given order. None is admitted.
-func (s *Store) Gather(from *Store, order []uint32, budget team.Budget) error {
+func (s *Store) Gather(from *Store, order []uint32, budget parallel.Budget) error {
 	return budget.For(len(order), s.Grain(), func(_, start, end int) error {
 		for slot := start; slot < end; slot++ {
 			s.Copy(uint32(slot), &from.Vectors, order[slot])

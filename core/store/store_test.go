@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"annpar/core/internal/sample"
-	"annpar/core/team"
+	"annpar/core/parallel"
 )
 
 func newStore(t *testing.T, slots int) *Store {
@@ -129,7 +129,7 @@ func TestSortByLocalityBringsNeighboursTogetherAndKeepsIDs(t *testing.T) {
 		return total
 	}
 	before := stride()
-	if err := s.SortByLocality(start, rows, team.Budget{Threads: 3}); err != nil {
+	if err := s.SortByLocality(start, rows, parallel.Budget{Threads: 3}); err != nil {
 		t.Fatal(err)
 	}
 	if after := stride(); after > 0.7*before {

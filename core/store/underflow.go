@@ -5,8 +5,8 @@ import (
 	"slices"
 	"sort"
 
+	"annpar/core/parallel"
 	"annpar/core/simd"
-	"annpar/core/team"
 )
 
 // The squares and products of values below about 1e-17 underflow in float32, so that vectors tie
@@ -90,7 +90,7 @@ type PreciseScan struct {
 	Mask  *Mask
 	K     int
 	Limit float64
-	*team.Progress
+	*parallel.Progress
 }
 
 // ScanPrecisely ranks the vectors in float64. It also counts those whose scores are too small for the hits to show.

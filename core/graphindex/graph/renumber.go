@@ -1,0 +1,42 @@
+package graph
+
+import (
+	"annpar/core/arena"
+	"annpar/core/parallel"
+)
+
+// Gather fills an empty graph with another's nodes, of which there are count.
+// Node order[i] becomes node i. None of them may link to a node that is left out.
+func (g *Graph) Gather(from *Graph, count int, order []uint32, budget parallel.Budget) error {
+	var numbers arena.Array[uint32]
+	defer numbers.Release()
+	if err := numbers.Scratch(count); err != nil {
+		return err
+	}
+	for slot, source := range order {
+		numbers.Items[source] = uint32(slot)
+	}
+	renumber := func(slots []uint32) {
+		for i, slot := range slots {
+			slots[i] = numbers.Items[slot]
+		}
+	}
+	g.Shape = from.Shape
+	g.Entry, g.Root = numbers.Items[g.Entry], numbers.Items[g.Root]
+	renumber(g.Seeds())
+	if err := g.Extend(0, len(order), func(slot uint32) int { return int(from.Nodes.Items[order[slot]].Level) }); err != nil {
+		return err
+	}
+	return budget.For(len(order), 4096, func(_, start, end int) error {
+		for slot := uint32(start); slot < uint32(end); slot++ {
+			node := from.Nodes.Items[order[slot]]
+			node.UpperRow = g.Nodes.Items[slot].UpperRow
+			g.Nodes.Items[slot] = node
+			for level := range int(node.Level) + 1 {
+				g.InitLinks(level, slot, from.Links(level, order[slot]))
+				renumber(g.Links(level, slot))
+			}
+		}
+		return nil
+	})
+}

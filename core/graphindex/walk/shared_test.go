@@ -1,0 +1,316 @@
+package walk_test
+
+import (
+	"cmp"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"annpar/core/graphindex/build"
+	"annpar/core/graphindex/walk"
+	"annpar/core/internal/sample"
+	"annpar/core/parallel"
+	"annpar/core/quant"
+	"annpar/core/store"
+)
+
+const (
+	rows, dim = 6000, 32
+	k, ef     = 100, 512
+)
+
+type fixture struct {
+	view    walk.View
+	queries [][]float32
+	truth   [][]int64
+}
+
+var shared = sync.OnceValue(func() *fixture {
+	f, values, budget := new(fixture), sample.Vectors(1, rows, dim), parallel.Budget{Threads: 2}
+	view := &f.view
+	view.Dim, view.Graph.Degree = dim, 8 // so few links that the search has to work for its recall
+	err := view.Store.Grow(rows)
+	for slot := range uint32(rows) {
+		view.Records.Items[slot] = store.Record{ID: int64(slot), Removed: store.Never}
+		err = cmp.Or(err, view.Set(slot, values[slot*dim:][:dim], nil))
+	}
+	err = cmp.Or(err, view.Codes.Refit(&view.Store, rows, budget))
+	view.Sketch.Kind = quant.Nibbles
+	err = cmp.Or(err, view.Sketch.Refit(&view.Store, rows, budget))
+	builder := build.Builder{Settings: build.Settings{Beam: 32}}
+	builder.Bind(view, budget)
+	err = cmp.Or(err, builder.LinkAll(rows))
+	view.Count, view.Live, view.Falloff = rows, rows, 1.3
+	if err = cmp.Or(err, view.RebuildIDs(0, nil)); err != nil {
+		panic(err)
+	}
+	for query := range slices.Chunk(sample.Vectors(2, 20, dim), dim) {
+		f.queries, f.truth = append(f.queries, query), append(f.truth, sample.Nearest("l2", values, query, 10*k))
+	}
+	return f
+})
+
+type lastingLease struct{}
+
+func (lastingLease) Retain()  {}
+func (lastingLease) Release() {}
+
+func request(query []float32, workers, ef int) *walk.Request {
+	return &walk.Request{
+		View: &shared().view, Lease: lastingLease{}, Query: query, K: k, Depth: k, Bound: store.Unbounded, Ef: ef, Workers: workers,
+		Precision: walk.Precision(math.Float32bits(query[0]) % 3),
+	}
+}
+
+func idsOf(hits []store.Hit) (ids []int64) {
+	for _, hit := range hits {
+		ids = append(ids, hit.ID)
+	}
+	return ids
+}
+
+type searchFunc func(*walk.Request) (walk.Answer, error)
+
+// recall checks that each row is full, sorted and free of repeats.
+func recall(t *testing.T, workers, ef int, run searchFunc) (mean float64) {
+	t.Helper()
+	f := shared()
+	for i, query := range f.queries {
+		answer, err := run(request(query, workers, ef))
+		hits, ids := answer.Hits, idsOf(answer.Hits)
+		sorted := slices.IsSortedFunc(hits, func(a, b store.Hit) int { return cmp.Compare(a.Score, b.Score) })
+		if err != nil || !sorted || len(slices.Compact(slices.Sorted(slices.Values(ids)))) != k {
+			t.Errorf("%d workers found %v (%v)", workers, hits, err)
+		}
+		mean += sample.Recall(ids, f.truth[i][:k]) / float64(len(f.queries))
+	}
+	return mean
+}
+
+// eachForm runs a test with each form of iQAN. form makes a search take it.
+func eachForm(t *testing.T, test func(t *testing.T, form func(searchFunc) searchFunc)) {
+	for name, merging := range map[string]bool{"owning": false, "merging": true} {
+		t.Run(name, func(t *testing.T) {
+			test(t, func(run searchFunc) searchFunc {
+				return func(r *walk.Request) (walk.Answer, error) {
+					r.Merging = merging
+					return run(r)
+				}
+			})
+		})
+	}
+}
+
+func lockstep(t *testing.T, absent func(round, worker int) bool) *walk.Lockstep {
+	l := &walk.Lockstep{Absent: absent}
+	t.Cleanup(l.Release)
+	return l
+}
+
+func recallAlone(t *testing.T, ef int) float64 { return recall(t, 1, ef, lockstep(t, nil).Search) }
+
+func TestAnyNumberOfWorkersKeepsRecallAndSharesTheWork(t *testing.T) {
+	alone := lockstep(t, nil)
+	aloneRecall := recall(t, 1, ef, alone.Search)
+	opening, err := alone.OpeningPaths(request(shared().queries[0], 1, ef), 4)
+	if err != nil || aloneRecall < 0.99 || !slices.Equal(opening, []int{1, 2, 4, 8}) {
+		t.Fatalf("one worker has recall %.4f, and opens with paths %v (%v)", aloneRecall, opening, err)
+	}
+	eachForm(t, func(t *testing.T, form func(searchFunc) searchFunc) {
+		for workers := 2; workers <= walk.MaxWorkers; workers++ {
+			l := lockstep(t, nil)
+			got := recall(t, workers, ef, form(l.Search))
+			if got < aloneRecall-0.005 || l.ScoredTwice(workers) > 0 || l.Scored > alone.Scored*3/2 || l.Rounds >= alone.Rounds {
+				t.Errorf("%d workers: recall %.4f, %d rows in %d rounds, %d of them twice; alone %.4f, %d in %d",
+					workers, got, l.Scored, l.Rounds, l.ScoredTwice(workers), aloneRecall, alone.Scored, alone.Rounds)
+			}
+		}
+	})
+}
+
+func TestEachAblationFindsAsMuch(t *testing.T) {
+	alone := recallAlone(t, ef)
+	eachForm(t, func(t *testing.T, form func(searchFunc) searchFunc) {
+		for ablation := walk.OnePass; ablation <= walk.Unchecked; ablation *= 2 {
+			for _, workers := range []int{1, 4} {
+				l := lockstep(t, nil)
+				got := recall(t, workers, ef, form(func(r *walk.Request) (walk.Answer, error) {
+					r.Ablation = ablation
+					return l.Search(r)
+				}))
+				if got < alone-0.005 {
+					t.Errorf("ablation %b, %d workers: recall %.4f; alone %.4f", ablation, workers, got, alone)
+				}
+			}
+		}
+	})
+}
+
+func TestUnevenWorkersKeepRecall(t *testing.T) { eachForm(t, testUnevenWorkers) }
+
+func testUnevenWorkers(t *testing.T, form func(searchFunc) searchFunc) {
+	random := rand.New(rand.NewPCG(1, 1))
+	schedules := map[string]func(round, worker int) bool{
+		"random":      func(int, int) bool { return random.IntN(3) > 0 },
+		"late helper": func(round, worker int) bool { return worker == 1 && round < 200 },
+		"slow leader": func(round, worker int) bool { return worker == 0 && round%10 != 9 },
+	}
+	for _, ef := range []int{k, ef} {
+		alone := recallAlone(t, ef)
+		for name, absent := range schedules {
+			for _, workers := range []int{2, 5, ef / 16} {
+				if got := recall(t, workers, ef, form(lockstep(t, absent).Search)); got < alone-0.005 {
+					t.Errorf("%s, %d workers, ef %d: recall %.4f; alone %.4f", name, workers, ef, got, alone)
+				}
+			}
+		}
+	}
+}
+
+func TestWorkersKeepToAFilter(t *testing.T) { eachForm(t, testFilter) }
+
+func testFilter(t *testing.T, form func(searchFunc) searchFunc) {
+	f := shared()
+	var allowed []int64
+	for id := int64(0); id < rows; id += 2 {
+		allowed = append(allowed, id)
+	}
+	filter, _ := store.NewFilter(allowed, false)
+	defer filter.Close()
+	mask, _ := filter.Mask(&f.view.Store, nil)
+	defer mask.Release()
+	for _, narrow := range []bool{false, true} {
+		for _, workers := range []int{1, 2, 7, 32} {
+			l := lockstep(t, nil)
+			mean := 0.0
+			for i, query := range f.queries {
+				r := request(query, workers, 2*ef)
+				if r.Mask, r.Narrow = mask, narrow; !narrow {
+					r.Depth = 2 * k
+				}
+				answer, err := form(l.Search)(r)
+				odd := func(id int64) bool { return id%2 == 1 }
+				if ids := idsOf(answer.Hits); err != nil || len(ids) != k || slices.ContainsFunc(ids, odd) || answer.Depth > r.Depth*3/2 || answer.Depth < r.Depth*2/3 {
+					t.Fatalf("narrow %v, %d workers: %v at depth %d (%v)", narrow, workers, ids, answer.Depth, err)
+				}
+				mean += sample.Recall(idsOf(answer.Hits), slices.DeleteFunc(slices.Clone(f.truth[i]), odd)[:k]) / float64(len(f.queries))
+			}
+			if mean < 0.99 || l.ScoredTwice(workers) > 0 {
+				t.Errorf("narrow %v, %d workers: recall %.4f, and %d rows scored twice", narrow, workers, mean, l.ScoredTwice(workers))
+			}
+		}
+	}
+}
+
+func TestCallersShareTheHelpers(t *testing.T) { eachForm(t, testCallers) }
+
+func testCallers(t *testing.T, form func(searchFunc) searchFunc) {
+	alone := recallAlone(t, ef)
+	var callers sync.WaitGroup
+	for range 3 {
+		callers.Go(func() {
+			var s walk.Searcher
+			defer s.Release()
+			for _, workers := range []int{2, 3, 8, 32} {
+				if got := recall(t, workers, ef, form(s.Search)); got < alone-0.005 {
+					t.Errorf("%d threads: recall %.4f; alone %.4f", workers, got, alone)
+				}
+			}
+		})
+	}
+	callers.Wait()
+}
+
+func TestTheLeaderDoesNotWaitForAStalledHelper(t *testing.T) {
+	if parallel.CPUs < 2 || testing.Short() {
+		t.Skip("needs a helper that runs beside the leader")
+	}
+	alone := recallAlone(t, ef)
+	var s walk.Searcher
+	var stalled atomic.Bool
+	resume := make(chan struct{})
+	defer close(resume)
+	for deadline := time.Now().Add(time.Minute); !stalled.Load(); {
+		got := recall(t, 2, ef, func(r *walk.Request) (walk.Answer, error) {
+			s.StallHelpers(func() { stalled.Store(true); <-resume })
+			return s.Search(r)
+		})
+		if got != alone || time.Now().After(deadline) {
+			t.Fatalf("recall %.4f; alone %.4f; a helper stalled: %v", got, alone, stalled.Load())
+		}
+	}
+}
+
+func TestASearchLeavesNothingBehindForTheNext(t *testing.T) {
+	f := shared()
+	var odd []int64
+	for id := int64(1); id < rows; id += 2 {
+		odd = append(odd, id)
+	}
+	filter, _ := store.NewFilter(odd, false)
+	defer filter.Close()
+	mask, _ := filter.Mask(&f.view.Store, nil)
+	defer mask.Release()
+	eachForm(t, func(t *testing.T, form func(searchFunc) searchFunc) {
+		for _, narrow := range []bool{false, true} {
+			l, r := lockstep(t, nil), request(f.queries[0], walk.MaxWorkers, 20)
+			if r.K, r.Depth = 5, 5; narrow {
+				r.Mask, r.Narrow = mask, true
+			}
+			if _, err := form(l.Search)(r); err != nil || l.MarksLeft() > 0 {
+				t.Errorf("narrow %v: %d words of visited sets are not cleared (%v)", narrow, l.MarksLeft(), err)
+			}
+		}
+	})
+}
+
+func TestACancelledWalkLeavesItsWorkersFitForTheNext(t *testing.T) {
+	alone := recallAlone(t, ef)
+	eachForm(t, func(t *testing.T, form func(searchFunc) searchFunc) {
+		progress := new(parallel.Progress)
+		l := lockstep(t, func(round, _ int) bool {
+			if round == 3 {
+				progress.Cancel.Store(1)
+			}
+			return false
+		})
+		r := request(shared().queries[0], 5, 4*ef)
+		r.Progress = progress
+		if _, err := form(l.Search)(r); err != nil || l.Scored > ef {
+			t.Errorf("a cancelled walk ended with %d rows (%v)", l.Scored, err)
+		}
+		if got := recall(t, 5, ef, form(l.Search)); got < alone-0.005 || l.MarksLeft() > 0 {
+			t.Errorf("the next walks have recall %.4f; alone %.4f", got, alone)
+		}
+	})
+}
+
+type countingLease struct{ held atomic.Int32 }
+
+func (l *countingLease) Retain()  { l.held.Add(1) }
+func (l *countingLease) Release() { l.held.Add(-1) }
+
+func TestAHelperThatStallsInAWideningKeepsTheView(t *testing.T) {
+	var s walk.Searcher
+	defer s.Release()
+	f, lease, resume := shared(), new(countingLease), make(chan struct{})
+	untilTrue(t, "a helper took part in a first walk", func() bool {
+		r := request(f.queries[0], 2, ef)
+		r.Lease, r.MayWiden = lease, true
+		s.StallWidening(func() { <-resume })
+		_, err := s.Walk(r)
+		return err == nil && s.IsHelped()
+	})
+	if err := s.Widen(rows, 2); err != nil {
+		t.Fatal(err)
+	}
+	if found := idsOf(s.Conclude().Hits); !slices.Equal(found, f.truth[0][:k]) || lease.held.Load() < 1 {
+		t.Errorf("the leader found %v, and the view has %d leases", found, lease.held.Load())
+	}
+	close(resume)
+	untilTrue(t, "the lease was given back", func() bool { return lease.held.Load() == 0 })
+}

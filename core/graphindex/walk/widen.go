@@ -1,0 +1,148 @@
+package walk
+
+import (
+	"math"
+	"slices"
+
+	"annpar/core/arena"
+	"annpar/core/simd"
+)
+
+// A walk that is unsure goes on with a wider beam. Its queue has dropped the candidates that
+// it now needs, but its trail has every row that it scored, so the queue is filled from there.
+
+const (
+	// The bottom level's beam is this many times that of level 1.
+	upperDivisor = 4
+	// A queue takes in so many candidates at a time, which is within what any step may offer it.
+	offerPiece = 256
+)
+
+// frontier is the last candidate that a stopped walk has expanded, or one below all if it has expanded none.
+func (w *Walker) frontier() Candidate {
+	if w.queue.cursor == 0 {
+		return 0
+	}
+	return w.queue.entries[w.queue.cursor-1] | expanded
+}
+
+// scored has the scores of the trail.
+func (w *Walker) scored() []float32 { return w.trailScores.Items[:len(w.trail)] }
+
+// widen readies a stopped walk to go on under a wider plan. It reports false if the trail is not whole.
+func (w *Walker) widen(p *plan) (bool, error) {
+	if w.trailLost || w.queue.cursor == 0 {
+		return false, nil
+	}
+	frontier, known := w.frontier(), len(w.trail)
+	if err := w.keepExpanded(p, p.pool, mostPaths(p.pool)); err != nil {
+		return false, err
+	}
+	err := w.branchOut(p, upperBeam(p), func() error {
+		w.Explore(1, upperBeam(p))
+		return nil
+	})
+	if err != nil || w.trailLost {
+		return false, err
+	}
+	w.refill(known, frontier)
+	w.aim(0, p.beam)
+	w.paths = w.maxPaths
+	return true, nil
+}
+
+func upperBeam(p *plan) int { return max(p.beam/upperDivisor, 1) }
+
+// keepExpanded cuts the queue at the frontier, and makes room for a wider walk.
+func (w *Walker) keepExpanded(p *plan, capacity, maxLists int) error {
+	w.queue.entries = w.queue.entries[:w.queue.cursor]
+	w.target, w.ceiling = p.target, lastCandidate
+	return w.reserve(p.View.Count, max(capacity, w.queue.cursor), maxLists)
+}
+
+// refill offers the queue what it lacks of the trail: the first known rows from beyond the frontier, and all later ones.
+func (w *Walker) refill(known int, frontier Candidate) {
+	known = min(known, len(w.trail)) // the trail may have started again
+	w.reoffer(0, known, frontier, lastCandidate)
+	w.reoffer(known, len(w.trail), 0, lastCandidate)
+}
+
+// reoffer offers the queue those of a part of the trail that lie above one candidate, and up to another.
+func (w *Walker) reoffer(start, end int, above, upTo Candidate) {
+	upTo = min(upTo, lastWithScore(math.MaxFloat32)) // skipped slots have an infinite score
+	q := &w.queue
+	w.work.Links += end - start
+	for ; start < end; start += offerPiece {
+		slots := w.trail[start:min(start+offerPiece, end)]
+		admitted := simd.Admit(slots, w.trailScores.Items[start:], min(q.threshold(), upTo).Score(), q.admitted)
+		kept := 0
+		for _, candidate := range admitted {
+			admitted[kept] = candidate
+			if candidate > above {
+				kept++
+			}
+		}
+		q.merge(admitted[:kept])
+	}
+}
+
+// branchOut looks for other regions that are about as near as the one that the walk is in, and puts
+// them on the trail. The neighbours of a query between clusters are in several, which the bottom level hardly links.
+// explore searches level 1, from a queue of some capacity.
+func (w *Walker) branchOut(p *plan, capacity int, explore func() error) error {
+	if err := w.spare.reset(capacity, w.queue.step); err != nil {
+		return err
+	}
+	w.queue, w.spare = w.spare, w.queue
+	defer func() { w.queue, w.spare = w.spare, w.queue }()
+	if w.graph.Levels < 2 || w.narrowed {
+		w.scatter(&p.View.Store, p.beam)
+		return nil
+	}
+	if err := w.listUpper(); err != nil {
+		return err
+	}
+	for piece := range slices.Chunk(w.upper, offerPiece) {
+		fresh, threshold := w.queue.admitted[:0], w.queue.threshold()
+		for _, candidate := range piece {
+			if candidate < threshold {
+				fresh = append(fresh, candidate)
+			}
+		}
+		w.queue.merge(fresh)
+	}
+	return explore()
+}
+
+// listUpper brings the list of the trail's nodes that lie on level 1 up to date.
+func (w *Walker) listUpper() error {
+	if err := regrow(&w.upperMemory, len(w.upper), len(w.trail)); err != nil {
+		return err
+	}
+	w.upper = w.upperMemory.Items[:len(w.upper)]
+	nodes, scores := w.graph.Nodes.Items, w.scored()
+	simd.Prefetch(nodes, 1, w.trail[w.listed:])
+	for i := w.listed; i < len(w.trail); i++ {
+		if slot := w.trail[i]; nodes[slot].Level > 0 && scores[i] <= math.MaxFloat32 {
+			w.upper = append(w.upper, NewCandidate(slot, scores[i]))
+		}
+	}
+	w.work.Links += len(w.trail) - w.listed
+	w.listed = len(w.trail)
+	return nil
+}
+
+// regrow makes room for n items, and keeps the first ones.
+func regrow[T any](array *arena.Array[T], kept, n int) error {
+	if n <= len(array.Items) {
+		return nil
+	}
+	var larger arena.Array[T]
+	if err := larger.Scratch(max(n, 2*len(array.Items))); err != nil {
+		return err
+	}
+	copy(larger.Items, array.Items[:kept])
+	array.Release()
+	*array = larger
+	return nil
+}
