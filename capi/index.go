@@ -18,7 +18,7 @@ func annpar_create(config *C.const_config, index *C.annpar_index, message *C.cha
 		settings := core.Config{
 			Dim: int(config.dim), Metric: store.Metric(config.metric), Seed: uint64(config.seed),
 			Degree: int(config.degree), EfConstruction: int(config.ef_construction),
-			Flat: config.is_nsg != 0, Codes: core.Coding(config.codes), Element: simd.Element(config.dtype),
+			NSG: config.is_nsg != 0, Codes: core.Coding(config.codes), Element: simd.Element(config.dtype),
 		}
 		if c := config.ivf; config.is_ivf != 0 {
 			settings.IVF = &core.IVFConfig{
@@ -75,7 +75,7 @@ func annpar_get_stats(index C.annpar_index, stats *C.annpar_stats, message *C.ch
 			config: C.annpar_config{
 				dim: C.int64_t(s.Dim), metric: C.int64_t(s.Metric), degree: C.int64_t(s.Degree),
 				ef_construction: C.int64_t(s.EfConstruction), seed: C.uint64_t(s.Seed),
-				is_nsg: C.int64_t(number(s.Flat)), codes: C.int64_t(s.Codes), dtype: C.int64_t(s.Element),
+				is_nsg: C.int64_t(number(s.NSG)), codes: C.int64_t(s.Codes), dtype: C.int64_t(s.Element),
 			},
 			count: C.int64_t(s.Count), removed: C.int64_t(s.Removed), levels: C.int64_t(s.Levels), ef: C.int64_t(s.Ef),
 			cpus: C.int64_t(parallel.CPUs), vector_bytes: C.int64_t(s.VectorBytes), code_bytes: C.int64_t(s.CodeBytes),

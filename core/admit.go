@@ -63,7 +63,7 @@ func (w *writer) noteWaiting(start, end int, replace bool) error {
 	for _, record := range w.Records.Items[start:end] {
 		if w.noteID(record.ID); replace {
 			if old, found := w.Find(record.ID); found {
-				w.Retire(old, w.Write+1)
+				w.Retire(old, w.Version+1)
 			}
 		}
 		if err := w.budget.Err(); err != nil {

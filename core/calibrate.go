@@ -90,7 +90,7 @@ func (w *writer) conclude(stored *survey) error {
 	if err := w.survey(queries, &tuned); err != nil {
 		return err
 	}
-	w.calibration = effort.Calibration{Size: int64(w.Live), Write: w.Write, Stored: stored.curve(), Tuned: tuned.curve()}
+	w.calibration = effort.Calibration{Size: int64(w.Live), Version: w.Version, Stored: stored.curve(), Tuned: tuned.curve()}
 	w.calibration.Checked()
 	return nil
 }
@@ -102,7 +102,7 @@ func (w *writer) sampleVectors(among func(slot uint32) bool, first, end int) (pr
 	const mostRedraws = 16
 	taken := map[uint32]bool{}
 	for i := first; i < end; i++ {
-		draw := store.Mix(w.seed+w.Write) + uint64(i)*0x9E3779B97F4A7C15
+		draw := store.Mix(w.seed+w.Version) + uint64(i)*0x9E3779B97F4A7C15
 		for redraws := 0; ; draw = store.Mix(draw + 1) {
 			place, _ := bits.Mul64(draw, uint64(w.Count))
 			slot := uint32(place)
@@ -148,7 +148,7 @@ func (w *writer) judgeGroup(probes []probe, k int, judge judge) error {
 	s := takeScratch()
 	defer s.giveBack(0)
 	requests, width := make([]walk.Request, len(probes)), w.Width()
-	if err := s.queries.Scratch(len(requests) * width); err != nil {
+	if err := s.queries.Reserve(len(requests) * width); err != nil {
 		return err
 	}
 	for i := range requests {

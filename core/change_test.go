@@ -39,7 +39,7 @@ func TestRandomChangesKeepTheStructure(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(10) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		ix, err := New(Config{Metric: store.Metric(seed % 3), Degree: 4 << (seed % 2), EfConstruction: 8, Codes: Coding(seed % 5), Flat: seed >= 6, Element: simd.Element(seed / 4 % 2)}, nil)
+		ix, err := New(Config{Metric: store.Metric(seed % 3), Degree: 4 << (seed % 2), EfConstruction: 8, Codes: Coding(seed % 5), NSG: seed >= 6, Element: simd.Element(seed / 4 % 2)}, nil)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -20,7 +20,7 @@ func (s *state) fileKind() string {
 	switch {
 	case s.isIVF:
 		return ivfKind
-	case s.Graph.Flat:
+	case s.Graph.NSG:
 		return nsgKind
 	}
 	return hnswKind

@@ -45,7 +45,7 @@ func wornIndex(t testing.TB, rows int) *Index {
 
 // wornSketch is such an NSG of float16.
 func wornSketch(t testing.TB, codes Coding) *Index {
-	ix, err := New(Config{Degree: 8, EfConstruction: 16, Flat: true, Codes: codes, Element: simd.Float16}, nil)
+	ix, err := New(Config{Degree: 8, EfConstruction: 16, NSG: true, Codes: codes, Element: simd.Float16}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -157,7 +157,7 @@ func TestLinksThatABuildCannotTakeAreRefused(t *testing.T) {
 	t.Parallel()
 	for name, spoil := range map[string]func(*generation){
 		"a repeated link":    func(g *generation) { links := g.Graph.Links(0, 5); links[len(links)-1] = links[0] },
-		"an NSG with levels": func(g *generation) { g.Graph.Flat = true },
+		"an NSG with levels": func(g *generation) { g.Graph.NSG = true },
 	} {
 		ix := emptyIndex(t, store.L2)
 		add(t, ix, sample.Vectors(1, 200, dim), 200, 0)

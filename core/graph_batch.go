@@ -24,7 +24,7 @@ func (c *call) walkBatch(first route) error {
 		if err := checkRange("the number of queries", c.rows, 0, MaxVectors); err != nil {
 			return err
 		}
-		if err := memory.Scratch(c.rows); err != nil {
+		if err := memory.Reserve(c.rows); err != nil {
 			return err
 		}
 		order = memory.Items

@@ -26,7 +26,7 @@ func (s *state) needsCentre() bool { return !s.isIVF && s.Metric != store.InnerP
 func (w *writer) measureCentre(means effort.Demands) error {
 	w.centrality = effort.Centrality{}
 	w.centre.Release() // searches may be reading it
-	if err := w.centre.Scratch(w.Width()); err != nil {
+	if err := w.centre.Reserve(w.Width()); err != nil {
 		return err
 	}
 	samples := w.scaled(w.sampleVectors(w.Visible, 0, maxSamples))

@@ -21,7 +21,7 @@ func (w *writer) compact(end int) error {
 	}
 	var memory arena.Array[uint32]
 	defer memory.Release()
-	if err := memory.Scratch(end); err != nil {
+	if err := memory.Reserve(end); err != nil {
 		return err
 	}
 	order := w.slotsInUse(end, memory.Items)
@@ -32,8 +32,8 @@ func (w *writer) compact(end int) error {
 			array.Release()
 		}
 	}()
-	w.View = walk.View{Graph: graph.Graph{Shape: graph.Shape{Degree: old.Graph.Degree, Flat: old.Graph.Flat}}}
-	w.Metric, w.Element, w.Dim, w.Write = old.Metric, old.Element, old.Dim, old.Write
+	w.View = walk.View{Graph: graph.Graph{Shape: graph.Shape{Degree: old.Graph.Degree, NSG: old.Graph.NSG}}}
+	w.Metric, w.Element, w.Dim, w.Version = old.Metric, old.Element, old.Dim, old.Version
 	w.Sketch.Kind, w.Falloff = old.Sketch.Kind, old.Falloff
 	w.NewLayout()
 	w.calibration.Expire()
@@ -58,7 +58,7 @@ func (w *writer) compact(end int) error {
 // unlinkAllRemoved sweeps a copy of the graph, which no reader has to be waited for.
 func (w *writer) unlinkAllRemoved() error {
 	err := w.Graph.Detach()
-	w.Condemned, w.Cursor = w.Write+1, 0
+	w.Condemned, w.Cursor = w.Version+1, 0
 	for builder, done := w.builder(), false; !done && err == nil; {
 		if done, err = builder.Sweep(sweepPiece); err == nil {
 			err = w.budget.Err()

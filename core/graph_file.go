@@ -19,7 +19,7 @@ func (s *state) graphScalars(tuningRows *int) []any {
 	g := &s.Graph
 	scalars := []any{
 		&s.Dim, &s.Metric, &g.Degree, &s.efConstruction, &s.coding, &s.seed, &s.hasIDs, &s.largestID, tuningRows,
-		&s.Count, &s.Live, &s.Write, &s.Condemned, &s.Freed, &s.FreedAt, &s.Cursor, &s.Owed, &s.Free, &s.NextFree,
+		&s.Count, &s.Live, &s.Version, &s.Condemned, &s.Freed, &s.FreedAt, &s.Cursor, &s.Owed, &s.Free, &s.NextFree,
 		&g.Levels, &g.Entry, &g.Root, &g.SeedCount,
 	}
 	for i := range g.SeedSlots {
@@ -102,7 +102,7 @@ func (proximityGraph) sections(s *state) []indexfile.Section {
 
 func (proximityGraph) read(s *state, file *indexfile.Reader, budget parallel.Budget) error {
 	g := &s.Graph
-	if g.Flat = file.Kind == nsgKind; file.Has("dtype", sectionVersion) {
+	if g.NSG = file.Kind == nsgKind; file.Has("dtype", sectionVersion) {
 		file.Words("dtype", sectionVersion, []any{&s.Element})
 	}
 	if err := cmp.Or(s.readStore(file, s.graphScalars), checkRange("the number of seeds", g.SeedCount, 0, graph.MaxSeeds)); err != nil {

@@ -67,7 +67,7 @@ func (w *writer) linkBatch(builder *build.Builder, first uint32, rows int) error
 	}
 	// Two writes: in the first, walks may pass through the new nodes, so that links to
 	// them can replace others. In the second, when they can be found, they become visible.
-	visible := w.Write + 2
+	visible := w.Version + 2
 	return w.inPlace(func() error {
 		w.admit(slots, ids, visible, oldest)
 		w.publish()
@@ -105,7 +105,7 @@ func (w *writer) linkWaiting(end int) error {
 		}
 	}
 	for slot := uint32(start); slot < uint32(end); slot++ {
-		w.Admit(slot, w.Records.Items[slot].ID, w.Write+1)
+		w.Admit(slot, w.Records.Items[slot].ID, w.Version+1)
 	}
 	w.Live += end - start
 	if err := w.RebuildIDs(0, w.budget.Progress); err != nil {

@@ -60,7 +60,7 @@ func (s *saver) shareCodes() {
 		return
 	}
 	defer w.end()
-	if w.Write != s.Write {
+	if w.Version != s.Version {
 		return
 	}
 	for i, codes := range w.allCodes() {

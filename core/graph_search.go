@@ -86,7 +86,7 @@ func (c *call) firstRoute() (first route, walks bool) {
 	if c.byHand() {
 		return first, true
 	}
-	if share := float64(matching) / float64(c.Linked()); c.mask.Active && c.matches == nil && share >= walk.MinNarrowShare && share < maxNarrowShare {
+	if share := float64(matching) / float64(c.Linked()); c.mask.Active && c.matches == nil && share >= walk.MinAcornShare && share < maxNarrowShare {
 		if narrow := (route{wanted, c.effortAt(wanted), true}); narrow.ef < matching && c.cost(narrow) < c.cost(first) {
 			first = narrow
 		}
@@ -150,7 +150,7 @@ func (c *call) walkOne(s *scratch, row int, r *walk.Request, route route, thread
 		p.demand = c.walkStandard.Unlike()
 	}
 	for {
-		r.Ef, r.Depth, r.Narrow = route.ef, route.depth, route.narrow
+		r.Ef, r.Depth, r.Acorn = route.ef, route.depth, route.narrow
 		r.Workers = c.workersFor(c.cost(route), route.ef, threads)
 		if c.matches != nil {
 			r.K = route.ef

@@ -38,7 +38,7 @@ type Config struct {
 	// These are for a graph index.
 	Degree         int
 	EfConstruction int
-	Flat           bool // an NSG, and else HNSW
+	NSG            bool // an NSG, and else HNSW
 	Codes          Coding
 	Element        simd.Element
 	// IVF makes it an IVF index.
@@ -57,7 +57,7 @@ func (c Config) check() error {
 }
 
 func (s *state) config() Config {
-	c := Config{Dim: s.Dim, Metric: s.Metric, Seed: s.seed, Degree: s.Graph.Degree, EfConstruction: s.efConstruction, Flat: s.Graph.Flat, Codes: s.coding, Element: s.Element}
+	c := Config{Dim: s.Dim, Metric: s.Metric, Seed: s.seed, Degree: s.Graph.Degree, EfConstruction: s.efConstruction, NSG: s.Graph.NSG, Codes: s.coding, Element: s.Element}
 	if s.isIVF {
 		c.IVF = new(s.ivf)
 	}
@@ -96,7 +96,7 @@ func New(config Config, openGPU OpenGPU) (*Index, error) {
 	s.Dim, s.Metric = config.Dim, config.Metric
 	if !s.isIVF {
 		s.Graph.Degree, s.efConstruction, s.coding = config.Degree, config.EfConstruction, config.Codes
-		s.Graph.Flat, s.Element, s.Sketch.Kind = config.Flat, config.Element, sketchKinds[config.Codes]
+		s.Graph.NSG, s.Element, s.Sketch.Kind = config.NSG, config.Element, sketchKinds[config.Codes]
 		return newIndex(&s, nil), nil
 	}
 	s.ivf = *config.IVF

@@ -141,7 +141,7 @@ func TestAnNSGWithASketchIsTheSameOnAnyThreads(t *testing.T) {
 	t.Parallel()
 	var files [][]byte
 	for _, threads := range []int{1, 2} {
-		ix, err := New(Config{Degree: 8, EfConstruction: 16, Codes: BitCodes, Flat: true}, nil)
+		ix, err := New(Config{Degree: 8, EfConstruction: 16, Codes: BitCodes, NSG: true}, nil)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -17,7 +17,7 @@ import (
 // A savedModel is the scalar part of a model. Lists is 0 if there is none.
 type savedModel struct {
 	lists, blockRows int
-	reach                float32
+	reach            float32
 }
 
 // listScalars lists, in the order of the file, what is saved as one 64-bit word each.
@@ -25,7 +25,7 @@ func (s *state) listScalars(m *savedModel) func(tuningRows *int) []any {
 	c, l := &s.ivf, &s.lists
 	return func(tuningRows *int) []any {
 		return []any{
-			&s.Dim, &s.Metric, &s.seed, &s.hasIDs, &s.largestID, tuningRows, &s.Count, &s.Live, &s.Write,
+			&s.Dim, &s.Metric, &s.seed, &s.hasIDs, &s.largestID, tuningRows, &s.Count, &s.Live, &s.Version,
 			&c.Lists, &c.Product, &c.BlockSize, &c.Device, &c.PoolBytes, &c.Streams,
 			&m.lists, &m.blockRows, &m.reach, &l.Trainings, &l.Trained, &l.Peak, &l.Since, &l.Far, &l.Imbalance,
 		}
@@ -63,9 +63,9 @@ func (invertedLists) read(s *state, file *indexfile.Reader, budget parallel.Budg
 	}
 	model, words := &lists.Model{Metric: s.Metric, Lists: saved.lists, Reach: saved.reach}, simd.Words{}
 	if saved.lists > 0 {
-		wear := s.lists.Wear
+		wear := s.lists.Drift
 		s.lists = lists.NewLists(model, saved.blockRows, s.lists.Counts)
-		s.lists.Wear = wear
+		s.lists.Drift = wear
 	}
 	indexfile.Array(file, "lists", sectionVersion, s.Count, &s.lists.Of)
 	indexfile.Array(file, "centroids", sectionVersion, saved.lists*s.Width(), &model.Centroids)
@@ -99,7 +99,7 @@ func (s *state) unpack(options LoadOptions, budget parallel.Budget) (lists.Devic
 	}
 	var slots arena.Array[uint32]
 	defer slots.Release()
-	if err = cmp.Or(slots.Scratch(s.Count), s.lists.Open(device, s.Count)); err == nil {
+	if err = cmp.Or(slots.Reserve(s.Count), s.lists.Open(device, s.Count)); err == nil {
 		err = s.lists.Fill(&s.Store, s.slotsInUse(s.Count, slots.Items), budget)
 	}
 	if err != nil {

@@ -18,10 +18,10 @@ func (invertedLists) place(w *writer, start, end int, replace bool) error {
 			return err
 		}
 	}
-	wear := w.lists.Wear
+	wear := w.lists.Drift
 	err := w.insert(start, end)
 	if err != nil {
-		w.lists.Wear = wear
+		w.lists.Drift = wear
 	}
 	if err != nil || end-w.Count > max(w.Count/64, 256) { // the rows have left the room where they waited
 		w.Shorten()
@@ -52,7 +52,7 @@ func (w *writer) insert(start, end int) (err error) {
 	defer waiting.Release()
 	slots := make([]uint32, 0, 64)
 	if end-start > cap(slots) {
-		if err := waiting.Scratch(end - start); err != nil {
+		if err := waiting.Reserve(end - start); err != nil {
 			return err
 		}
 		slots = waiting.Items[:0]
@@ -81,7 +81,7 @@ func (w *writer) insert(start, end int) (err error) {
 }
 
 func (w *writer) reserve(demand lists.Demand) (err error) {
-	try := func() { err = w.lists.Reserve(demand, w.Write+1) }
+	try := func() { err = w.lists.Reserve(demand, w.Version+1) }
 	if unforked(try); errors.Is(err, ErrPoolFull) {
 		if !w.lists.OnCPU() { // a job's lists share a GPU's pool
 			w.abandonJobAndBackOff()
@@ -125,7 +125,7 @@ func (w *writer) insertBatch(first uint32, rows int) error {
 		if err := w.lists.Insert(&w.Vectors, entries, w.budget.Threads); err != nil {
 			return err
 		}
-		w.admit(slots, ids, w.Write+1, oldest)
+		w.admit(slots, ids, w.Version+1, oldest)
 		for _, old := range replaced {
 			w.retire(old)
 		}

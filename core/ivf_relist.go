@@ -55,11 +55,11 @@ func (w *writer) replaceLists(draft func(old *state) error) error {
 func (w *writer) draftLists(r relisting, old *state) error {
 	var memory arena.Array[uint32]
 	defer memory.Release()
-	if err := cmp.Or(w.noteWaiting(w.Count, r.end, r.replace), memory.Scratch(r.end)); err != nil {
+	if err := cmp.Or(w.noteWaiting(w.Count, r.end, r.replace), memory.Reserve(r.end)); err != nil {
 		return err
 	}
 	slots := w.slotsInUse(r.end, memory.Items)
-	if w.Write++; r.compact || w.wasteful(r.end-w.Count) {
+	if w.Version++; r.compact || w.wasteful(r.end-w.Count) {
 		if err := w.gather(slots); err != nil {
 			return err
 		}
@@ -67,7 +67,7 @@ func (w *writer) draftLists(r relisting, old *state) error {
 	}
 	if r.end > w.Count {
 		for slot := uint32(w.Count); slot < uint32(r.end); slot++ {
-			w.Admit(slot, w.Records.Items[slot].ID, w.Write)
+			w.Admit(slot, w.Records.Items[slot].ID, w.Version)
 		}
 		w.Live = len(slots)
 		if err := w.RebuildIDs(0, w.budget.Progress); err != nil {
@@ -83,7 +83,7 @@ func (w *writer) draftLists(r relisting, old *state) error {
 	for slot, former := range slots {
 		w.lists.Of.Items[slot] = old.lists.Of.Items[former]
 	}
-	w.lists.Wear = old.lists.Wear
+	w.lists.Drift = old.lists.Drift
 	w.lists.InheritLosses(&old.lists)
 	return w.lists.Fill(&w.Store, w.slotsInUse(w.Count, memory.Items), w.budget)
 }
@@ -96,7 +96,7 @@ func (w *writer) gather(slots []uint32) error {
 			array.Release()
 		}
 	}()
-	w.Store = store.Store{Vectors: store.Vectors{Metric: old.Metric, Dim: old.Dim}, Write: old.Write}
+	w.Store = store.Store{Vectors: store.Vectors{Metric: old.Metric, Dim: old.Dim}, Version: old.Version}
 	w.NewLayout()
 	w.calibration.Expire()
 	if err := w.Store.Grow(len(slots)); err != nil {
@@ -142,7 +142,7 @@ func (w *writer) fillRetrained(sample int, old *state, memory []uint32) error {
 func (w *writer) train(source *store.Store, end int, among func(slot uint32) bool, t lists.Training) (model *lists.Model, imbalance float64, size int, err error) {
 	var slots arena.Array[uint32]
 	defer slots.Release()
-	if err := slots.Scratch(end); err != nil {
+	if err := slots.Reserve(end); err != nil {
 		return nil, 0, 0, err
 	}
 	seen, unseen := 0, end

@@ -22,10 +22,10 @@ func (w *writer) retrain() error {
 func (w *writer) fillPartlyRetrained(plan *lists.Partial) error {
 	var memory arena.Array[uint32]
 	defer memory.Release()
-	if err := memory.Scratch(w.Count); err != nil {
+	if err := memory.Reserve(w.Count); err != nil {
 		return err
 	}
-	w.Write++
+	w.Version++
 	replaced := func(slot uint32) bool { return w.Records.Items[slot].Removed == store.Never && plan.Replaces(slot) }
 	fresh, _, _, err := w.train(&w.Store, w.Count, replaced, lists.Training{Lists: plan.Fresh})
 	if err != nil {

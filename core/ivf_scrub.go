@@ -16,7 +16,7 @@ func (s *saver) forgetInCentroids() error {
 	}
 	var memory arena.Array[uint32]
 	defer memory.Release()
-	if err := memory.Scratch(s.Count); err != nil {
+	if err := memory.Reserve(s.Count); err != nil {
 		return err
 	}
 	saved, err := s.lists.Forgetful(&s.Store, s.slotsInUse(s.Count, memory.Items))

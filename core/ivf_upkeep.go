@@ -61,7 +61,7 @@ func (w *writer) tidy() error {
 func (w *writer) erase(batches int) (err error) {
 	for oldest := w.oldest(); err == nil && batches > 0 && w.lists.CanErase(oldest); batches-- {
 		if err = w.budget.Err(); err == nil {
-			err = w.inPlace(func() error { return w.lists.Erase(oldest, w.Write+1) })
+			err = w.inPlace(func() error { return w.lists.Erase(oldest, w.Version+1) })
 		}
 	}
 	return err
@@ -79,7 +79,7 @@ func (w *writer) rearrange(batches int, pause func()) error {
 		if err := w.budget.Err(); err != nil {
 			return err
 		}
-		if err := w.inPlace(func() error { return w.lists.Rearrange(w.Write + 1) }); err != nil {
+		if err := w.inPlace(func() error { return w.lists.Rearrange(w.Version + 1) }); err != nil {
 			return err
 		}
 	}
@@ -89,7 +89,7 @@ func (w *writer) rearrange(batches int, pause func()) error {
 func (w *writer) squeeze(patience time.Duration) error {
 	start := parallel.Now()
 	awaitReaders := func() {
-		for w.oldest() < w.Write && parallel.Now()-start < patience && w.budget.Err() == nil {
+		for w.oldest() < w.Version && parallel.Now()-start < patience && w.budget.Err() == nil {
 			time.Sleep(100 * time.Microsecond)
 		}
 	}

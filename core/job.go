@@ -67,7 +67,7 @@ func (w *writer) startJob(c chore, r *retry) bool {
 		s.release()
 		return false
 	}
-	j := &job{chore: c, retry: r, snapshot: s, write: w.Write, vacancies: w.Vacancies}
+	j := &job{chore: c, retry: r, snapshot: s, write: w.Version, vacancies: w.Vacancies}
 	j.pacer = pacer{written: ix.overdue, allowed: allowed, until: parallel.Now()}
 	ix.job = j
 	ix.pending.Store(c.schedule)

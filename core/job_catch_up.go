@@ -74,7 +74,7 @@ func (w *writer) replay(j *job, rows int) (isPublished bool, err error) {
 	j.former = w.state
 	w.state = j.shadow.current.Load().share()
 	w.largestID = j.former.largestID
-	w.Write = max(w.Write, j.former.Write)
+	w.Version = max(w.Version, j.former.Version)
 	w.NewLayout()
 	w.publish()
 	return true, nil

@@ -42,7 +42,7 @@ func newStream(t *testing.T, config Config, size int) *stream {
 
 var streamConfigs = map[string]Config{
 	"graph":  {Degree: 12, EfConstruction: 24, Codes: AutoCodes},
-	"sketch": {Metric: store.Cosine, Degree: 12, EfConstruction: 24, Flat: true, Codes: NibbleCodes},
+	"sketch": {Metric: store.Cosine, Degree: 12, EfConstruction: 24, NSG: true, Codes: NibbleCodes},
 	"lists":  {Metric: store.InnerProduct, IVF: &IVFConfig{Streams: 1}},
 }
 

@@ -23,7 +23,7 @@ func (w *writer) recheckIsDue() bool {
 // A calibration may be long in coming, so until then searches take the effort that these few samples needed.
 func (w *writer) recheck() error {
 	c, recent := &w.calibration, 0
-	isRecent := func(slot uint32) bool { return w.Visible(slot) && w.Records.Items[slot].Added > c.Write }
+	isRecent := func(slot uint32) bool { return w.Visible(slot) && w.Records.Items[slot].Added > c.Version }
 	for slot := range uint32(w.Count) {
 		if isRecent(slot) {
 			recent++

@@ -13,7 +13,7 @@ func (ix *Index) Remove(ids []int64, options WriteOptions) (removed int, err err
 		defer many.Release()
 		slots := few[:0]
 		if len(ids) > len(few) {
-			if err := many.Scratch(len(ids)); err != nil {
+			if err := many.Reserve(len(ids)); err != nil {
 				return err
 			}
 			slots = many.Items[:0]
@@ -50,9 +50,9 @@ func (ix *Index) Remove(ids []int64, options WriteOptions) (removed int, err err
 
 // retire hides a slot from the next write on, in place.
 func (w *writer) retire(slot uint32) {
-	w.Retire(slot, w.Write+1)
+	w.Retire(slot, w.Version+1)
 	if w.isIVF {
 		w.lists.NoteLoss(&w.Vectors, slot)
-		w.lists.Remove(slot, w.Write+1)
+		w.lists.Remove(slot, w.Version+1)
 	}
 }

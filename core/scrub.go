@@ -36,7 +36,7 @@ func (s *saver) overwriteRemoved() error {
 	}
 	var standIns arena.Array[uint32]
 	defer standIns.Release()
-	if err := standIns.Scratch(s.Count); err != nil {
+	if err := standIns.Reserve(s.Count); err != nil {
 		return err
 	}
 	s.chooseStandIns(standIns.Items)
@@ -58,7 +58,7 @@ func (s *saver) awaitReadersOfRemoved() error {
 			lastRemoval = max(lastRemoval, record.Removed)
 		}
 	}
-	seesRemoved := func(g *generation) bool { return g.pins.Load() > 0 && g.Write < lastRemoval }
+	seesRemoved := func(g *generation) bool { return g.pins.Load() > 0 && g.Version < lastRemoval }
 	goesOn := func(r *reading) bool { return !hasEnded(r.ended) }
 	for slices.ContainsFunc(s.searches, seesRemoved) || slices.ContainsFunc(s.readings, goesOn) {
 		if err := s.budget.Err(); err != nil {

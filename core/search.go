@@ -124,7 +124,7 @@ func (c *call) budget(cost float64) parallel.Budget {
 
 // request is the search for one row, whose query it checks and pads into the scratch at a place in a group.
 func (c *call) request(s *scratch, row, place int) (walk.Request, error) {
-	if err := s.queries.Scratch(walk.ScanGroup * c.Width()); err != nil {
+	if err := s.queries.Reserve(walk.ScanGroup * c.Width()); err != nil {
 		return walk.Request{}, err
 	}
 	query := s.queries.Items[place*c.Width():][:c.Width()]

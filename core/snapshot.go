@@ -47,7 +47,7 @@ func (w *writer) newSnapshot() *snapshot {
 
 // isolate makes room for a snapshot's own records and links. It copies nothing, so writers can soon go on.
 func (w *writer) isolate(s *snapshot) error {
-	if err := s.records.Scratch(s.Count); err != nil {
+	if err := s.records.Reserve(s.Count); err != nil {
 		return err
 	}
 	if !s.isIVF {
@@ -69,7 +69,7 @@ func (s *snapshot) completeRecords(budget parallel.Budget) error {
 	}
 	vacantBy := s.Freed
 	if s.isIVF {
-		vacantBy = s.Write
+		vacantBy = s.Version
 	}
 	return s.SettleRecords(&s.records, vacantBy, budget)
 }

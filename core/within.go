@@ -43,7 +43,7 @@ func (ix *Index) Within(queries []float32, dim int, radius float64, options Sear
 	}
 	options.K = MaxVectors
 	c := call{SearchOptions: options, queries: queries, dim: dim, matches: &Matches{radius: radius}}
-	err := c.matches.rows.Scratch(len(queries) / cmp.Or(dim, 1))
+	err := c.matches.rows.Reserve(len(queries) / cmp.Or(dim, 1))
 	if err == nil {
 		err = c.run(ix)
 	}

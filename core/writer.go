@@ -90,7 +90,7 @@ func (w *writer) guard(options WriteOptions, work func() error) error {
 
 // publish shows the draft, as the next write, to the searches that start from now on.
 func (w *writer) publish() {
-	w.Write++
+	w.Version++
 	w.show()
 }
 
@@ -112,10 +112,10 @@ func (w *writer) discard() {
 func (w *writer) oldest() uint64 {
 	for _, g := range w.index.past {
 		if g.pins.Load() > 0 {
-			return g.Write
+			return g.Version
 		}
 	}
-	return w.Write
+	return w.Version
 }
 
 func allowedThreads(threads int) int {

@@ -21,7 +21,7 @@ func (b *backend) copyModel() error {
 	rows := m.Lists + 1
 	centres := m.Centroids.Items
 	if b.isProduct() {
-		centres = m.Turned.Items
+		centres = m.Rotated.Items
 	}
 	words := slices.Concat(m.Words.X[:], m.Words.Y[:], m.Rotation.Factors)
 	wordLevels, wordStep := levelsOfWords(&m.Words)

@@ -88,7 +88,7 @@ func (t *trip) pack(pinned []byte) error {
 		}
 		copy(t.queries.in(pinned)[i*width:], q.Vector)
 		if t.lists.isProduct() {
-			copy(t.turned.in(pinned)[i*width:], q.Turned)
+			copy(t.turned.in(pinned)[i*width:], q.Rotated)
 		}
 	})
 }

@@ -79,9 +79,9 @@ func copyInPieces(to, from []byte) {
 	copy(to, from)
 }
 
-// Scratch makes sure of at least n items, and exactly n if there were none. If it has to allocate, the old items
+// Reserve makes sure of at least n items, and exactly n if there were none. If it has to allocate, the old items
 // are lost and the new ones are zero. Pages cost nothing until they are touched.
-func (a *Array[T]) Scratch(n int) error {
+func (a *Array[T]) Reserve(n int) error {
 	if n <= len(a.Items) {
 		return nil
 	}

@@ -199,7 +199,7 @@ type Calibration struct {
 	Size      int64  // how many vectors there were; 0 if it has not measured
 	Changed   int64  // how many have been added, replaced or removed since
 	NextCheck int64  // the Changed at which a few samples should confirm it
-	Write     uint64 // of the index, when it measured
+	Version   uint64 // of the index, when it measured
 	// Stored is for queries like the stored vectors, and Tuned for the user's own.
 	Stored, Tuned Curve
 }

@@ -93,7 +93,7 @@ func (b Budget) For(n, grain int, body func(worker, start, end int) error) error
 	}
 	if b.Urgent && threads > 1 {
 		noteDemand(int64(Now()))
-		shift := Shift{Work: work}
+		shift := ForkJoin{Work: work}
 		_, err := shift.Run(threads)
 		failure.Record(err)
 		return failure.Err()

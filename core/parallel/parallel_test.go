@@ -144,7 +144,7 @@ func TestFewerCoresAreSpareInACrowdOrAfterAStall(t *testing.T) {
 // finishes. Signals cannot be relied on for that, so `make test` runs this without them too.
 func TestAShiftOutlastsACollection(t *testing.T) {
 	var helping atomic.Bool
-	shift := Shift{Work: func(seat int) {
+	shift := ForkJoin{Work: func(seat int) {
 		for seat == 0 && CPUs > 1 && !helping.Load() {
 			time.Sleep(time.Millisecond)
 		}

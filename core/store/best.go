@@ -35,7 +35,7 @@ var Unbounded = float32(math.Inf(1))
 func (b *Best) Reset(k int, bound float32, progress *parallel.Progress) error {
 	b.progress = progress
 	room := 2*k + 16
-	if err := b.buffer.Scratch(room); err != nil {
+	if err := b.buffer.Reserve(room); err != nil {
 		return err
 	}
 	b.hits, b.k, b.worst = b.buffer.Items[:0:room], k, Hit{bound, math.MaxInt64}

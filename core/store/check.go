@@ -11,7 +11,7 @@ import (
 func (s *Store) CheckRecords() error {
 	live, free := 0, 0
 	for slot, record := range s.Records.Items[:s.Count] {
-		if record.Added > s.Write || record.Removed != Never && (record.Removed > s.Write || record.Removed <= record.Added) {
+		if record.Added > s.Version || record.Removed != Never && (record.Removed > s.Version || record.Removed <= record.Added) {
 			return fmt.Errorf("slot %d has writes out of order", slot)
 		}
 		if record.Removed == Never {
@@ -25,9 +25,9 @@ func (s *Store) CheckRecords() error {
 	if live != s.Live || free != s.Free {
 		return fmt.Errorf("%d slots are live and %d free, but the counts say %d and %d", live, free, s.Live, s.Free)
 	}
-	if s.Freed > s.Condemned || s.Condemned > s.Write || s.FreedAt > s.Write || s.Write > Never/2 ||
+	if s.Freed > s.Condemned || s.Condemned > s.Version || s.FreedAt > s.Version || s.Version > Never/2 ||
 		min(s.Cursor, s.NextFree, s.Owed) < 0 || max(s.Cursor, s.NextFree) > s.Count || s.Cursor > 0 && !s.Sweeping() {
-		return fmt.Errorf("the sweep's state %+v is impossible at write %d", s.Vacancies, s.Write)
+		return fmt.Errorf("the sweep's state %+v is impossible at write %d", s.Vacancies, s.Version)
 	}
 	return nil
 }

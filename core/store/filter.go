@@ -35,7 +35,7 @@ type Filter struct {
 // NewFilter copies the ids.
 func NewFilter(ids []int64, exclude bool) (*Filter, error) {
 	f := &Filter{exclude: exclude}
-	err := f.ids.Scratch(len(ids))
+	err := f.ids.Reserve(len(ids))
 	copy(f.ids.Items, ids)
 	return f, err
 }
@@ -63,16 +63,16 @@ func (f *Filter) Mask(s *Store, progress *parallel.Progress) (Mask, error) {
 	}
 	var earlier *Mask
 	for i := range f.masks {
-		if m := &f.masks[i]; m.layout == s.layout && m.write <= s.Write && (earlier == nil || m.write > earlier.write) {
+		if m := &f.masks[i]; m.layout == s.layout && m.write <= s.Version && (earlier == nil || m.write > earlier.write) {
 			earlier = m
 		}
 	}
-	if earlier != nil && earlier.write == s.Write {
+	if earlier != nil && earlier.write == s.Version {
 		earlier.Retain()
 		return *earlier, nil
 	}
 
-	m := Mask{Active: true, layout: s.layout, write: s.Write}
+	m := Mask{Active: true, layout: s.layout, write: s.Version}
 	var err error
 	if !f.exclude && len(f.ids.Items) <= maxListed {
 		err = f.list(s, &m)
@@ -93,7 +93,7 @@ func (f *Filter) Mask(s *Store, progress *parallel.Progress) (Mask, error) {
 }
 
 func (f *Filter) list(s *Store, m *Mask) error {
-	if err := m.list.Scratch(len(f.ids.Items)); err != nil {
+	if err := m.list.Reserve(len(f.ids.Items)); err != nil {
 		return err
 	}
 	slots := m.list.Items[:0]
@@ -108,7 +108,7 @@ func (f *Filter) list(s *Store, m *Mask) error {
 }
 
 func (f *Filter) markAll(s *Store, m, earlier *Mask, progress *parallel.Progress) (err error) {
-	if err := m.words.Scratch(s.Count/64 + 1); err != nil {
+	if err := m.words.Reserve(s.Count/64 + 1); err != nil {
 		return err
 	}
 	if earlier == nil {
@@ -160,7 +160,7 @@ func (f *Filter) markChanges(s *Store, words []uint64, since uint64, progress *p
 			continue
 		}
 		for slot := uint32(start); slot < uint32(min(start+blockSlots, s.Count)); slot++ {
-			if record := &s.Records.Items[slot]; !record.VisibleAt(s.Write) {
+			if record := &s.Records.Items[slot]; !record.VisibleAt(s.Version) {
 				setBit(words, slot, false)
 			} else if !record.VisibleAt(since) {
 				_, listed := slices.BinarySearch(f.ids.Items, record.ID)

@@ -22,7 +22,7 @@ const (
 func (s *Store) SortByLocality(start, end int, budget parallel.Budget) error {
 	var order arena.Array[uint32]
 	defer order.Release()
-	if err := order.Scratch(end - start); err != nil {
+	if err := order.Reserve(end - start); err != nil {
 		return err
 	}
 	for i := range order.Items {
@@ -39,7 +39,7 @@ func (s *Store) SortByLocality(start, end int, budget parallel.Budget) error {
 func (v *Vectors) OrderByLocality(slots []uint32, budget parallel.Budget) error {
 	var heights arena.Array[float32]
 	defer heights.Release()
-	if err := heights.Scratch(len(slots)); err != nil {
+	if err := heights.Reserve(len(slots)); err != nil {
 		return err
 	}
 	var tasks []part

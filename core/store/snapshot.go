@@ -19,7 +19,7 @@ const recordsPerGrain = 1 << 14
 func (s *Store) SettleRecords(memory *arena.Array[Record], vacantBy uint64, budget parallel.Budget) error {
 	err := budget.For(s.Count, recordsPerGrain, func(_, start, end int) error {
 		for slot := start; slot < end; slot++ {
-			memory.Items[slot] = s.Records.Items[slot].asOf(s.Write, vacantBy)
+			memory.Items[slot] = s.Records.Items[slot].asOf(s.Version, vacantBy)
 		}
 		return nil
 	})

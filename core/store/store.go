@@ -19,7 +19,7 @@ type Store struct {
 	touched arena.Array[uint64] // for each block of slots, the last write that changed one
 	Count   int
 	Live    int // the slots that are visible; the others are holes
-	Write   uint64
+	Version uint64
 	Vacancies
 	layout uint64 // stores that share it number their slots alike
 }
@@ -49,11 +49,11 @@ func (s *Store) Shorten() {
 }
 
 // Visible reports whether a slot holds a vector of the index.
-func (s *Store) Visible(slot uint32) bool { return s.Records.Items[slot].VisibleAt(s.Write) }
+func (s *Store) Visible(slot uint32) bool { return s.Records.Items[slot].VisibleAt(s.Version) }
 
 // Find returns the slot of an id.
 func (s *Store) Find(id int64) (slot uint32, found bool) {
-	return s.IDs.Find(id, s.Records.Items[:s.Count], s.Write)
+	return s.IDs.Find(id, s.Records.Items[:s.Count], s.Version)
 }
 
 // RebuildIDs moves the ids to a table of their own, with room for more.

@@ -49,20 +49,20 @@ func TestIDsAndFiltersAgreeWithAMap(t *testing.T) {
 
 	stores, models := []Store{*s}, []map[int64]uint32{{}}
 	for range writes {
-		id, model, oldest := drawID(), maps.Clone(models[s.Write]), max(s.Write, behind)-behind
+		id, model, oldest := drawID(), maps.Clone(models[s.Version]), max(s.Version, behind)-behind
 		if slot, found := s.Find(id); found {
-			s.Retire(slot, s.Write+1)
+			s.Retire(slot, s.Version+1)
 			delete(model, id)
 		}
 		if slot := uint32(s.Count); random.IntN(4) > 0 {
-			s.Admit(slot, id, s.Write+1)
+			s.Admit(slot, id, s.Version+1)
 			s.IDs.Insert(slot, s.Records.Items, oldest)
 			model[id], s.Live = slot, s.Live+1
 		}
-		s.Write++
+		s.Version++
 		stores, models = append(stores, *s), append(models, model)
 
-		write := oldest + random.Uint64N(s.Write-oldest+1)
+		write := oldest + random.Uint64N(s.Version-oldest+1)
 		reader, model, trial := &stores[write], models[write], trials[random.IntN(len(trials))]
 		var want, got []uint32
 		for id, slot := range model {

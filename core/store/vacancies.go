@@ -37,7 +37,7 @@ func (s *Store) Hinder(rows int) { s.Owed += rows }
 
 // Condemn starts a sweep for the slots removed so far.
 func (s *Store) Condemn() {
-	s.Condemned, s.Cursor = s.Write, 0
+	s.Condemned, s.Cursor = s.Version, 0
 	s.Owed = max(sweepPace, (s.Linked()-s.Live-s.Live/sweepDivisor)*sweepPace)
 }
 
@@ -49,7 +49,7 @@ func (s *Store) IsFree(slot uint32) bool { return s.Records.Items[slot].Removed 
 
 // EndSweep frees the condemned slots as of the next write.
 func (s *Store) EndSweep() {
-	s.Vacancies = Vacancies{Condemned: s.Condemned, Freed: s.Condemned, FreedAt: s.Write + 1}
+	s.Vacancies = Vacancies{Condemned: s.Condemned, Freed: s.Condemned, FreedAt: s.Version + 1}
 	for slot := range uint32(s.Count) {
 		if s.IsFree(slot) {
 			s.Free++

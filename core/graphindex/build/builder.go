@@ -63,7 +63,7 @@ func (b *Builder) Release() {
 
 // levelOf thins the levels geometrically, by the number of links that they have.
 func (b *Builder) levelOf(slot uint32) (level int) {
-	if b.view.Graph.Flat {
+	if b.view.Graph.NSG {
 		return 0
 	}
 	thinning := uint64(b.view.Graph.MaxLinks(1))
@@ -102,7 +102,7 @@ func (b *Builder) LinkIn(batch []uint32) error {
 // LinkAll links the slots from view.Count to end into a detached graph, which is of no use after an error.
 func (b *Builder) LinkAll(end int) error {
 	defer b.Release()
-	if b.view.Graph.Flat {
+	if b.view.Graph.NSG {
 		return b.spreadOut(end)
 	}
 	return b.linkShuffled(end, b.Beam)
@@ -117,7 +117,7 @@ func (b *Builder) linkShuffled(end, beam int) error {
 	if err := b.view.Graph.Extend(b.view.Count, end, b.levelOf); err != nil {
 		return err
 	}
-	if err := order.Scratch(end - b.view.Count); err != nil {
+	if err := order.Reserve(end - b.view.Count); err != nil {
 		return err
 	}
 	slots := order.Items

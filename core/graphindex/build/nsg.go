@@ -27,7 +27,7 @@ func (b *Builder) spreadOut(end int) error {
 	g, start := &b.view.Graph, b.view.Count
 	var chosen arena.Array[uint32]
 	defer chosen.Release()
-	if err := chosen.Scratch((end - start) * g.Degree); err != nil {
+	if err := chosen.Reserve((end - start) * g.Degree); err != nil {
 		return err
 	}
 	if err := b.linkShuffled(end, min(max(b.Beam/draftDivisor, g.Degree), b.Beam-1)); err != nil || start == end {
@@ -97,7 +97,7 @@ func (w *worker) chooseFromMedoid(in insertion, out []uint32) error {
 // Centre moves the entry point of an NSG, whose slots lie below count, to the node nearest the mean.
 func (b *Builder) Centre(count int) error {
 	view, w := b.view, b.worker(0)
-	if !view.Graph.Flat {
+	if !view.Graph.NSG {
 		return nil
 	}
 	sums, mean, n := make([]float64, view.Width()), make([]float32, view.Width()), min(count, centreRows, 1<<22/view.Width())

@@ -29,7 +29,7 @@ func (b *Builder) FindRescues(found func([]Rescue)) error {
 	}
 	var inbound arena.Array[uint8]
 	defer inbound.Release()
-	if err := inbound.Scratch(view.Count); err != nil {
+	if err := inbound.Reserve(view.Count); err != nil {
 		return err
 	}
 	for slot := uint32(0); int(slot) < view.Count && b.budget.Err() == nil; slot++ {

@@ -33,7 +33,7 @@ type reverseLinks struct {
 }
 
 func (r *reverseLinks) reserve(batch, degree int) error {
-	return cmp.Or(r.anchors.Scratch(batch), r.requests.Scratch(batch*(degree+1)))
+	return cmp.Or(r.anchors.Reserve(batch), r.requests.Reserve(batch*(degree+1)))
 }
 
 func (r *reverseLinks) release() {

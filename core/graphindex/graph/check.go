@@ -13,7 +13,7 @@ import (
 // CheckNodes verifies what the size of the lists follows from.
 func (g *Graph) CheckNodes(count int) error {
 	for slot := range g.Nodes.Items[:count] {
-		if node := &g.Nodes.Items[slot]; int(node.UpperRow) != g.UpperRows(slot) || int(node.Anchored) > g.AnchorRoom() || g.Flat && node.Level > 0 {
+		if node := &g.Nodes.Items[slot]; int(node.UpperRow) != g.UpperRows(slot) || int(node.Anchored) > g.AnchorRoom() || g.NSG && node.Level > 0 {
 			return fmt.Errorf("node %d is impossible", slot)
 		}
 	}
@@ -40,7 +40,7 @@ func (g *Graph) CheckLinks(s *store.Store, budget parallel.Budget) error {
 	var marks arena.Array[uint64]
 	defer marks.Release()
 	words := simd.Padded(s.Count/64+1, simd.LineBytes)
-	if err := marks.Scratch(words * budget.Threads); err != nil {
+	if err := marks.Reserve(words * budget.Threads); err != nil {
 		return err
 	}
 	err := budget.For(s.Count, 4096, func(worker, start, end int) error {
@@ -72,7 +72,7 @@ func (g *Graph) checkAnchors(s *store.Store, progress *parallel.Progress) error 
 	var reached arena.Array[bool]
 	defer queue.Release()
 	defer reached.Release()
-	if err := errors.Join(queue.Scratch(s.Count), reached.Scratch(s.Count)); err != nil {
+	if err := errors.Join(queue.Reserve(s.Count), reached.Reserve(s.Count)); err != nil {
 		return err
 	}
 	tree := append(queue.Items[:0], g.Root)

@@ -31,7 +31,7 @@ const MaxSeeds = 64
 // Shape is the scalar part of a Graph.
 type Shape struct {
 	Degree int
-	Flat   bool   // an NSG: it has one level, and its Entry lies in the middle of the data
+	NSG    bool   // an NSG: it has one level, and its Entry lies in the middle of the data
 	Levels int    // 0 while no node is linked
 	Entry  uint32 // a node on the top level
 	Root   uint32

@@ -28,9 +28,9 @@ func NewLazyCopy(g *Graph, count int) (*LazyCopy, error) {
 	c.blockSlots = blockLinks/bottomWidth + 1
 	c.blocks = make([]sync.Once, count/c.blockSlots+1)
 	err := errors.Join(
-		c.to.Nodes.Scratch(count),
-		c.to.Bottom.Scratch(count*bottomWidth),
-		c.to.Upper.Scratch(g.UpperRows(count)*upperWidth),
+		c.to.Nodes.Reserve(count),
+		c.to.Bottom.Reserve(count*bottomWidth),
+		c.to.Upper.Reserve(g.UpperRows(count)*upperWidth),
 	)
 	if err != nil {
 		c.Abandon()

@@ -10,7 +10,7 @@ import (
 func (g *Graph) Gather(from *Graph, count int, order []uint32, budget parallel.Budget) error {
 	var numbers arena.Array[uint32]
 	defer numbers.Release()
-	if err := numbers.Scratch(count); err != nil {
+	if err := numbers.Reserve(count); err != nil {
 		return err
 	}
 	for slot, source := range order {

@@ -48,14 +48,14 @@ func (x *exchange) release() {
 func (x *exchange) open(workers int) error {
 	x.workers = workers
 	x.firstRound += 1 << 32
-	return x.notices.Scratch(roundsKept * MaxWorkers)
+	return x.notices.Reserve(roundsKept * MaxWorkers)
 }
 
 // resize makes room for some slots in each mailbox. No worker may be in a round.
 func (x *exchange) resize(slots int) error {
 	lines := slots/lineSlots + 1
 	x.boxWords = (lines | 1) * lineSlots // an odd number of lines spreads the mailboxes over the cache
-	return x.boxes.Scratch(roundsKept * x.workers * x.workers * x.boxWords)
+	return x.boxes.Reserve(roundsKept * x.workers * x.workers * x.boxWords)
 }
 
 // noticesOf has each worker's notice for a round.

@@ -4,10 +4,10 @@ package walk
 func (s *Searcher) takeOver() error {
 	t, p := s.table, &s.table.plan
 	rows, lost, bound := s.seat.report.evidence.Rows, s.seat.report.trailLost, s.bound
-	if err := t.trailMemory.Scratch(len(s.trail)); err != nil {
+	if err := t.trailMemory.Reserve(len(s.trail)); err != nil {
 		return err
 	}
-	if err := t.scoreMemory.Scratch(len(s.trail)); err != nil {
+	if err := t.scoreMemory.Reserve(len(s.trail)); err != nil {
 		return err
 	}
 	ownTrail := append(t.trailMemory.Items[:0], s.trail...)

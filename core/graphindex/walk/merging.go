@@ -38,7 +38,7 @@ func (t *table) openRounds() error {
 	r.merged.skip(t.trail...)
 	r.merged.trailLost = true // the workers' marks are not on it
 	r.merged.queue.entries = append(r.merged.queue.entries, t.dealt...)
-	if err := t.dealtMemory.Scratch(p.pool); err != nil {
+	if err := t.dealtMemory.Reserve(p.pool); err != nil {
 		return err
 	}
 	if r.active, r.ceiling = 1, lastCandidate; p.Ablation&Unstaged != 0 {
@@ -88,7 +88,7 @@ func (w *worker) sitToMerge() error {
 	if w.index == 0 {
 		w.adopt(t.trail, t.scores)
 	}
-	return w.seat.leftMemory.Scratch(p.pool)
+	return w.seat.leftMemory.Reserve(p.pool)
 }
 
 // takeEvery makes the worker's queue its part of some candidates that are dealt to n.

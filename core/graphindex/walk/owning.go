@@ -111,7 +111,7 @@ func (w *worker) widenOwnShare() error {
 // exploreTogether takes part in rounds until no worker has a candidate within the marks, which have some ranks.
 func (w *worker) exploreTogether(ranks [markCount]int) error {
 	x := &w.table.exchange
-	if err := w.inbox.Scratch(x.workers*x.boxWords + simd.LinkAlignment); err != nil {
+	if err := w.inbox.Reserve(x.workers*x.boxWords + simd.LinkAlignment); err != nil {
 		return err
 	}
 	for m, rank := range ranks {

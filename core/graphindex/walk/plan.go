@@ -23,7 +23,7 @@ func (p *plan) onCodes() bool { return p.Precision < Values }
 
 func (p *plan) make(r *Request, memory *encodings) {
 	view := r.View
-	*p = plan{Request: *r, sieves: !r.Narrow && (r.Mask.Active || view.Live < view.Count)}
+	*p = plan{Request: *r, sieves: !r.Acorn && (r.Mask.Active || view.Live < view.Count)}
 	p.Precision = view.Coarsest(r.Precision)
 	p.size()
 	if !p.onCodes() {

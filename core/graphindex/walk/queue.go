@@ -56,7 +56,7 @@ func (q *queue) resize(capacity, step int) error {
 	}
 	q.entries, q.admitted = q.keys.Items[:kept:room], q.keys.Items[room:]
 	q.capacity, q.step = capacity, step
-	return q.gaps.Scratch(room/4 + 1)
+	return q.gaps.Reserve(room/4 + 1)
 }
 
 func (q *queue) release() {

@@ -24,7 +24,7 @@ type Request struct {
 	// The rest is for walks, which need a mask that is no list.
 	Ef       int
 	Depth    int  // how many candidates it is expected to take to hold the results; 1 to Ef
-	Narrow   bool // score only what the mask permits
+	Acorn    bool // score only what the mask permits
 	Workers  int  // how many threads may share the walk, the caller included
 	Merging  bool // they deal and merge their queues, as in iQAN's paper
 	Lease    Lease

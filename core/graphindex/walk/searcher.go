@@ -8,8 +8,8 @@ import (
 const (
 	// A narrow walk starts from what a plain one with this beam has scored.
 	scoutBeam = 24
-	// MinNarrowShare of the nodes must be permitted, or those within two links of each other fall apart.
-	MinNarrowShare = 0.08
+	// MinAcornShare of the nodes must be permitted, or those within two links of each other fall apart.
+	MinAcornShare = 0.08
 )
 
 // A Searcher walks for one request at a time.
@@ -136,7 +136,7 @@ func (s *Searcher) begin(p *plan) (sparse Answer, err error) {
 	s.visit(g.Root)
 	s.Scatter(&p.View.Store)
 	s.visit(g.Seeds()...)
-	if p.Narrow {
+	if p.Acorn {
 		sparse, err = s.scout(p)
 	}
 	s.enter(0, p.beam)
@@ -162,7 +162,7 @@ func (s *Searcher) scout(p *plan) (sparse Answer, err error) {
 			}
 		}
 	}
-	if !p.widened && float64(permitted) <= 0.7*MinNarrowShare*float64(len(around)) {
+	if !p.widened && float64(permitted) <= 0.7*MinAcornShare*float64(len(around)) {
 		return Answer{Sparse: true, Depth: p.K * (4*len(around) + 1) / (4*permitted + 1)}, nil
 	}
 	if err := s.narrow(p.Mask.Words()); err != nil {

@@ -189,7 +189,7 @@ func testFilter(t *testing.T, form func(searchFunc) searchFunc) {
 			mean := 0.0
 			for i, query := range f.queries {
 				r := request(query, workers, 2*ef)
-				if r.Mask, r.Narrow = mask, narrow; !narrow {
+				if r.Mask, r.Acorn = mask, narrow; !narrow {
 					r.Depth = 2 * k
 				}
 				answer, err := form(l.Search)(r)
@@ -259,7 +259,7 @@ func TestASearchLeavesNothingBehindForTheNext(t *testing.T) {
 		for _, narrow := range []bool{false, true} {
 			l, r := lockstep(t, nil), request(f.queries[0], walk.MaxWorkers, 20)
 			if r.K, r.Depth = 5, 5; narrow {
-				r.Mask, r.Narrow = mask, true
+				r.Mask, r.Acorn = mask, true
 			}
 			if _, err := form(l.Search)(r); err != nil || l.MarksLeft() > 0 {
 				t.Errorf("narrow %v: %d words of visited sets are not cleared (%v)", narrow, l.MarksLeft(), err)

@@ -78,13 +78,13 @@ func (t *table) release() {
 
 // deal lays out the leader's walk so far for n workers.
 func (t *table) deal(leader *Walker, n int) error {
-	if err := t.dealtMemory.Scratch(len(leader.Candidates())); err != nil {
+	if err := t.dealtMemory.Reserve(len(leader.Candidates())); err != nil {
 		return err
 	}
-	if err := t.trailMemory.Scratch(len(leader.trail)); err != nil {
+	if err := t.trailMemory.Reserve(len(leader.trail)); err != nil {
 		return err
 	}
-	if err := t.scoreMemory.Scratch(len(leader.trail)); err != nil {
+	if err := t.scoreMemory.Reserve(len(leader.trail)); err != nil {
 		return err
 	}
 	t.dealt = append(t.dealtMemory.Items[:0], leader.Candidates()...)

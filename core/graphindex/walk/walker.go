@@ -88,7 +88,7 @@ func (w *Walker) prepare(g *graph.Graph, count int, target Target, capacity, max
 	w.forget()
 	w.queue.clear()
 	w.graph, w.target = g, target
-	if err := w.words.Scratch(count/64 + 1); err != nil {
+	if err := w.words.Reserve(count/64 + 1); err != nil {
 		return err
 	}
 	if err := w.reserve(count, capacity, maxLists); err != nil {
@@ -106,7 +106,7 @@ func (w *Walker) prepareFor(p *plan, capacity, maxLists int) error {
 	if err := w.prepare(&p.View.Graph, p.View.Count, p.target, capacity, maxLists); err != nil {
 		return err
 	}
-	if p.Narrow {
+	if p.Acorn {
 		return w.narrow(p.Mask.Words())
 	}
 	return nil
@@ -125,7 +125,7 @@ func (w *Walker) reserve(count, capacity, maxLists int) error {
 	if err := regrow(&w.trailScores, kept, trail); err != nil {
 		return err
 	}
-	if err := w.picks.Scratch(2 * maxLists); err != nil {
+	if err := w.picks.Reserve(2 * maxLists); err != nil {
 		return err
 	}
 	if w.narrowed {
@@ -138,7 +138,7 @@ func (w *Walker) reserve(count, capacity, maxLists int) error {
 
 func (w *Walker) reserveThrough() error {
 	_, width := w.graph.Lists(0)
-	return w.through.Scratch(len(w.picks.Items)*(width+1) + simd.LinkAlignment)
+	return w.through.Reserve(len(w.picks.Items)*(width+1) + simd.LinkAlignment)
 }
 
 // forget empties the visited set.
@@ -197,7 +197,7 @@ func (w *Walker) visit(slots ...uint32) { w.admit(w.skip(slots...)) }
 
 // Scatter starts a walk on an NSG from some nodes all over the slots, too. Its medoid may have no way into a cluster that came later.
 func (w *Walker) Scatter(s *store.Store) {
-	if w.graph.Flat {
+	if w.graph.NSG {
 		w.scatter(s, scatterPiece)
 	}
 }
@@ -221,7 +221,7 @@ func (w *Walker) scatter(s *store.Store, n int) {
 
 // narrow makes the walk forget what it has visited, and keep to the slots that have a bit in permitted.
 func (w *Walker) narrow(permitted []uint64) error {
-	if err := w.passedWords.Scratch(len(permitted)); err != nil {
+	if err := w.passedWords.Reserve(len(permitted)); err != nil {
 		return err
 	}
 	if err := w.reserveThrough(); err != nil {

@@ -138,7 +138,7 @@ func regrow[T any](array *arena.Array[T], kept, n int) error {
 		return nil
 	}
 	var larger arena.Array[T]
-	if err := larger.Scratch(max(n, 2*len(array.Items))); err != nil {
+	if err := larger.Reserve(max(n, 2*len(array.Items))); err != nil {
 		return err
 	}
 	copy(larger.Items, array.Items[:kept])

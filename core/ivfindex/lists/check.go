@@ -28,7 +28,7 @@ func (l *Lists) Restore(s *store.Store, product bool, words simd.Words) error {
 		}
 	}
 	for slot, list := range l.Of.Items[:s.Count] {
-		if s.Visible(uint32(slot)) && list >= m.Strays() && !(list == m.Strays() && m.Metric == store.InnerProduct) {
+		if s.Visible(uint32(slot)) && list >= m.Outliers() && !(list == m.Outliers() && m.Metric == store.InnerProduct) {
 			return fmt.Errorf("slot %d lies in no list", slot)
 		}
 	}

@@ -105,7 +105,7 @@ func (q *Query) Confidence(listOf []uint32) (float64, error) {
 	if m.Metric == store.InnerProduct && e.Next.Score() < worst {
 		return 0, nil
 	}
-	if err := q.rankOf.Scratch(m.Lists + 1); err != nil {
+	if err := q.rankOf.Reserve(m.Lists + 1); err != nil {
 		return 0, err
 	}
 	for rank, list := range e.Probes {
@@ -119,7 +119,7 @@ func (q *Query) Confidence(listOf []uint32) (float64, error) {
 	}
 	samples := min(len(judged), mostJudged)
 	for i := range samples {
-		if list := listOf[judged[i*len(judged)/samples].Number()]; list != m.Strays() {
+		if list := listOf[judged[i*len(judged)/samples].Number()]; list != m.Outliers() {
 			e.Ranks = append(e.Ranks, min(q.rankOf.Items[list], uint32(q.Probes-1)))
 		}
 	}

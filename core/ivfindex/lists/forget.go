@@ -61,17 +61,17 @@ func (l *Lists) awaitsItsSample() bool { return l.Peak < l.Trained }
 func (l *Lists) Forgetful(s *store.Store, live []uint32) (Lists, error) {
 	var members arena.Array[uint32]
 	defer members.Release()
-	if err := members.Scratch(len(live)); err != nil {
+	if err := members.Reserve(len(live)); err != nil {
 		return Lists{}, err
 	}
 	ends := make([]int, len(l.chains))
 	sortByList(live, func(i int) uint32 { return l.Of.Items[live[i]] }, ends, members.Items)
 
 	saved := NewLists(l.Model.Share(), l.BlockRows, l.Counts)
-	saved.Wear = l.Wear
+	saved.Drift = l.Drift
 	err := saved.Model.Centroids.Detach()
 	if err == nil {
-		err = saved.Of.Scratch(s.Count) // Removed slots stay 0: even their lists would say where they lay.
+		err = saved.Of.Reserve(s.Count) // Removed slots stay 0: even their lists would say where they lay.
 	}
 	if err != nil {
 		saved.Release()
@@ -88,11 +88,11 @@ func (l *Lists) Forgetful(s *store.Store, live []uint32) (Lists, error) {
 func (l *Lists) keepCentroids(saved *Model, v *store.Vectors, members []uint32, ends []int) (numbers []uint32) {
 	anyLoss := slices.ContainsFunc(l.losses, func(lost loss) bool { return lost.happened })
 	// A stray may have been trained into any centroid.
-	lostStray := l.losses[l.Model.Strays()].happened
+	lostStray := l.losses[l.Model.Outliers()].happened
 
 	numbers = make([]uint32, len(l.chains))
 	kept := uint32(0)
-	for list := range l.Model.Strays() {
+	for list := range l.Model.Outliers() {
 		own, lost := run(members, ends, int(list)), l.losses[list]
 		// A list that was empty all along may share its centroid with one that held the vector.
 		if len(own) == 0 && (lost.happened || anyLoss && !l.awaitsItsSample()) {
@@ -111,7 +111,7 @@ func (l *Lists) keepCentroids(saved *Model, v *store.Vectors, members []uint32, 
 		kept = 1
 	}
 	saved.Lists = int(kept)
-	numbers[l.Model.Strays()] = saved.Strays()
+	numbers[l.Model.Outliers()] = saved.Outliers()
 	return numbers
 }
 

@@ -34,7 +34,7 @@ type crew struct {
 	backend   *hostBackend
 	directory uint32
 	helpers   []*reader
-	shift     parallel.Shift
+	shift     parallel.ForkJoin
 
 	_     [simd.LineBytes]byte
 	next  atomic.Int64
@@ -130,5 +130,5 @@ func (r *reader) aim(q *Query, list uint32) quant.Estimator {
 	if list != None {
 		centre = m.turned(list)
 	}
-	return r.sight.AimNibbles(&m.Coder, q.Turned, centre, q.Sigmas)
+	return r.sight.AimNibbles(&m.Coder, q.Rotated, centre, q.Sigmas)
 }

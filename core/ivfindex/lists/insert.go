@@ -119,7 +119,7 @@ func (l *Lists) Fill(s *store.Store, slots []uint32, budget parallel.Budget) err
 	v := &s.Vectors
 	var order arena.Array[uint32]
 	defer order.Release()
-	if err := cmp.Or(order.Scratch(len(slots)), l.freeUnlisted(s)); err != nil {
+	if err := cmp.Or(order.Reserve(len(slots)), l.freeUnlisted(s)); err != nil {
 		return err
 	}
 	ends, demand := make([]int, len(l.chains)), Demand{}

@@ -17,7 +17,7 @@ import (
 type Lists struct {
 	*layout
 	Of arena.Array[uint32] // the list of each slot
-	Wear
+	Drift
 	Counts
 }
 

@@ -22,7 +22,7 @@ type Model struct {
 	Lists  int
 	quant.Coder
 	Centroids arena.Array[float32] // padded rows; that of the strays is the middle of the others
-	Turned    arena.Array[float32] // the same, rotated, for a product coder
+	Rotated   arena.Array[float32] // the same, rotated, for a product coder
 	Lengths   arena.Array[float32] // of the centroids
 	// Reach is the squared distance from its centroid within which nine vectors in ten lie.
 	Reach float32
@@ -35,7 +35,7 @@ const strayReaches = 4
 
 // Arrays lists the memory held.
 func (m *Model) Arrays() []arena.Shared {
-	return []arena.Shared{&m.Centroids, &m.Turned, &m.Lengths, &m.groups}
+	return []arena.Shared{&m.Centroids, &m.Rotated, &m.Lengths, &m.groups}
 }
 
 // Release frees the model.
@@ -59,15 +59,15 @@ func (m *Model) Centroid(list uint32) []float32 {
 	return m.Centroids.Items[int(list)*m.Width:][:m.Width]
 }
 
-func (m *Model) turned(list uint32) []float32 { return m.Turned.Items[int(list)*m.Width:][:m.Width] }
+func (m *Model) turned(list uint32) []float32 { return m.Rotated.Items[int(list)*m.Width:][:m.Width] }
 
-// Strays is the number of the strays' list.
-func (m *Model) Strays() uint32 { return uint32(m.Lists) }
+// Outliers is the number of the strays' list.
+func (m *Model) Outliers() uint32 { return uint32(m.Lists) }
 
 // ListOf is the list for a vector with the given nearest centroid.
 func (m *Model) ListOf(nearest Key) uint32 {
 	if m.Metric == store.InnerProduct && nearest.Score()/strayReaches > m.Reach {
-		return m.Strays()
+		return m.Outliers()
 	}
 	return nearest.Number()
 }
@@ -109,7 +109,7 @@ func (m *Model) Finish() error {
 	coder, rows := quant.NewByteCoder(m.Width), m.Lists+1
 	err := cmp.Or(m.Lengths.Grow(rows), m.groups.Grow(simd.Padded(m.Lists, simd.GroupRows)/simd.GroupRows*coder.GroupBytes()))
 	if err == nil && m.Coding == simd.Nibbles {
-		err = m.Turned.Grow(rows * m.Width)
+		err = m.Rotated.Grow(rows * m.Width)
 	}
 	if err != nil {
 		return err
@@ -117,9 +117,9 @@ func (m *Model) Finish() error {
 	m.findMiddle()
 	encoder, spare := coder.NewEncoder(), make([]float32, m.Width)
 	for list := range uint32(rows) {
-		if list < m.Strays() {
+		if list < m.Outliers() {
 			group := m.groups.Items[int(list)/simd.GroupRows*coder.GroupBytes():]
-			encoder.Encode(group, int(list)%simd.GroupRows, list, m.Centroid(list), m.Centroid(m.Strays()), 1)
+			encoder.Encode(group, int(list)%simd.GroupRows, list, m.Centroid(list), m.Centroid(m.Outliers()), 1)
 		}
 		length, _ := simd.Subtract(m.Centroid(list), simd.Zeros[:], 1, spare)
 		if m.Lengths.Items[list] = float32(length); m.Coding == simd.Nibbles {
@@ -132,7 +132,7 @@ func (m *Model) Finish() error {
 
 // findMiddle takes medians, which a far centroid does not pull away.
 func (m *Model) findMiddle() {
-	middle, values := m.Centroid(m.Strays()), make([]float32, min(m.Lists, 31))
+	middle, values := m.Centroid(m.Outliers()), make([]float32, min(m.Lists, 31))
 	for column := range middle {
 		for i := range values {
 			values[i] = m.Centroid(uint32(i * m.Lists / len(values)))[column]

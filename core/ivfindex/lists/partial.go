@@ -38,7 +38,7 @@ func (l *Lists) PlanPartial(live, lists int) (Partial, bool) {
 	mean := float64(live) / float64(lists)
 	length := func(list int) int { return l.chains[list].live() }
 	strays := length(l.Model.Lists)
-	p.replaced[l.Model.Strays()] = true
+	p.replaced[l.Model.Outliers()] = true
 	members := strays
 	replace := func(list int) {
 		p.replaced[list] = true
@@ -116,7 +116,7 @@ func (p *Partial) Displace(device Device, fresh *Model, v *store.Vectors, live [
 func (p *Partial) Model(fresh *Model, v *store.Vectors, staying []uint32) (*Model, error) {
 	var members arena.Array[uint32]
 	defer members.Release()
-	if err := members.Scratch(len(staying)); err != nil {
+	if err := members.Reserve(len(staying)); err != nil {
 		return nil, err
 	}
 	ends := make([]int, len(p.replaced))
@@ -128,7 +128,7 @@ func (p *Partial) Model(fresh *Model, v *store.Vectors, staying []uint32) (*Mode
 		return nil, err
 	}
 	// A stray may have been trained into any centroid.
-	hadStrays := p.old.chains[old.Strays()].live() > 0
+	hadStrays := p.old.chains[old.Outliers()].live() > 0
 	for list, former := range kept {
 		centroid, own, left := m.Centroid(uint32(list)), run(members.Items, ends, int(former)), p.left[former]
 		copy(centroid, old.Centroid(former))
@@ -163,7 +163,7 @@ func (p *Partial) CarryOver(to *Lists, staying []uint32) {
 		numbers[former] = uint32(list)
 		to.losses[list] = p.old.losses[former]
 	}
-	to.losses[to.Model.Strays()] = p.old.losses[p.old.Model.Strays()]
+	to.losses[to.Model.Outliers()] = p.old.losses[p.old.Model.Outliers()]
 	for _, slot := range staying {
 		to.Of.Items[slot] = numbers[p.old.Of.Items[slot]]
 	}

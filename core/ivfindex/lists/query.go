@@ -31,10 +31,10 @@ type Request struct {
 // several times, each time further.
 type Query struct {
 	Request
-	Model  *Model
-	Vector []float32 // as made by Metric.PrepareQuery
-	Turned []float32 // the same, rotated, for a product coder
-	Length float64
+	Model   *Model
+	Vector  []float32 // as made by Metric.PrepareQuery
+	Rotated []float32 // the same, rotated, for a product coder
+	Length  float64
 
 	Probes  int     // how many lists it scans, besides the strays
 	Needed  float64 // the Confidence at which it may stop, once its first round has shown that
@@ -51,12 +51,12 @@ type Query struct {
 func (q *Query) Start(r *Request, m *Model, vector []float32) error {
 	q.Request, q.Model = *r, m
 	q.Probes, q.Needed, q.scanned = 0, 0, 0
-	q.Vector, q.Turned = slices.Grow(q.Vector[:0], m.Width)[:m.Width], slices.Grow(q.Turned[:0], m.Width)[:m.Width]
+	q.Vector, q.Rotated = slices.Grow(q.Vector[:0], m.Width)[:m.Width], slices.Grow(q.Rotated[:0], m.Width)[:m.Width]
 	if err := m.Metric.PrepareQuery(q.Vector, vector); err != nil {
 		return err
 	}
-	if q.Length, _ = simd.Subtract(q.Vector, simd.Zeros[:], 1, q.Turned); m.Coding == simd.Nibbles {
-		m.Rotation.Apply(q.Turned)
+	if q.Length, _ = simd.Subtract(q.Vector, simd.Zeros[:], 1, q.Rotated); m.Coding == simd.Nibbles {
+		m.Rotation.Apply(q.Rotated)
 	}
 	q.ready(&q.reader)
 	return nil

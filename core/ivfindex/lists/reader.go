@@ -56,7 +56,7 @@ func (r *reader) admit(groups unsafe.Pointer, rows, groupBytes int) {
 // rank returns the n centroids that score best against a padded vector, in order. They last until the reader's next use.
 func (r *reader) rank(m *Model, measure simd.Measure, vector []float32, n int) ([]Key, error) {
 	r.start(m.Table(measure), vector, n, store.Unbounded)
-	coder, middle := quant.NewByteCoder(m.Width), m.Strays()
+	coder, middle := quant.NewByteCoder(m.Width), m.Outliers()
 	if measure == simd.L2 {
 		r.weights = coder.Distances(r.sight.AimBytes(vector, m.Centroid(middle)))
 	} else {
@@ -72,7 +72,7 @@ func (r *reader) rank(m *Model, measure simd.Measure, vector []float32, n int) (
 
 // strayKey is how the strays' centroid scores under inner product.
 func (m *Model) strayKey(vector []float32) Key {
-	return NewKey(-simd.Dot(vector, m.Centroid(m.Strays())), m.Strays())
+	return NewKey(-simd.Dot(vector, m.Centroid(m.Outliers())), m.Outliers())
 }
 
 // products are the weights under inner product for a list with its score.

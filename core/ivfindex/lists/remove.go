@@ -36,7 +36,7 @@ func (l *Lists) freeUnlisted(s *store.Store) error {
 	}
 	for slot := range uint32(s.Count) {
 		if !s.Visible(slot) {
-			l.Remove(slot, s.Write)
+			l.Remove(slot, s.Version)
 		}
 	}
 	l.removals.erased = len(l.removals.items)

@@ -68,7 +68,7 @@ func (t *trainer) run() error {
 		t.Sample[i], t.Sample[other] = t.Sample[other], t.Sample[i]
 	}
 	t.Sample = t.Sample[:size]
-	if err := cmp.Or(m.Centroids.Grow((t.Lists+1)*m.Width), t.nearest.Scratch(max(size, reachSamples)), t.members.Scratch(size)); err != nil {
+	if err := cmp.Or(m.Centroids.Grow((t.Lists+1)*m.Width), t.nearest.Reserve(max(size, reachSamples)), t.members.Reserve(size)); err != nil {
 		return err
 	}
 	for list, slot := range t.Sample[:t.Lists] {

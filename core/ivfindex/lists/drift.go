@@ -6,8 +6,8 @@ import (
 	"annpar/core/simd"
 )
 
-// Wear is what has happened to some lists since their model was trained.
-type Wear struct {
+// Drift is what has happened to some lists since their model was trained.
+type Drift struct {
 	Trained   int     // how many vectors there were to train on
 	Peak      int     // the most that the lists have held
 	Since     int     // how many have been added,
@@ -44,7 +44,7 @@ func (l *Lists) UsualLength(live int) float64 {
 // Settle records that the lists have been filled under a new model.
 func (l *Lists) Settle(trained, live int, sampleImbalance float64) {
 	l.Trainings++
-	l.Wear = Wear{Trained: trained, Peak: live, Imbalance: max(sampleImbalance, imbalance(l.pairs, live, l.Model.Lists))}
+	l.Drift = Drift{Trained: trained, Peak: live, Imbalance: max(sampleImbalance, imbalance(l.pairs, live, l.Model.Lists))}
 }
 
 // Outgrown reports whether so many vectors call for another number of lists, or for centroids from a much larger sample.

@@ -10,8 +10,8 @@ import (
 // stallTime is how long the last share of a shift can take before its helper has most likely lost its core.
 const stallTime = 500 * time.Microsecond
 
-// A Shift is short work that the caller and any helpers who come in time claim shares of.
-type Shift struct {
+// A ForkJoin is short work that the caller and any helpers who come in time claim shares of.
+type ForkJoin struct {
 	Work              func(seat int) // the caller has seat 0
 	job               Job
 	arrived, departed atomic.Int32
@@ -19,7 +19,7 @@ type Shift struct {
 }
 
 // Run does the work on up to some threads, and returns how many seats were taken.
-func (s *Shift) Run(threads int) (seated int, err error) {
+func (s *ForkJoin) Run(threads int) (seated int, err error) {
 	if threads < 2 {
 		s.Work(0)
 		return 1, nil
@@ -44,7 +44,7 @@ func (s *Shift) Run(threads int) (seated int, err error) {
 	return accepted + 1, s.failure.Err()
 }
 
-func (s *Shift) sit(seat int) {
+func (s *ForkJoin) sit(seat int) {
 	s.failure.Record(fault.Guard(func() error {
 		s.Work(seat)
 		return nil
