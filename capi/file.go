@@ -5,8 +5,8 @@ import "C"
 
 import (
 	"bytes"
+	"errors"
 	"io"
-	"math"
 	"os"
 
 	"annpar/core"
@@ -38,7 +38,7 @@ func annpar_save(index C.annpar_index, descriptor C.int64_t, progress *C.annpar_
 	return with(index, message, func(ix *core.Index) (int, error) {
 		return 0, indexfile.Borrow(int(descriptor), func(file *os.File) error {
 			return indexfile.WriteDurably(file, func(destination io.Writer) error {
-				_, err := ix.Save(destination, math.MaxInt64, progressOf(progress))
+				_, err := ix.Save(destination, core.SaveOptions{Progress: progressOf(progress)})
 				return err
 			})
 		})
@@ -70,7 +70,11 @@ func loadOptions(progress *C.annpar_progress) core.LoadOptions {
 func annpar_save_bytes(index C.annpar_index, buffer *C.char, room C.int64_t, progress *C.annpar_progress, message *C.char) C.int64_t {
 	defer passSignals(progress)()
 	return with(index, message, func(ix *core.Index) (int, error) {
-		size, err := ix.Save(bytes.NewBuffer(view[byte](buffer, room)[:0]), int64(room), progressOf(progress))
+		options := core.SaveOptions{MaxBytes: new(int64(room)), Progress: progressOf(progress)}
+		size, err := ix.Save(bytes.NewBuffer(view[byte](buffer, room)[:0]), options)
+		if errors.Is(err, core.ErrTooLarge) { // The caller sees that from the size.
+			return int(size), nil
+		}
 		return int(size), err
 	})
 }
@@ -79,8 +83,7 @@ func annpar_save_bytes(index C.annpar_index, buffer *C.char, room C.int64_t, pro
 func annpar_load_bytes(buffer *C.const_char, size C.int64_t, index *C.annpar_index, progress *C.annpar_progress, message *C.char) C.int64_t {
 	defer passSignals(progress)()
 	return guard(message, func() (int, error) {
-		source := indexfile.Source{ReaderAt: bytes.NewReader(view[byte](buffer, size)), Size: int64(size)}
-		loaded, err := core.Load(source, loadOptions(progress))
+		loaded, err := core.Load(bytes.NewReader(view[byte](buffer, size)), int64(size), loadOptions(progress))
 		return give(index, loaded, err)
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"annpar/core"
+	"annpar/core/ivfindex"
 	"annpar/core/parallel"
 	"annpar/core/simd"
 	"annpar/core/store"
@@ -18,7 +19,8 @@ func annpar_create(config *C.const_config, index *C.annpar_index, message *C.cha
 		settings := core.Config{
 			Dim: int(config.dim), Metric: store.Metric(config.metric), Seed: uint64(config.seed),
 			Degree: int(config.degree), EfConstruction: int(config.ef_construction),
-			NSG: config.is_nsg != 0, Codes: core.Coding(config.codes), Element: simd.Element(config.dtype),
+			NSG: config.is_nsg != 0, Codes: new(core.Coding(config.codes)), Element: simd.Element(config.dtype),
+			OpenGPU: openGPU,
 		}
 		if c := config.ivf; config.is_ivf != 0 {
 			settings.IVF = &core.IVFConfig{
@@ -26,7 +28,10 @@ func annpar_create(config *C.const_config, index *C.annpar_index, message *C.cha
 				Device: core.Device(c.device), PoolBytes: int64(c.pool_bytes), Streams: int(c.streams),
 			}
 		}
-		created, err := core.New(settings, openGPU)
+		if err := settings.CheckExplicit(); err != nil {
+			return 0, err
+		}
+		created, err := core.New(settings)
 		return give(index, created, err)
 	})
 }
@@ -75,12 +80,15 @@ func annpar_get_stats(index C.annpar_index, stats *C.annpar_stats, message *C.ch
 			config: C.annpar_config{
 				dim: C.int64_t(s.Dim), metric: C.int64_t(s.Metric), degree: C.int64_t(s.Degree),
 				ef_construction: C.int64_t(s.EfConstruction), seed: C.uint64_t(s.Seed),
-				is_nsg: C.int64_t(number(s.NSG)), codes: C.int64_t(s.Codes), dtype: C.int64_t(s.Element),
+				is_nsg: C.int64_t(number(s.NSG)), dtype: C.int64_t(s.Element),
 			},
-			count: C.int64_t(s.Count), removed: C.int64_t(s.Removed), levels: C.int64_t(s.Levels), ef: C.int64_t(s.Ef),
+			count: C.int64_t(s.Count), removed: C.int64_t(s.Removed), levels: C.int64_t(s.Graph.Levels), ef: C.int64_t(s.Graph.Ef),
 			cpus: C.int64_t(parallel.CPUs), vector_bytes: C.int64_t(s.VectorBytes), code_bytes: C.int64_t(s.CodeBytes),
-			link_bytes: C.int64_t(s.LinkBytes), id_bytes: C.int64_t(s.IDBytes), codes: C.int64_t(s.Reads),
+			link_bytes: C.int64_t(s.Graph.LinkBytes), id_bytes: C.int64_t(s.IDBytes), codes: C.int64_t(s.Graph.Reads),
 			upkeep_lacks_memory: C.int64_t(number(s.UpkeepLacksMemory)),
+		}
+		if s.Codes != nil {
+			stats.config.codes = C.int64_t(*s.Codes)
 		}
 		if s.IVF != nil {
 			describeLists(stats, s.IVF, &s.Lists)
@@ -92,7 +100,7 @@ func annpar_get_stats(index C.annpar_index, stats *C.annpar_stats, message *C.ch
 	})
 }
 
-func describeLists(stats *C.annpar_stats, c *core.IVFConfig, s *core.IVFStats) {
+func describeLists(stats *C.annpar_stats, c *core.IVFConfig, s *ivfindex.Stats) {
 	stats.config.is_ivf, stats.config.ivf = 1, C.annpar_ivf_config{
 		lists: C.int64_t(c.Lists), product_codes: C.int64_t(number(c.Product)), block_size: C.int64_t(c.BlockSize),
 		device: C.int64_t(c.Device), pool_bytes: C.int64_t(c.PoolBytes), streams: C.int64_t(c.Streams),

@@ -14,7 +14,7 @@ import (
 //export annpar_filter_create
 func annpar_filter_create(ids *C.const_int64, rows, exclude C.int64_t, filter *C.annpar_filter, message *C.char) C.int64_t {
 	return guard(message, func() (int, error) {
-		created, err := store.NewFilter(view[int64](ids, rows), exclude != 0)
+		created, err := core.NewFilter(view[int64](ids, rows), exclude != 0)
 		return give(filter, created, err)
 	})
 }
@@ -81,7 +81,6 @@ func annpar_within(index C.annpar_index, queries *C.const_float, rows, dim C.int
 func annpar_matches_copy(matches C.annpar_matches, ids *C.int64_t, distances *C.float, counts *C.int64_t, message *C.char) C.int64_t {
 	return with(matches, message, func(m *core.Matches) (int, error) {
 		total := C.int64_t(m.Total())
-		m.Copy(core.Results{IDs: view[int64](ids, total), Distances: view[float32](distances, total)}, view[int64](counts, C.int64_t(m.Rows())))
-		return 0, nil
+		return 0, m.Copy(core.Results{IDs: view[int64](ids, total), Distances: view[float32](distances, total)}, view[int64](counts, C.int64_t(m.Rows())))
 	})
 }

@@ -39,7 +39,7 @@ func TestRandomChangesKeepTheStructure(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(10) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		ix, err := New(Config{Metric: store.Metric(seed % 3), Degree: 4 << (seed % 2), EfConstruction: 8, Codes: Coding(seed % 5), NSG: seed >= 6, Element: simd.Element(seed / 4 % 2)}, nil)
+		ix, err := New(Config{Metric: store.Metric(seed % 3), Degree: 4 << (seed % 2), EfConstruction: 8, Codes: new(Coding(seed % 5)), NSG: seed >= 6, Element: simd.Element(seed / 4 % 2)})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -74,13 +74,13 @@ func TestSmallWritesReuseSlots(t *testing.T) {
 	const rows = 1500
 	ix := emptyIndex(t, store.L2)
 	add(t, ix, sample.Vectors(1, rows, dim), rows, 0)
-	first := &ix.current.Load().Rows.Items[0]
+	first := &ix.current.Load().base.Rows.Items[0]
 	for i, row := range slices.Collect(slices.Chunk(sample.Vectors(2, rows, dim), dim)) {
 		upsert(t, ix, row, []int64{int64(i)})
 	}
 	check(t, ix)
-	if g := ix.current.Load(); g.Count > rows*9/8 || &g.Rows.Items[0] != first {
-		t.Errorf("%d vectors take %d slots, or were moved", g.Live, g.Count)
+	if g := ix.current.Load(); g.base.Count > rows*9/8 || &g.base.Rows.Items[0] != first {
+		t.Errorf("%d vectors take %d slots, or were moved", g.base.Live, g.base.Count)
 	}
 }
 
@@ -91,12 +91,12 @@ func TestVersionsOfOneIDDoNotPileUp(t *testing.T) {
 	for range 450 {
 		values[0] += 1e-4
 		upsert(t, ix, values[:dim], []int64{0})
-		if g := ix.current.Load(); g.Linked()-g.Live > 250 {
-			t.Fatalf("%d old versions are linked", g.Linked()-g.Live)
+		if g := ix.current.Load(); g.base.Linked()-g.base.Live > 250 {
+			t.Fatalf("%d old versions are linked", g.base.Linked()-g.base.Live)
 		}
 	}
 	before := ix.current.Load()
-	if upsert(t, ix, values[:100*dim], span(0, 100)); ix.current.Load().Live != before.Live || ix.current.Load().calibration.Changed != before.calibration.Changed {
+	if upsert(t, ix, values[:100*dim], span(0, 100)); ix.current.Load().base.Live != before.base.Live || ix.current.Load().base.Calibration.Changed != before.base.Calibration.Changed {
 		t.Error("vectors were replaced by themselves")
 	}
 	check(t, ix)
@@ -109,7 +109,7 @@ func TestACancelledSearchSaysSo(t *testing.T) {
 	progress.Cancel.Store(1)
 	for _, options := range []SearchOptions{{Ef: 2000}, {Ef: 2000, Threads: 32}, {Exact: true}} {
 		options.K, options.Progress = 1000, progress
-		if _, err := ix.Search(make([]float32, dim), dim, options, Results{make([]int64, 1000), make([]float32, 1000)}); err != ErrCancelled {
+		if _, err := ix.Search(make([]float32, dim), dim, options, Results{IDs: make([]int64, 1000), Distances: make([]float32, 1000)}); err != ErrCancelled {
 			t.Errorf("%+v gave %v", options, err)
 		}
 	}
@@ -129,7 +129,7 @@ func pinnedReader(t *testing.T, ix *Index, byHand func(int) SearchOptions) {
 	past := new(Index)
 	past.current.Store(g)
 	for id := range int64(50) {
-		if found := find(t, past, values[id*dim:][:dim], byHand(100).with(1, 0)); found.IDs[0] != id || found.Distances[0] != 0 {
+		if found := find(t, past, values[id*dim:][:dim], with(byHand(100), 1, 0)); found.IDs[0] != id || found.Distances[0] != 0 {
 			t.Fatalf("id %d gave %v", id, found)
 		}
 	}
@@ -151,7 +151,7 @@ func searchesBesideWrites(t *testing.T, ix *Index, byHand func(int) SearchOption
 	var readers sync.WaitGroup
 	defer readers.Wait()
 	defer done.Store(true)
-	for _, options := range []SearchOptions{byHand(150).with(20, 0), byHand(1300).with(20, 32), {K: 20, Recall: 0.9999}, {K: 20, Exact: true}, {K: 20, Filter: filter}} {
+	for _, options := range []SearchOptions{with(byHand(150), 20, 0), with(byHand(1300), 20, 32), {K: 20, Recall: 0.9999}, {K: 20, Exact: true}, {K: 20, Filter: filter}} {
 		readers.Go(func() {
 			for id := int64(0); !done.Load(); id = (id + 1) % steady {
 				gone, start := removedBelow.Load(), time.Now()
@@ -172,7 +172,7 @@ func searchesBesideWrites(t *testing.T, ix *Index, byHand func(int) SearchOption
 	for round := range rounds {
 		rows := 1 + random.IntN(40)
 		if round%20 == 19 {
-			rows = minBulkRows
+			rows = 512 // enough for a bulk add
 		}
 		start := random.IntN(steady - rows)
 		values := slices.Clone(home[start*dim:][:rows*dim])
@@ -212,12 +212,12 @@ func TestBriefWritesLeaveLongUpkeep(t *testing.T) {
 func TestCheckFindsPlantedFaults(t *testing.T) {
 	t.Parallel()
 	for name, plant := range map[string]func(*generation){
-		"stray link":  func(g *generation) { g.Graph.Links(0, 5)[1] = uint32(g.Count) },
-		"double link": func(g *generation) { links := g.Graph.Links(0, 5); links[len(links)-1] = links[0] },
-		"lost anchor": func(g *generation) { g.Graph.Nodes.Items[g.Graph.Root].Anchored-- },
-		"wrong count": func(g *generation) { g.Live-- },
-		"lost id":     func(g *generation) { g.Records.Items[5].ID = -1 },
-		"stale code":  func(g *generation) { g.Row(5)[0] += 3 },
+		"stray link":  func(g *generation) { g.graph.Graph.Links(0, 5)[1] = uint32(g.base.Count) },
+		"double link": func(g *generation) { links := g.graph.Graph.Links(0, 5); links[len(links)-1] = links[0] },
+		"lost anchor": func(g *generation) { g.graph.Graph.Nodes.Items[g.graph.Graph.Root].Anchored-- },
+		"wrong count": func(g *generation) { g.base.Live-- },
+		"lost id":     func(g *generation) { g.base.Records.Items[5].ID = -1 },
+		"stale code":  func(g *generation) { g.base.Row(5)[0] += 3 },
 	} {
 		ix := emptyIndex(t, store.L2)
 		add(t, ix, sample.Vectors(1, 200, dim), 200, 0)

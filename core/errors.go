@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"annpar/core/arena"
+	"annpar/core/engine"
 	"annpar/core/fault"
 	"annpar/core/indexfile"
 	"annpar/core/ivfindex/lists"
@@ -12,28 +13,20 @@ import (
 
 // Errors that callers can tell apart with errors.Is.
 var (
-	ErrInvalid   = errors.New("invalid argument")
+	ErrInvalid   = engine.ErrInvalid
 	ErrUnknownID = errors.New("unknown id")
+	ErrTooLarge  = errors.New("the file is larger than allowed")
 	ErrNoMemory  = arena.ErrNoMemory
 	ErrCancelled = parallel.ErrCancelled
 	ErrCorrupt   = indexfile.ErrCorrupt
 	ErrPoolFull  = lists.ErrPoolFull
 	ErrBusy      = lists.ErrBusy
 	ErrPanic     = fault.ErrPanic
-	ErrDevice    = lists.ErrDevice
+	ErrDevice    = fault.ErrDevice
 )
-
-// Invalid makes an ErrInvalid.
-func Invalid(format string, args ...any) error {
-	return fault.New(ErrInvalid, format, args...)
-}
 
 // ErrClosed is the ErrInvalid of every call on a closed index.
 var ErrClosed = Invalid("the index is closed")
 
-func checkRange(name string, value, lowest, highest int) error {
-	if value < lowest || value > highest {
-		return Invalid("%s is %d; expected %d to %d", name, value, lowest, highest)
-	}
-	return nil
-}
+// Invalid makes an ErrInvalid.
+func Invalid(format string, args ...any) error { return engine.Invalid(format, args...) }

@@ -3,7 +3,6 @@ package core
 import (
 	"bytes"
 	"errors"
-	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -18,14 +17,14 @@ import (
 func save(t testing.TB, ix *Index) []byte {
 	t.Helper()
 	var file bytes.Buffer
-	if _, err := ix.Save(&file, math.MaxInt64, nil); err != nil {
+	if _, err := ix.Save(&file, SaveOptions{}); err != nil {
 		t.Fatal(err)
 	}
 	return file.Bytes()
 }
 
 func tryLoad(file []byte) (*Index, error) {
-	return Load(indexfile.Source{ReaderAt: bytes.NewReader(file), Size: int64(len(file))}, LoadOptions{})
+	return Load(bytes.NewReader(file), int64(len(file)), LoadOptions{})
 }
 
 func load(t testing.TB, file []byte) *Index {
@@ -45,7 +44,7 @@ func wornIndex(t testing.TB, rows int) *Index {
 
 // wornSketch is such an NSG of float16.
 func wornSketch(t testing.TB, codes Coding) *Index {
-	ix, err := New(Config{Degree: 8, EfConstruction: 16, NSG: true, Codes: codes, Element: simd.Float16}, nil)
+	ix, err := New(Config{Degree: 8, EfConstruction: 16, NSG: true, Codes: new(codes), Element: simd.Float16})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -58,7 +57,7 @@ func wear(t testing.TB, ix *Index, rows int) *Index {
 	if err := ix.Tune(sample.Vectors(2, 3, dim), dim, WriteOptions{}); err != nil {
 		t.Fatal(err)
 	}
-	for id := int64(0); ix.current.Load().Free == 0 || ix.current.Load().Cursor == 0; id++ {
+	for id := int64(0); ix.current.Load().base.Free == 0 || ix.current.Load().base.Cursor == 0; id++ {
 		remove(t, ix, []int64{id})
 	}
 	return ix
@@ -81,7 +80,7 @@ func wornLists(t testing.TB) *Index {
 func rewritten(ix *Index, change func([]indexfile.Section) []indexfile.Section) []byte {
 	var file bytes.Buffer
 	s := &ix.current.Load().state
-	_ = indexfile.Write(&file, s.fileKind(), change(s.structure().sections(s)), nil)
+	_ = indexfile.Write(&file, s.kind().FileKind(), change(s.kind().Sections(&s.base)), nil)
 	return file.Bytes()
 }
 
@@ -114,7 +113,7 @@ func TestOptionalSectionsAreRebuiltOrPassedOver(t *testing.T) {
 	rebuilt := load(t, withExtra(true))
 	check(t, rebuilt)
 	options := SearchOptions{K: 5, Ef: 300}
-	if g := rebuilt.current.Load(); !g.Codes.Ready() || g.calibration.Size == 0 || !slices.Equal(find(t, rebuilt, query, options).IDs, find(t, ix, query, options).IDs) {
+	if g := rebuilt.current.Load(); !g.base.Codes.Ready() || g.base.Calibration.Size == 0 || !slices.Equal(find(t, rebuilt, query, options).IDs, find(t, ix, query, options).IDs) {
 		t.Error("the codes or the calibration were not rebuilt")
 	}
 	if _, err := tryLoad(withExtra(false)); !errors.Is(err, ErrCorrupt) || !strings.Contains(err.Error(), "newer") {
@@ -141,11 +140,11 @@ func TestTheBlobIsSavedAndVerified(t *testing.T) {
 
 func TestAGridWithNoDimensionIsRefused(t *testing.T) {
 	t.Parallel()
-	fitted := new(state)
-	fitted.Codes.Fitted = 1000
+	var step, reach, since, misfits int
+	grid := indexfile.EncodeWords([]any{&step, &reach, new(1000), &since, &misfits})
 	_, err := tryLoad(rewritten(emptyIndex(t, store.L2), func(sections []indexfile.Section) []indexfile.Section {
 		return append(sections,
-			indexfile.Section{Name: "grid", Version: 1, Data: indexfile.EncodeWords(fitted.codeLayouts()[0].scalars)},
+			indexfile.Section{Name: "grid", Version: 1, Data: grid},
 			indexfile.Section{Name: "grid origin", Version: 1}, indexfile.Section{Name: "codes", Version: 1})
 	}))
 	if !errors.Is(err, ErrCorrupt) {
@@ -156,8 +155,8 @@ func TestAGridWithNoDimensionIsRefused(t *testing.T) {
 func TestLinksThatABuildCannotTakeAreRefused(t *testing.T) {
 	t.Parallel()
 	for name, spoil := range map[string]func(*generation){
-		"a repeated link":    func(g *generation) { links := g.Graph.Links(0, 5); links[len(links)-1] = links[0] },
-		"an NSG with levels": func(g *generation) { g.Graph.NSG = true },
+		"a repeated link":    func(g *generation) { links := g.graph.Graph.Links(0, 5); links[len(links)-1] = links[0] },
+		"an NSG with levels": func(g *generation) { g.graph.Graph.NSG = true },
 	} {
 		ix := emptyIndex(t, store.L2)
 		add(t, ix, sample.Vectors(1, 200, dim), 200, 0)
@@ -196,11 +195,12 @@ func refusedOrSound(t *testing.T, file []byte) {
 		return
 	}
 	defer ix.Close()
-	if g := ix.current.Load(); g.Dim != dim || g.efConstruction > 1000 || g.ivf.PoolBytes > 0 {
+	stats, _ := ix.Stats()
+	if stats.Dim != dim || stats.EfConstruction > 1000 || stats.IVF != nil && stats.IVF.PoolBytes > 0 {
 		return
 	}
 	values := sample.Vectors(3, 30, dim)
-	if ix.current.Load().Element.Size() == 1 {
+	if ix.current.Load().base.Element.Size() == 1 {
 		return
 	}
 	if ix.current.Load().isIVF {

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"annpar/core/arena"
+	"annpar/core/engine"
 	"annpar/core/internal/sample"
 	"annpar/core/store"
 )
@@ -18,7 +19,7 @@ const dim = 24
 
 func emptyIndex(t testing.TB, metric store.Metric) *Index {
 	t.Helper()
-	ix, err := New(Config{Metric: metric, Degree: 16, EfConstruction: 48, Codes: AutoCodes}, nil)
+	ix, err := New(Config{Metric: metric, Degree: 16, EfConstruction: 48})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -40,7 +41,7 @@ func eachKind(t *testing.T, metric store.Metric, test func(t *testing.T, ix *Ind
 
 func emptyLists(t testing.TB, metric store.Metric, product bool) *Index {
 	t.Helper()
-	ix, err := New(Config{Metric: metric, IVF: &IVFConfig{Product: product, Streams: 1}}, nil)
+	ix, err := New(Config{Metric: metric, IVF: &IVFConfig{Product: product, Streams: 1}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -48,7 +49,7 @@ func emptyLists(t testing.TB, metric store.Metric, product bool) *Index {
 	return ix
 }
 
-func (o SearchOptions) with(k, threads int) SearchOptions {
+func with(o SearchOptions, k, threads int) SearchOptions {
 	o.K, o.Threads = k, threads
 	return o
 }
@@ -64,12 +65,12 @@ func add(t testing.TB, ix *Index, values []float32, rows, threads int) {
 }
 
 func find(t testing.TB, ix *Index, query []float32, options SearchOptions) Results {
-	results := Results{make([]int64, options.K), make([]float32, options.K)}
+	results := Results{IDs: make([]int64, options.K), Distances: make([]float32, options.K)}
 	width, err := ix.Search(query, dim, options, results)
 	if err != nil {
 		t.Error(err)
 	}
-	return Results{results.IDs[:width], results.Distances[:width]}
+	return Results{IDs: results.IDs[:width], Distances: results.Distances[:width]}
 }
 
 func check(t testing.TB, ix *Index) {
@@ -141,7 +142,7 @@ func TestAnNSGWithASketchIsTheSameOnAnyThreads(t *testing.T) {
 	t.Parallel()
 	var files [][]byte
 	for _, threads := range []int{1, 2} {
-		ix, err := New(Config{Degree: 8, EfConstruction: 16, Codes: BitCodes, NSG: true}, nil)
+		ix, err := New(Config{Degree: 8, EfConstruction: 16, Codes: new(BitCodes), NSG: true})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -201,7 +202,7 @@ func cancelledAdd(t *testing.T, empty func() *Index, values []float32, loaded in
 		if err != nil && !errors.Is(err, ErrCancelled) {
 			t.Fatal(err)
 		}
-		if err != nil && ix.current.Load().Live < len(values)/dim {
+		if err != nil && ix.current.Load().base.Live < len(values)/dim {
 			return ix
 		}
 	}
@@ -214,7 +215,7 @@ func TestACancelledAddKeepsAPrefix(t *testing.T) {
 	for _, rows := range []int{400, 2000} {
 		ix := cancelledAdd(t, func() *Index { return emptyIndex(t, store.L2) }, values[:(1000+rows)*dim], 1000)
 		check(t, ix)
-		add(t, ix, values[ix.current.Load().Count*dim:], 3000, 0)
+		add(t, ix, values[ix.current.Load().base.Count*dim:], 3000, 0)
 		if stored := make([]float32, len(values)); ix.Get(span(0, 3000), dim, stored) != nil || !slices.Equal(stored, values) {
 			t.Errorf("after cancelling %d rows and adding the rest, the vectors differ", rows)
 		}
@@ -223,9 +224,7 @@ func TestACancelledAddKeepsAPrefix(t *testing.T) {
 
 // regionsInUse leaves out the scratch that all indexes share.
 func regionsInUse() int {
-	for range idle.Most {
-		takeScratch().release()
-	}
+	engine.FreeIdleScratch()
 	return arena.InUse()
 }
 

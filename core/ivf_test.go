@@ -45,7 +45,7 @@ func TestOldBlocksOutlastTheSearchesInThem(t *testing.T) {
 	ix := emptyLists(t, store.L2, false)
 	add(t, ix, sample.Vectors(1, 1000, dim), 1000, 0)
 	reader, _ := ix.pin()
-	used := func() int64 { return ix.current.Load().lists.Used }
+	used := func() int64 { return ix.current.Load().ivf.Lists.Used }
 	fresh := used()
 	for part := range 10 {
 		add(t, ix, sample.Vectors(uint64(2+part), 90, dim), 90, 0)
@@ -62,7 +62,7 @@ func TestACancelledAddLeavesSoundLists(t *testing.T) {
 	for _, loaded := range []int{0, 500, 2500} { // the first lists, new ones, and inserts
 		ix := cancelledAdd(t, func() *Index { return emptyLists(t, store.Cosine, true) }, values, loaded)
 		check(t, ix)
-		live := ix.current.Load().Live
+		live := ix.current.Load().base.Live
 		if stored := make([]float32, live*dim); ix.Get(span(0, live), dim, stored) != nil || !slices.Equal(stored, values[:live*dim]) {
 			t.Errorf("the %d vectors that were kept are no prefix", live)
 		}

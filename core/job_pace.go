@@ -42,7 +42,7 @@ func delayAt(share float64) time.Duration {
 // keepPace sleeps until the next row may be written, or the job has ended. It reports whether the job has ended and its deadline has come.
 func (p *pacer) keepPace(ended <-chan struct{}, progress *parallel.Progress) (isReady bool, err error) {
 	isAtDeadline := p.written >= p.allowed
-	for !hasEnded(ended) {
+	for !isClosed(ended) {
 		owed := p.until - parallel.Now()
 		if !isAtDeadline && owed < shortestSleep {
 			return false, nil

@@ -4,12 +4,12 @@ import (
 	"bytes"
 	"errors"
 	"maps"
-	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
 
+	"annpar/core/engine"
 	"annpar/core/internal/sample"
 	"annpar/core/store"
 )
@@ -26,7 +26,7 @@ type stream struct {
 }
 
 func newStream(t *testing.T, config Config, size int) *stream {
-	ix, err := New(config, nil)
+	ix, err := New(config)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -41,8 +41,8 @@ func newStream(t *testing.T, config Config, size int) *stream {
 }
 
 var streamConfigs = map[string]Config{
-	"graph":  {Degree: 12, EfConstruction: 24, Codes: AutoCodes},
-	"sketch": {Metric: store.Cosine, Degree: 12, EfConstruction: 24, NSG: true, Codes: NibbleCodes},
+	"graph":  {Degree: 12, EfConstruction: 24},
+	"sketch": {Metric: store.Cosine, Degree: 12, EfConstruction: 24, NSG: true, Codes: new(NibbleCodes)},
 	"lists":  {Metric: store.InnerProduct, IVF: &IVFConfig{Streams: 1}},
 }
 
@@ -55,16 +55,16 @@ func eachStream(t *testing.T, test func(t *testing.T, config Config)) {
 // write makes one change, and does what that has put off.
 func (s *stream) write(change func() error) {
 	s.t.Helper()
-	before := s.ix.job
+	before := s.ix.upkeep.job
 	err := change()
-	if err == nil && s.options.HasPutOff() {
+	if err == nil && s.options.Progress.HasPutOff() {
 		err = s.ix.KeepUp(s.options)
 	}
 	if err != nil {
 		s.t.Fatal(err)
 	}
-	if before != nil && s.ix.job != before {
-		s.published[before.name]++
+	if before != nil && s.ix.upkeep.job != before {
+		s.published[before.task.Schedule.Name]++
 	}
 }
 
@@ -154,8 +154,8 @@ func TestJobsGiveTheSameIndexHoweverLongTheyTake(t *testing.T) {
 		hasty.options = WriteOptions{Threads: 1, Progress: &Progress{Brief: 1}}
 		hasty.churn(func() {})
 		patient.churn(func() {
-			if j := patient.ix.job; j != nil {
-				<-j.snapshot.reading.ended
+			if j := patient.ix.upkeep.job; j != nil {
+				<-j.snapshot.use.ended
 			}
 		})
 		if !bytes.Equal(save(t, hasty.ix), save(t, patient.ix)) {
@@ -167,18 +167,19 @@ func TestJobsGiveTheSameIndexHoweverLongTheyTake(t *testing.T) {
 // plantJob makes a job due that does not end before it is told its outcome, or cancelled.
 func plantJob(s *stream) (outcome chan error, attempts *int) {
 	outcome, attempts = make(chan error, 1), new(int)
-	wait := func(w *writer) error {
+	wait := func(txn *engine.Txn) error {
 		*attempts++
-		for w.budget.Err() == nil {
+		for txn.Budget.Err() == nil {
 			select {
 			case err := <-outcome:
 				return err
 			case <-time.After(time.Millisecond):
 			}
 		}
-		return w.budget.Err()
+		return txn.Budget.Err()
 	}
-	s.ix.chores = []chore{{func(*writer) bool { return true }, wait, &schedule{name: "planted", divisor: 200}}}
+	always := func(*engine.Txn) bool { return true }
+	s.ix.upkeep.setTasks([]engine.Task{{IsDue: always, Do: wait, Schedule: &engine.Schedule{Name: "planted", Divisor: 200}}})
 	return outcome, attempts
 }
 
@@ -191,18 +192,18 @@ func TestABriefWriteDoesNotWaitForAJobThatIsDue(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if stats, _ := s.ix.Stats(); !brief.HasPutOff() || stats.Upkeep != "planted" || stats.Count != 1192 {
-		t.Fatalf("put off: %v; %+v", brief.HasPutOff(), stats)
+	if stats, _ := s.ix.Stats(); !brief.Progress.HasPutOff() || stats.Upkeep != "planted" || stats.Count != 1192 {
+		t.Fatalf("put off: %v; %+v", brief.Progress.HasPutOff(), stats)
 	}
 
 	cancelled := WriteOptions{Progress: new(Progress)}
-	time.AfterFunc(5*time.Millisecond, func() { cancelled.Cancel.Store(1) })
-	first := s.ix.job
-	if err := s.ix.KeepUp(cancelled); err != ErrCancelled || s.ix.job != first {
+	time.AfterFunc(5*time.Millisecond, func() { cancelled.Progress.Cancel.Store(1) })
+	first := s.ix.upkeep.job
+	if err := s.ix.KeepUp(cancelled); err != ErrCancelled || s.ix.upkeep.job != first {
 		t.Fatalf("a cancelled wait gave %v, or ended the job", err)
 	}
 	outcome <- nil
-	if err := s.ix.KeepUp(brief); err != nil || s.ix.job == first {
+	if err := s.ix.KeepUp(brief); err != nil || s.ix.upkeep.job == first {
 		t.Errorf("the job was not published (%v)", err)
 	}
 }
@@ -212,7 +213,7 @@ func TestAChoreThatLacksMemoryAsAJobIsDoneInAWrite(t *testing.T) {
 	outcome, attempts := plantJob(s)
 	outcome <- ErrNoMemory
 	s.remove(span(0, 1))
-	for id := 1; s.ix.job != nil; id++ {
+	for id := 1; s.ix.upkeep.job != nil; id++ {
 		s.remove(span(id, id+1))
 	}
 	if stats, _ := s.ix.Stats(); !stats.UpkeepLacksMemory || stats.Upkeep != "" {
@@ -240,17 +241,17 @@ func TestAJobsFailureReachesAWrite(t *testing.T) {
 
 func TestALargeWriteOrHaltEndsAJob(t *testing.T) {
 	s := newStream(t, streamConfigs["graph"], 1200)
-	usual := s.ix.chores
+	usual := s.ix.upkeep.tasks
 	plantJob(s)
 	s.remove(span(0, 1))
 	HaltUpkeep()
-	if !hasEnded(s.ix.job.snapshot.reading.ended) {
+	if !s.ix.upkeep.job.snapshot.use.hasEnded() {
 		t.Error("a halted job runs on")
 	}
 	for id := range 7 {
 		s.remove(span(id, id+1))
 	}
-	s.ix.chores = usual
+	s.ix.upkeep.setTasks(usual)
 	s.remove(span(100, 200))
 	if stats, _ := s.ix.Stats(); stats.Upkeep != "" {
 		t.Errorf("%s is left", stats.Upkeep)
@@ -261,7 +262,7 @@ func TestJobsLeakNothing(t *testing.T) {
 	eachStream(t, func(t *testing.T, config Config) {
 		life := func() {
 			s := newStream(t, config, 1200)
-			for id := 5000; s.published["calibration"]+s.published["retraining"] == 0 || s.ix.job == nil; id += 8 {
+			for id := 5000; s.published["calibration"]+s.published["retraining"] == 0 || s.ix.upkeep.job == nil; id += 8 {
 				s.upsert(span(id, id+8), float32(id-5000)/100)
 			}
 			s.ix.Close()
@@ -280,10 +281,10 @@ func TestJobsLeakNothing(t *testing.T) {
 
 func TestALongVectorIsFoundAtOnceUnderInnerProduct(t *testing.T) {
 	t.Parallel()
-	s := newStream(t, Config{Metric: store.InnerProduct, Degree: 12, EfConstruction: 24, Codes: ByteCodes}, 1200)
+	s := newStream(t, Config{Metric: store.InnerProduct, Degree: 12, EfConstruction: 24, Codes: new(ByteCodes)}, 1200)
 	for id := range 20 {
 		s.upsert(span(2000+id, 2001+id), float32(10+10*id))
-		if misfits := s.ix.current.Load().Codes.Misfits; misfits > 0 {
+		if misfits := s.ix.current.Load().base.Codes.Misfits; misfits > 0 {
 			t.Fatalf("%d vectors lie off the grid", misfits)
 		}
 		if found := find(t, s.ix, slices.Repeat([]float32{1}, dim), SearchOptions{K: 1, Ef: 20}); found.IDs[0] != int64(2000+id) {
@@ -302,7 +303,7 @@ func TestAnIndexThatIsLoadedForEachWriteGetsItsUpkeep(t *testing.T) {
 			s.ix.Close()
 			s.ix = load(t, file)
 		}
-		if size := s.ix.current.Load().calibration.Size; size < 1800 {
+		if size := s.ix.current.Load().base.Calibration.Size; size < 1800 {
 			t.Errorf("it was last calibrated at %d vectors", size)
 		}
 	})
@@ -314,13 +315,13 @@ func TestEndlessRetrainingLeavesRoomForCalibration(t *testing.T) {
 	for id := 4000; id < 10000; id += 20 {
 		s.upsert(span(id, id+20), float32(id-4000)/100)
 	}
-	if size := s.ix.current.Load().calibration.Size; size < 5500 || s.published["retraining"] < 3 {
+	if size := s.ix.current.Load().base.Calibration.Size; size < 5500 || s.published["retraining"] < 3 {
 		t.Errorf("after %v it was last calibrated at %d vectors", s.published, size)
 	}
 }
 
 func TestDelaysAreEvenAndOutlastAnyJob(t *testing.T) {
-	rows, sum := calibrating.rowsAllowed(1_000_000), time.Duration(0)
+	rows, sum := engine.Calibrating.RowsAllowed(1_000_000), time.Duration(0)
 	for row := range rows {
 		delay := delayAt(float64(row) / float64(rows))
 		if delay > longestDelay || sum > time.Second/10 && delay > sum/1000 {
@@ -349,7 +350,7 @@ func beginSave(t *testing.T, ix *Index) (file *gate, end func()) {
 	file = &gate{open: make(chan struct{})}
 	progress, outcome := new(Progress), make(chan error)
 	go func() {
-		_, err := ix.Save(file, math.MaxInt64, progress)
+		_, err := ix.Save(file, SaveOptions{Progress: progress})
 		outcome <- err
 	}()
 	for progress.Done.Load() == 0 {
@@ -398,32 +399,35 @@ func TestIDsMoveToANewTableBetweenSmallWrites(t *testing.T) {
 }
 
 func rehashInSlices(t *testing.T, compacts bool) {
-	const size = 5 * idSlice
+	const size = 5 * 8192 // The ids move in five slices.
 	s := newStream(t, Config{IVF: &IVFConfig{Lists: 4, Streams: 1}}, size)
-	s.ix.chores = []chore{{(*writer).rehashIsDue, (*writer).rehash, nil}, {func(*writer) bool { return true }, (*writer).tidy, nil}}
-	s.ix.chores = append(s.ix.chores, chore{
-		due: func(w *writer) bool { return compacts && s.ix.nextIDs.HasBegun() && w.Live < w.Count },
-		do: func(w *writer) error {
-			compacts = false
-			return w.relist(relisting{end: w.Count, compact: true})
+	compactOnce := engine.Task{
+		IsDue: func(txn *engine.Txn) bool {
+			return compacts && txn.Upkeep.NextIDs.HasBegun() && txn.Base.Live < txn.Base.Count
 		},
-	})
+		Do: func(txn *engine.Txn) error {
+			compacts = false
+			return txn.Kind.Compact(txn)
+		},
+	}
+	shortTasks := slices.DeleteFunc(slices.Clone(s.ix.upkeep.tasks), engine.Task.IsLong)
+	s.ix.upkeep.setTasks(append(shortTasks, compactOnce))
 	next, steps := size, 0
-	for steps == 0 || s.ix.nextIDs.HasBegun() {
+	for steps == 0 || s.ix.upkeep.NextIDs.HasBegun() {
 		rows := 1
-		if g := s.ix.current.Load(); g.IDs.Room() > g.leastIDRoom()+500 {
+		if g := s.ix.current.Load(); g.base.IDs.Room() > g.base.LeastIDRoom()+500 {
 			rows = 400
 		}
 		s.upsert(span(next, next+rows), 0)
 		next += rows
-		if s.ix.nextIDs.HasBegun() {
+		if s.ix.upkeep.NextIDs.HasBegun() {
 			steps++
 			s.remove(span(100+steps, 101+steps))
 			s.upsert(span(steps, steps+1), 0)
 		}
 	}
-	if g := s.ix.current.Load(); compacts || g.IDs.Room() < 2*g.leastIDRoom() {
-		t.Errorf("there is room for %d ids; it has yet to compact: %v", g.IDs.Room(), compacts)
+	if g := s.ix.current.Load(); compacts || g.base.IDs.Room() < 2*g.base.LeastIDRoom() {
+		t.Errorf("there is room for %d ids; it has yet to compact: %v", g.base.IDs.Room(), compacts)
 	}
 	expect(t, s.ix, s.vectors)
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"math"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -24,12 +23,12 @@ func TestASaveWaitsForASearchThatCanSeeARemovedVector(t *testing.T) {
 
 		progress := new(Progress)
 		time.AfterFunc(20*time.Millisecond, func() { progress.Cancel.Store(1) })
-		if _, err := ix.Save(io.Discard, math.MaxInt64, progress); !errors.Is(err, ErrCancelled) {
+		if _, err := ix.Save(io.Discard, SaveOptions{Progress: progress}); !errors.Is(err, ErrCancelled) {
 			t.Errorf("the save gave %v", err)
 		}
 		past := new(Index)
 		past.current.Store(g)
-		if found := find(t, past, values[:dim], byHand(100).with(1, 0)); found.IDs[0] != 0 || found.Distances[0] != 0 {
+		if found := find(t, past, values[:dim], with(byHand(100), 1, 0)); found.IDs[0] != 0 || found.Distances[0] != 0 {
 			t.Errorf("the earlier search found %v", found)
 		}
 
@@ -48,7 +47,7 @@ func TestWalksMayPassThroughRowsThatAreBeingScrubbed(t *testing.T) {
 		var searcher sync.WaitGroup
 		searcher.Go(func() {
 			for !done.Load() {
-				if found := find(t, ix, values[299*dim:], byHand(300).with(1, 1)); found.IDs[0] != 299 {
+				if found := find(t, ix, values[299*dim:], with(byHand(300), 1, 1)); found.IDs[0] != 299 {
 					t.Errorf("a vector found %v, not itself", found)
 				}
 			}
@@ -72,8 +71,8 @@ func TestACancelledAddReachesNoFile(t *testing.T) {
 		t.Fatal(err)
 	}
 	free := make([]uint32, 1)
-	w.TakeSlots(free, w.reusable(), w.oldest())
-	err = w.Set(free[0], cancelled, new(store.Buffer))
+	w.draft.base.TakeSlots(free, w.txn.Reusable(), w.OldestRead())
+	err = w.draft.base.Set(free[0], cancelled, new(store.Buffer))
 	w.end()
 	if err != nil {
 		t.Fatal(err)

@@ -4,24 +4,16 @@ import (
 	"errors"
 	"slices"
 
+	"annpar/core/engine"
 	"annpar/core/fault"
-	"annpar/core/graphindex/build"
 	"annpar/core/parallel"
 )
 
-// WriteOptions say how a change may run.
-type WriteOptions struct {
-	Threads int // an upper limit; 0 is all
-	*Progress
-}
-
-// A writer has the index to itself among writers. It changes a draft, and publishes that.
+// A writer holds an index's lock for one transaction, and is that transaction's engine.Index.
 type writer struct {
-	state
-	index  *Index
-	budget parallel.Budget
-	// rescues are the links that it has made to mend the graph.
-	rescues []build.Rescue
+	index *Index
+	draft state
+	txn   engine.Txn // on the draft
 }
 
 // beginWrite waits for other writers. If it succeeds, end must be called.
@@ -41,16 +33,24 @@ func (ix *Index) beginLockedWrite() (*writer, error) {
 		ix.writing.Unlock()
 		return nil, fault.New(ErrPanic, "the index can no longer be changed or saved, since a write stopped halfway with an %s", *cause)
 	}
-	return &writer{state: current.share(), index: ix}, nil
+	w := &writer{index: ix, draft: current.share()}
+	w.txn = engine.Txn{
+		Base:      &w.draft.base,
+		Kind:      w.draft.kind(),
+		Workspace: ix.workspace,
+		Upkeep:    &ix.upkeep.Upkeep,
+		Index:     w,
+	}
+	return w, nil
 }
 
 func (w *writer) end() {
 	defer w.index.writing.Unlock()
-	w.release()
+	w.draft.release()
 }
 
 // write runs one change of up to some rows.
-func (ix *Index) write(rows int, options WriteOptions, change func(*writer) error) error {
+func (ix *Index) write(rows int, options WriteOptions, change func(*engine.Txn) error) error {
 	w, err := ix.beginWrite()
 	if err != nil {
 		return err
@@ -59,27 +59,28 @@ func (ix *Index) write(rows int, options WriteOptions, change func(*writer) erro
 	return w.run(rows, options, change)
 }
 
-// run makes a change, and then does the upkeep that has fallen due.
-func (w *writer) run(rows int, options WriteOptions, change func(*writer) error) error {
+// run makes a change of up to some rows, and then does the upkeep that has fallen due.
+func (w *writer) run(rows int, options WriteOptions, change func(*engine.Txn) error) error {
 	return w.guard(options, func() error {
-		w.countWrite(rows)
-		if err := change(w); err != nil {
-			if errors.Is(err, ErrNoMemory) {
-				w.abandonJobAndBackOff() // so that the next try has its memory
-			}
+		w.index.upkeep.countWrite(rows, w.draft.base.IsSmallWrite(rows))
+		err := change(&w.txn)
+		if errors.Is(err, ErrNoMemory) {
+			w.AbandonJob() // so that the next try has its memory
+		}
+		if err != nil {
 			return err
 		}
 		return w.keepUp()
 	})
 }
 
-// guard runs a writer's work.
+// guard runs a writer's work. After a panic in that, the index takes no more writes.
 func (w *writer) guard(options WriteOptions, work func() error) error {
 	parallel.Enter()
 	defer parallel.Leave()
-	w.budget = parallel.Budget{Threads: allowedThreads(options.Threads), Progress: options.Progress}
-	w.budget.BeginWrite()
-	defer w.soundAlarm()
+	w.txn.Budget = options.budget()
+	w.txn.Budget.BeginWrite()
+	defer w.txn.Kind.AfterWrite(&w.txn)
 	err := fault.Guard(work)
 	if errors.Is(err, ErrPanic) {
 		// Memory that the index shares with the draft may be half changed.
@@ -88,39 +89,40 @@ func (w *writer) guard(options WriteOptions, work func() error) error {
 	return err
 }
 
-// publish shows the draft, as the next write, to the searches that start from now on.
-func (w *writer) publish() {
-	w.Version++
-	w.show()
-}
-
-// show is publish for a draft that has the number of its write already.
-func (w *writer) show() {
-	ix := w.index
-	last := ix.current.Swap(newGeneration(&w.state))
-	last.Release()
-	ix.past = slices.DeleteFunc(append(ix.past, last), func(g *generation) bool { return g.pins.Load() == 0 })
-}
-
 // discard takes the draft back to what was last published.
 func (w *writer) discard() {
-	w.release()
-	w.state = w.index.current.Load().share()
+	w.draft.release()
+	w.draft = w.index.current.Load().share()
 }
 
-// oldest is the earliest write that a reader may still have.
-func (w *writer) oldest() uint64 {
+// Show makes the draft the current generation.
+func (w *writer) Show() {
+	ix := w.index
+	last := ix.current.Swap(newGeneration(&w.draft))
+	last.Release()
+	ix.past = slices.DeleteFunc(append(ix.past, last), func(g *generation) bool { return !g.isPinned() })
+}
+
+// OldestRead is the version of the oldest generation that is pinned.
+func (w *writer) OldestRead() uint64 {
 	for _, g := range w.index.past {
-		if g.pins.Load() > 0 {
-			return g.Version
+		if g.isPinned() {
+			return g.base.Version
 		}
 	}
-	return w.Version
+	return w.draft.base.Version
 }
 
-func allowedThreads(threads int) int {
-	if threads <= 0 {
-		return parallel.CPUs
+// IsBeingSaved reports whether a save is reading a snapshot.
+func (w *writer) IsBeingSaved() bool {
+	return slices.ContainsFunc(w.snapshotsInUse(), func(use *snapshotUse) bool { return use.isSave })
+}
+
+// AbandonJob is for want of memory. A later write will do the job's task itself, which needs less.
+func (w *writer) AbandonJob() {
+	u := &w.index.upkeep
+	if u.job != nil {
+		u.job.retry.backOff(w.draft.base.Live)
 	}
-	return min(threads, parallel.CPUs)
+	u.abandonJob()
 }

@@ -3,10 +3,10 @@ package core
 import (
 	"errors"
 	"io"
-	"math"
 	"strings"
 	"testing"
 
+	"annpar/core/engine"
 	"annpar/core/internal/sample"
 	"annpar/core/store"
 )
@@ -15,15 +15,15 @@ func plantedPanic() error { panic("planted") }
 
 func TestAPanicInAWriteEndsWritesAndSaves(t *testing.T) {
 	values := sample.Vectors(1, 200, dim)
-	for name, change := range map[string]func(*writer) error{
-		"in place": func(w *writer) error {
-			return w.inPlace(func() error {
-				w.retire(0)
+	for name, change := range map[string]func(*engine.Txn) error{
+		"in place": func(txn *engine.Txn) error {
+			return txn.InPlace(func() error {
+				txn.Retire(0)
 				return plantedPanic()
 			})
 		},
-		"in a worker": func(w *writer) error {
-			return w.budget.For(8, 1, func(_, _, _ int) error { return plantedPanic() })
+		"in a worker": func(txn *engine.Txn) error {
+			return txn.Budget.For(8, 1, func(_, _, _ int) error { return plantedPanic() })
 		},
 	} {
 		ix := emptyIndex(t, store.L2)
@@ -31,7 +31,7 @@ func TestAPanicInAWriteEndsWritesAndSaves(t *testing.T) {
 		if err := ix.write(1, WriteOptions{}, change); !errors.Is(err, ErrPanic) || !strings.Contains(err.Error(), "plantedPanic") {
 			t.Fatalf("%s: the write gave %v", name, err)
 		}
-		_, saveErr := ix.Save(io.Discard, math.MaxInt64, nil)
+		_, saveErr := ix.Save(io.Discard, SaveOptions{})
 		_, removeErr := ix.Remove(span(0, 1), WriteOptions{})
 		for _, err := range []error{saveErr, removeErr, addBatch(ix, values, rowsOf(values), WriteOptions{})} {
 			if !errors.Is(err, ErrPanic) || !strings.Contains(err.Error(), "planted") {
@@ -48,12 +48,12 @@ func TestOneProgressServesManyBriefWrites(t *testing.T) {
 	t.Parallel()
 	ix, options := emptyIndex(t, store.L2), WriteOptions{Progress: &Progress{Brief: 1}}
 	add(t, ix, sample.Vectors(1, 2000, dim), 2000, 0)
-	if _, err := ix.Remove(span(0, 900), options); err != nil || options.PutOff != 1 {
-		t.Fatalf("put off: %d (%v)", options.PutOff, err)
+	if _, err := ix.Remove(span(0, 900), options); err != nil || options.Progress.PutOff != 1 {
+		t.Fatalf("put off: %d (%v)", options.Progress.PutOff, err)
 	}
 	err := ix.KeepUp(options)
-	if stats, _ := ix.Stats(); err != nil || stats.Removed != 0 || options.PutOff != 0 || options.Brief != 1 {
-		t.Errorf("%d removed slots are left; put off: %d; brief: %d (%v)", stats.Removed, options.PutOff, options.Brief, err)
+	if stats, _ := ix.Stats(); err != nil || stats.Removed != 0 || options.Progress.PutOff != 0 || options.Progress.Brief != 1 {
+		t.Errorf("%d removed slots are left; put off: %d; brief: %d (%v)", stats.Removed, options.Progress.PutOff, options.Progress.Brief, err)
 	}
 }
 
@@ -63,15 +63,15 @@ func TestUpkeepThatLacksMemoryShowsAndIsRetried(t *testing.T) {
 	add(t, ix, sample.Vectors(1, size, dim), size, 0)
 
 	attempts, done, failure := 0, false, ErrNoMemory
-	needy := chore{
-		due: func(*writer) bool { return !done },
-		do: func(*writer) error {
+	needy := engine.Task{
+		IsDue: func(*engine.Txn) bool { return !done },
+		Do: func(*engine.Txn) error {
 			attempts++
 			done = failure == nil
 			return failure
 		},
 	}
-	ix.chores = []chore{needy}
+	ix.upkeep.setTasks([]engine.Task{needy})
 
 	lacksMemory := func() bool {
 		stats, _ := ix.Stats()

@@ -1,3 +1,5 @@
+//go:build trials
+
 // Command ablate switches the techniques of a search off one by one, which no public API can.
 // bench/ablation.py runs it: ablate walk|iqan INDEX QUERIES, with the queries as raw float32.
 package main

@@ -1,3 +1,5 @@
+//go:build trials
+
 package main
 
 import (
@@ -10,6 +12,12 @@ import (
 )
 
 const rounds = 5
+
+// A search is some options under a trial.
+type search struct {
+	core.SearchOptions
+	trial core.Trial
+}
 
 // A subject is an index with some queries. Their truth is from its exact search.
 type subject struct {
@@ -38,11 +46,11 @@ func (s *subject) edgesAt(k int) []float32 {
 }
 
 // run makes one query per call. It returns the share of the neighbours that were missed, and the microseconds for a query.
-func (s *subject) run(options core.SearchOptions) (missed, microseconds float64) {
+func (s *subject) run(options search) (missed, microseconds float64) {
 	out, edges := core.Results{IDs: make([]int64, options.K), Distances: make([]float32, options.K)}, s.edgesAt(options.K)
 	start, misses := time.Now(), 0
 	for i, edge := range edges {
-		command.Must(s.index.Search(s.queries[i*s.dim:][:s.dim], s.dim, options, out))
+		command.Must(s.index.SearchOnTrial(options.trial, s.queries[i*s.dim:][:s.dim], s.dim, options.SearchOptions, out))
 		for j := options.K - 1; j >= 0 && out.Distances[j] > edge; j-- {
 			misses++
 		}
@@ -51,7 +59,7 @@ func (s *subject) run(options core.SearchOptions) (missed, microseconds float64)
 }
 
 // leastEf closes in, from a guess, on the least ef that reaches a recall, to within 3%.
-func (s *subject) leastEf(options core.SearchOptions, recall float64, guess int) int {
+func (s *subject) leastEf(options search, recall float64, guess int) int {
 	short, enough := options.K-1, s.size
 	for options.Ef = guess; enough-short > max(1, enough/32); {
 		missed, _ := s.run(options)
@@ -70,7 +78,7 @@ func (s *subject) leastEf(options core.SearchOptions, recall float64, guess int)
 }
 
 // inTurns is the median time of each search.
-func (s *subject) inTurns(searches []core.SearchOptions) (medians []float64) {
+func (s *subject) inTurns(searches []search) (medians []float64) {
 	times := make([][]float64, len(searches))
 	for range rounds {
 		for i, options := range searches {

@@ -1,3 +1,5 @@
+//go:build trials
+
 package main
 
 import (
@@ -7,6 +9,7 @@ import (
 	"annpar/core"
 	"annpar/core/graphindex/walk"
 	"annpar/core/parallel"
+	"annpar/core/vectors"
 )
 
 // walkTable adds one technique in each row, and times it at a recall of 0.99.
@@ -16,20 +19,20 @@ func walkTable(s *subject) {
 		name string
 		core.Trial
 	}{
-		{"one pass", core.Trial{Ablation: plain | walk.OnePass, Precision: walk.Values}},
-		{"two passes", core.Trial{Ablation: plain | walk.Unbatched, Precision: walk.Values}},
-		{"four rows at a time", core.Trial{Ablation: plain, Precision: walk.Values}},
-		{"8-bit codes", core.Trial{Ablation: plain, Precision: walk.Codes}},
-		{"several paths in a step", core.Trial{Ablation: walk.FixedBeam, Precision: walk.Codes}},
-		{"a beam that fits the query", core.Trial{Precision: walk.Codes}},
+		{"one pass", core.Trial{Ablation: plain | walk.OnePass, Precision: vectors.Values}},
+		{"two passes", core.Trial{Ablation: plain | walk.Unbatched, Precision: vectors.Values}},
+		{"four rows at a time", core.Trial{Ablation: plain, Precision: vectors.Values}},
+		{"8-bit codes", core.Trial{Ablation: plain, Precision: vectors.Codes}},
+		{"several paths in a step", core.Trial{Ablation: walk.FixedBeam, Precision: vectors.Codes}},
+		{"a beam that fits the query", core.Trial{Precision: vectors.Codes}},
 		{`codes="auto"`, core.Trial{}},
 	}
 	header, rows := []string{"µs at recall 0.99, with"}, make([][]string, len(steps))
 	for _, k := range []int{10, 100, 1000} {
 		header = append(header, fmt.Sprint("k=", k))
-		searches, ef := make([]core.SearchOptions, len(steps)), min(k+k/2+60, s.size)
+		searches, ef := make([]search, len(steps)), min(k+k/2+60, s.size)
 		for i, step := range steps {
-			searches[i] = core.SearchOptions{K: k, Trial: step.Trial}
+			searches[i] = search{core.SearchOptions{K: k}, step.Trial}
 			if i == 0 || i > 2 { // the others walk the same way
 				ef = s.leastEf(searches[i], 0.99, ef)
 			}
@@ -51,14 +54,14 @@ func iqanTable(s *subject) {
 	const k, recall = 100, 0.999
 	lockstep, ef := new(walk.Lockstep), min(5*k, s.size)
 	count := func(workers int, merging bool, ablation walk.Ablation) (scored, rounds float64) {
-		options := core.SearchOptions{K: k, Threads: workers, Merging: merging, Trial: core.Trial{Ablation: ablation, Lockstep: lockstep}}
+		options := search{core.SearchOptions{K: k, Threads: workers, Merging: merging}, core.Trial{Ablation: ablation, Lockstep: lockstep}}
 		ef = s.leastEf(options, recall, ef)
 		options.Ef, lockstep.Scored, lockstep.Rounds = ef, 0, 0
 		s.run(options)
 		return float64(lockstep.Scored) / float64(s.count()), float64(lockstep.Rounds) / float64(s.count())
 	}
 	scoredAlone, roundsAlone := count(1, false, walk.OnePath)
-	alone := core.SearchOptions{K: k, Threads: 1}
+	alone := search{SearchOptions: core.SearchOptions{K: k, Threads: 1}}
 	alone.Ef = s.leastEf(alone, recall, ef)
 	fmt.Printf("One at a time: %.0f distances in %.0f rounds.\n\n", scoredAlone, roundsAlone)
 	command.PrintHeader("distances, rounds", "2 workers", "4", "16", "32", fmt.Sprint("speed on ", parallel.CPUs, " cores over the default on one"))
@@ -79,9 +82,9 @@ func iqanTable(s *subject) {
 			scored, rounds := count(workers, form.merging, form.ablation)
 			cells = append(cells, fmt.Sprintf("%.2f, %.3f", scored/scoredAlone, rounds/roundsAlone))
 		}
-		shared := core.SearchOptions{K: k, Threads: parallel.CPUs, Merging: form.merging, Trial: core.Trial{Ablation: form.ablation}}
+		shared := search{core.SearchOptions{K: k, Threads: parallel.CPUs, Merging: form.merging}, core.Trial{Ablation: form.ablation}}
 		shared.Ef = s.leastEf(shared, recall, alone.Ef)
-		times := s.inTurns([]core.SearchOptions{alone, shared})
+		times := s.inTurns([]search{alone, shared})
 		command.PrintRow(append(cells, fmt.Sprintf("%.2f", times[0]/times[1]))...)
 	}
 }

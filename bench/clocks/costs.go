@@ -1,3 +1,5 @@
+//go:build trials
+
 package main
 
 // These are the model's costs in nanoseconds, for rows of 128 values in an index far larger than the caches.

@@ -1,3 +1,5 @@
+//go:build trials
+
 // Command clocks models one query on many cores, on any machine. The workers of a real search take turns,
 // and each has a clock that advances by fixed costs. It measures nothing.
 // bench/model.py runs it: clocks INDEX QUERIES, with the queries as raw float32.

@@ -1,3 +1,5 @@
+//go:build trials
+
 package main
 
 import (
@@ -41,12 +43,14 @@ func (o outcome) workers() float64 { return float64(o.seated) / float64(o.querie
 
 // run makes each query with up to some workers.
 func (m *model) run(options core.SearchOptions, workers int) (sum outcome) {
-	options.K, options.Threads, options.Lockstep = k, workers, &m.lockstep
+	options.K = k
+	options.Threads = workers
+	trial := core.Trial{Lockstep: &m.lockstep}
 	results := core.Results{IDs: make([]int64, k), Distances: make([]float32, k)}
 	for query := range slices.Chunk(m.queries, m.dim) {
 		t := newTimeline()
 		m.lockstep.Observe = t.observe
-		command.Must(m.index.Search(query, m.dim, options, results))
+		command.Must(m.index.SearchOnTrial(trial, query, m.dim, options, results))
 		m.lockstep.Finish()
 		sum.queries++
 		sum.seated += t.seated

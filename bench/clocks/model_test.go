@@ -1,3 +1,5 @@
+//go:build trials
+
 package main
 
 import (
@@ -21,7 +23,7 @@ func vectors(seed uint64, count int) []float32 {
 }
 
 func TestTheModelRepeatsAndItsPartsAddUp(t *testing.T) {
-	index := command.Must(core.New(core.Config{Degree: 16, EfConstruction: 32}, nil))
+	index := command.Must(core.New(core.Config{Degree: 16, EfConstruction: 32}))
 	defer index.Close()
 	if err := index.Add(vectors(1, rows), core.Batch{Rows: rows, Dim: dim}, make([]int64, rows), core.WriteOptions{}); err != nil {
 		t.Fatal(err)

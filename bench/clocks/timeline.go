@@ -1,3 +1,5 @@
+//go:build trials
+
 package main
 
 import "annpar/core/graphindex/walk"

@@ -36,6 +36,28 @@ type Shared interface {
 	Bytes() int
 }
 
+// ReleaseAll releases each of some arrays.
+func ReleaseAll(arrays []Shared) {
+	for _, array := range arrays {
+		array.Release()
+	}
+}
+
+// RetainAll records that a copy was made of each of some arrays.
+func RetainAll(arrays []Shared) {
+	for _, array := range arrays {
+		array.Retain()
+	}
+}
+
+// BytesOf is the size of some arrays together.
+func BytesOf(arrays []Shared) (total int) {
+	for _, array := range arrays {
+		total += array.Bytes()
+	}
+	return total
+}
+
 // Grow lengthens the view to n items and keeps the old ones. The array grows in
 // place if it can. If it moves, other views go on seeing the old memory.
 func (a *Array[T]) Grow(n int) error {
@@ -77,6 +99,21 @@ func copyInPieces(to, from []byte) {
 		runtime.Gosched()
 	}
 	copy(to, from)
+}
+
+// Regrow is Reserve that keeps the first items, and at least doubles the room if it has to allocate.
+func (a *Array[T]) Regrow(kept, n int) error {
+	if n <= len(a.Items) {
+		return nil
+	}
+	var larger Array[T]
+	if err := larger.Reserve(max(n, 2*len(a.Items))); err != nil {
+		return err
+	}
+	copy(larger.Items, a.Items[:kept])
+	a.Release()
+	*a = larger
+	return nil
 }
 
 // Reserve makes sure of at least n items, and exactly n if there were none. If it has to allocate, the old items

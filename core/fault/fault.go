@@ -2,7 +2,10 @@
 // and turns panics into errors.
 package fault
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+)
 
 type fault struct {
 	kind    error
@@ -16,3 +19,6 @@ func (f fault) Unwrap() error { return f.kind }
 func New(kind error, format string, args ...any) error {
 	return fault{kind, fmt.Sprintf(format, args...)}
 }
+
+// ErrDevice is the kind of every failure of a GPU or its driver.
+var ErrDevice = errors.New("the device cannot be used")

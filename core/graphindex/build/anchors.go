@@ -64,7 +64,7 @@ func (w *worker) adopt(orphans ...orphan) {
 
 // anchor makes a parent that has room anchor a slot.
 func (w *worker) anchor(parent, slot uint32) {
-	g := &w.view.Graph
+	g := w.view.Graph
 	w.linkAfterAnchors(parent, slot)
 	g.Edit(parent).Anchored++
 	// A walk may meet any of some copies first, and has to climb their tree to find the rest.
@@ -75,7 +75,7 @@ func (w *worker) anchor(parent, slot uint32) {
 
 // linkAfterAnchors makes a link the first after a node's anchors. A full list loses its last.
 func (w *worker) linkAfterAnchors(from, to uint32) {
-	g := &w.view.Graph
+	g := w.view.Graph
 	links := append(w.slots[:0], g.Links(0, from)...)
 	if known := slices.Index(links, to); known >= 0 {
 		links = slices.Delete(links, known, known+1)
@@ -87,7 +87,7 @@ func (w *worker) linkAfterAnchors(from, to uint32) {
 // anchorNearby tries to anchor an orphan at the nearest of its own links, where walks
 // towards it pass. That must not hang from the orphan, which only a small family can show.
 func (w *worker) anchorNearby(o orphan) bool {
-	g, family := &w.view.Graph, append(w.links[:0], o.slot)
+	g, family := w.view.Graph, append(w.links[:0], o.slot)
 	for i := 0; i < len(family); i++ {
 		if family = append(family, g.Anchors(family[i])...); len(family) > SmallBatch || g.Nodes.Items[o.slot].Copy {
 			return false
@@ -126,7 +126,7 @@ func (w *worker) nextParent(slot, parent uint32) uint32 {
 
 // disown turns a node's anchors to condemned nodes into plain links, and appends the orphans that leaves.
 func (w *worker) disown(parent uint32, orphans []orphan) []orphan {
-	g := &w.view.Graph
+	g := w.view.Graph
 	for w.view.Sweeping() {
 		anchors := g.Anchors(parent)
 		i, last := slices.IndexFunc(anchors, w.view.IsCondemned), len(anchors)-1

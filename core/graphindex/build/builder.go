@@ -9,9 +9,10 @@ import (
 	"slices"
 
 	"annpar/core/arena"
-	"annpar/core/graphindex/walk"
+	"annpar/core/graphindex/graph"
 	"annpar/core/parallel"
 	"annpar/core/store"
+	"annpar/core/vectors"
 )
 
 const (
@@ -31,15 +32,22 @@ type Settings struct {
 // A Builder changes the links of one index. It keeps its scratch memory from write to write.
 type Builder struct {
 	Settings
-	view    *walk.View
+	view    *linkedView
 	budget  parallel.Budget
 	workers []*worker
 	reverse reverseLinks
 }
 
-// Bind readies the builder for a view whose vectors and codes are in place.
-func (b *Builder) Bind(view *walk.View, budget parallel.Budget) {
-	b.view, b.budget = view, budget
+// A linkedView is some vectors, and the graph over them.
+type linkedView struct {
+	*vectors.View
+	Graph *graph.Graph
+}
+
+// Bind readies the builder to change a graph, over a view whose vectors and codes are in place.
+func (b *Builder) Bind(view *vectors.View, g *graph.Graph, budget parallel.Budget) {
+	b.view = &linkedView{view, g}
+	b.budget = budget
 	for len(b.workers) < budget.Threads {
 		b.workers = append(b.workers, nil)
 	}
@@ -178,10 +186,10 @@ func (b *Builder) linkIn(batch []uint32, budget parallel.Budget) error {
 	if len(batch) < SmallBatch/4 { // too little to wake a thread for
 		budget.Threads = 1
 	}
-	orphans := b.reverse.chooseAnchors(&b.view.Graph, batch)
+	orphans := b.reverse.chooseAnchors(b.view.Graph, batch)
 	for level, more := 0, true; more; level++ {
 		var err error
-		if more, err = b.grant(level, b.reverse.of(&b.view.Graph, level, batch), budget); err != nil {
+		if more, err = b.grant(level, b.reverse.of(b.view.Graph, level, batch), budget); err != nil {
 			return err
 		}
 	}

@@ -5,9 +5,9 @@ import (
 
 	"annpar/core/arena"
 	"annpar/core/graphindex/graph"
-	"annpar/core/graphindex/walk"
 	"annpar/core/simd"
 	"annpar/core/store"
+	"annpar/core/vectors"
 )
 
 // An NSG (Fu et al., VLDB 2019) is made from a draft, an approximate neighbour graph. Each node is searched for
@@ -24,7 +24,7 @@ const (
 
 // spreadOut links the slots from view.Count to end as an NSG.
 func (b *Builder) spreadOut(end int) error {
-	g, start := &b.view.Graph, b.view.Count
+	g, start := b.view.Graph, b.view.Count
 	var chosen arena.Array[uint32]
 	defer chosen.Release()
 	if err := chosen.Reserve((end - start) * g.Degree); err != nil {
@@ -68,7 +68,7 @@ func (b *Builder) spreadOut(end int) error {
 
 // chooseFromMedoid writes a node's new links to out, and pads them.
 func (w *worker) chooseFromMedoid(in insertion, out []uint32) error {
-	g, s := &w.view.Graph, w.spaceOf(in.slot)
+	g, s := w.view.Graph, w.spaceOf(in.slot)
 	target := s.from(in.slot)
 	if err := w.walker.Start(g, in.count, target, in.beam); err != nil {
 		return err
@@ -113,11 +113,11 @@ func (b *Builder) Centre(count int) error {
 	for column, sum := range sums {
 		mean[column] = float32(sum / max(taken, 1))
 	}
-	target := walk.Target{Table: view.TableBy(simd.L2), Query: simd.Address(mean)}
+	target := vectors.Scorer{Table: view.TableBy(simd.L2), Query: simd.Address(mean)}
 	if view.Metric == store.Cosine {
 		target.Table = view.Table()
 	}
-	if err := w.walker.Start(&view.Graph, count, target, rescueBeam); err != nil {
+	if err := w.walker.Start(view.Graph, count, target, rescueBeam); err != nil {
 		return err
 	}
 	w.walker.Explore(0, rescueBeam)

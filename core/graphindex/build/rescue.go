@@ -23,7 +23,7 @@ type Rescue struct{ From, To uint32 }
 // them: their anchors keep them reachable, but no longer lie on the way.
 // It calls found with some at a time.
 func (b *Builder) FindRescues(found func([]Rescue)) error {
-	view, g := b.view, &b.view.Graph
+	view, g := b.view, b.view.Graph
 	if view.Metric == store.InnerProduct { // no vector need be its own nearest
 		return nil
 	}
@@ -77,7 +77,7 @@ func (b *Builder) LinkRescued(rescues []Rescue) {
 
 // rescuer is the node that should link to a slot, or NoLink if none needs to.
 func (w *worker) rescuer(slot uint32) (uint32, error) {
-	g := &w.view.Graph
+	g := w.view.Graph
 	if err := w.walker.Start(g, w.view.Count, w.spaceOf(slot).from(slot), rescueBeam); err != nil {
 		return 0, err
 	}

@@ -14,7 +14,7 @@ const seedCosine = 0.7
 // offerSeed makes a node a seed if it is among the longest, and the longest in its
 // direction. An inner product has a local maximum in each, and a walk finds but one.
 func (w *worker) offerSeed(slot uint32) {
-	g, scales := &w.view.Graph, w.view.Scales.Items
+	g, scales := w.view.Graph, w.view.Scales.Items
 	if w.view.Metric != store.InnerProduct {
 		return
 	}

@@ -1,10 +1,10 @@
 package build
 
 import (
-	"annpar/core/graphindex/walk"
 	"annpar/core/quant"
 	"annpar/core/simd"
 	"annpar/core/store"
+	"annpar/core/vectors"
 )
 
 // A space measures the distances that links are chosen by, on codes or on floats.
@@ -13,20 +13,20 @@ import (
 // inverted to x/|x|². That takes the long ones, which win most queries, to the
 // centre. The squared distance there is |a − b|² / (|a|²·|b|²).
 type space struct {
-	view    *walk.View
+	view    *linkedView
 	onCodes bool
 	table   simd.Table
 	row     store.Buffer
 }
 
-func codeSpace(view *walk.View) space {
+func codeSpace(view *linkedView) space {
 	if !view.Codes.Ready() {
 		return space{}
 	}
 	return space{view: view, onCodes: true, table: view.Codes.Table(simd.CodeL2)}
 }
 
-func floatSpace(view *walk.View) space {
+func floatSpace(view *linkedView) space {
 	if view.Metric == store.Cosine {
 		return space{view: view, table: view.Table()}
 	}
@@ -34,8 +34,8 @@ func floatSpace(view *walk.View) space {
 }
 
 // from measures distances from a slot. The result lasts until the next call.
-func (s *space) from(slot uint32) walk.Target {
-	target, unit := walk.Target{Table: s.table}, 1.0
+func (s *space) from(slot uint32) vectors.Scorer {
+	target, unit := vectors.Scorer{Table: s.table}, 1.0
 	switch {
 	case s.onCodes:
 		target.Query, unit = simd.Address(s.view.Codes.Row(slot)), float64(s.view.Codes.Step)
@@ -66,7 +66,7 @@ func (s *space) nearZero() float32 {
 const resolveRank = 8
 
 // codesResolve reports whether codes are fine enough to choose among a slot's candidates.
-func (w *worker) codesResolve(slot uint32, candidates []walk.Candidate) bool {
+func (w *worker) codesResolve(slot uint32, candidates []vectors.Candidate) bool {
 	if len(candidates) == 0 {
 		return true
 	}

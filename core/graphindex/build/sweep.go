@@ -33,7 +33,7 @@ func (b *Builder) Sweep(n int) (done bool, err error) {
 
 // replaceStarts moves the root, the entry point and the seeds off condemned nodes.
 func (w *worker) replaceStarts() {
-	g, condemned := &w.view.Graph, w.view.IsCondemned
+	g, condemned := w.view.Graph, w.view.IsCondemned
 	if condemned(g.Root) {
 		orphans := w.survivorsUnder(g.Root, g.Root, nil)
 		g.Root = orphans[0].slot
@@ -64,7 +64,7 @@ func (w *worker) replaceStarts() {
 // repair replaces a node's links to condemned nodes with diverse ones from among
 // what those lead to. Its other links stay: pruning again would thin the graph with every sweep.
 func (w *worker) repair(level int, slot uint32) {
-	g, condemned := &w.view.Graph, w.view.IsCondemned
+	g, condemned := w.view.Graph, w.view.IsCondemned
 	old := g.Links(level, slot)
 	w.view.PrefetchRecords(old)
 	if !slices.ContainsFunc(old, condemned) {

@@ -9,18 +9,19 @@ import (
 	"annpar/core/quant"
 	"annpar/core/simd"
 	"annpar/core/store"
+	"annpar/core/vectors"
 )
 
 // A worker is one thread's part in a build.
 type worker struct {
-	view          *walk.View
+	view          *linkedView
 	walker        walk.Walker
 	wasted        int // about how many rows it has scored for the sake of removed nodes
 	codes, floats space
 
 	scratch            quant.Scratch
 	row                store.Buffer
-	candidates, fresh  []walk.Candidate
+	candidates, fresh  []vectors.Candidate
 	gaps               []byte
 	slots, links, kept []uint32
 	scores, distances  []float32
@@ -31,14 +32,14 @@ func newWorker(degree, beam int) *worker {
 	n := max(beam, 6*degree) + SmallBatch // the most candidates that links are chosen from
 	room := n + simd.MergeMost + simd.KeySlack
 	return &worker{
-		candidates: make([]walk.Candidate, 0, room), fresh: make([]walk.Candidate, room), gaps: make([]byte, room/4+1),
+		candidates: make([]vectors.Candidate, 0, room), fresh: make([]vectors.Candidate, room), gaps: make([]byte, room/4+1),
 		met:   make(slotSet, 2<<bits.Len(uint(n+1))),
 		slots: make([]uint32, n), links: make([]uint32, 0, n), kept: make([]uint32, 0, degree),
 		scores: make([]float32, n), distances: make([]float32, n),
 	}
 }
 
-func (w *worker) bind(view *walk.View) {
+func (w *worker) bind(view *linkedView) {
 	w.view, w.codes, w.floats = view, codeSpace(view), floatSpace(view)
 }
 
@@ -84,7 +85,7 @@ func (w *worker) link(in insertion) error {
 }
 
 func (w *worker) chooseLinks(s *space, in insertion, beam int) (outcome, error) {
-	g := &w.view.Graph
+	g := w.view.Graph
 	node := g.Edit(in.slot)
 	if g.Levels > 0 {
 		if err := w.walker.Start(g, in.count, s.from(in.slot), beam); err != nil {
@@ -129,7 +130,7 @@ func (w *worker) chooseLinks(s *space, in insertion, beam int) (outcome, error) 
 }
 
 // takeLive makes candidates of the nearest found nodes that are neither removed nor being replaced.
-func (w *worker) takeLive(found []walk.Candidate, in insertion) {
+func (w *worker) takeLive(found []vectors.Candidate, in insertion) {
 	for _, candidate := range found {
 		slot := candidate.Slot()
 		if len(w.candidates) < in.beam && w.isLive(slot) && !slices.Contains(in.replaced, slot) {
@@ -143,7 +144,7 @@ func (w *worker) isLive(slot uint32) bool {
 }
 
 // consider scores slots and sorts them in among the candidates, of which it keeps limit.
-func (w *worker) consider(target *walk.Target, slots []uint32, limit int) {
+func (w *worker) consider(target *vectors.Scorer, slots []uint32, limit int) {
 	target.Score(slots, w.scores)
 	for fresh := simd.Admit(slots, w.scores, store.Unbounded, w.fresh); len(fresh) > 0; {
 		n := min(len(fresh), simd.MergeMost)
@@ -212,7 +213,7 @@ func (w *worker) chooseAnew(s *space, slot uint32, options, anchors []uint32, li
 	w.candidates = w.candidates[:0]
 	w.consider(&from, options, 2*limit)
 	if zero := s.nearZero(); len(w.candidates) > 0 && w.candidates[0].Score() <= zero {
-		w.candidates = slices.DeleteFunc(w.candidates, func(c walk.Candidate) bool {
+		w.candidates = slices.DeleteFunc(w.candidates, func(c vectors.Candidate) bool {
 			return c.Score() <= zero && slices.Contains(anchors, c.Slot())
 		})
 	}
@@ -221,7 +222,7 @@ func (w *worker) chooseAnew(s *space, slot uint32, options, anchors []uint32, li
 
 // linkBack adds links from target to the sources of some requests, at most SmallBatch.
 func (w *worker) linkBack(level int, target uint32, requests []request) {
-	g := &w.view.Graph
+	g := w.view.Graph
 	node := g.Edit(target)
 	links, anchored := append(w.slots[:0], g.Links(level, target)...), 0
 	if level == 0 {

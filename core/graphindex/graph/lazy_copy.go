@@ -3,6 +3,7 @@ package graph
 import (
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"annpar/core/parallel"
 )
@@ -17,6 +18,7 @@ type LazyCopy struct {
 	count      int
 	blockSlots int
 	blocks     []sync.Once
+	abandoned  atomic.Bool
 }
 
 // NewLazyCopy starts a copy of the first count nodes. The graph's memory must last until Finish or Abandon has returned.
@@ -58,7 +60,11 @@ func (c *LazyCopy) Abandon() {
 		c.blocks[block].Do(func() {})
 	}
 	c.to.Release()
+	c.abandoned.Store(true)
 }
+
+// IsAbandoned reports whether writers may forget the copy.
+func (c *LazyCopy) IsAbandoned() bool { return c.abandoned.Load() }
 
 func (c *LazyCopy) fill(block int) {
 	c.blocks[block].Do(func() {

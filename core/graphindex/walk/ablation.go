@@ -21,7 +21,7 @@ const (
 )
 
 func (w *Walker) scoreInOnePass(links []uint32, width int, lists []uint32) int {
-	position := w.queue.capacity
+	position := w.queue.Capacity
 	for _, list := range lists {
 		row := links[int(list)*width:][:width]
 		for i, slot := range row {

@@ -6,6 +6,7 @@ import (
 
 	"annpar/core/effort"
 	"annpar/core/store"
+	"annpar/core/vectors"
 )
 
 const (
@@ -48,8 +49,8 @@ func shareOf(part, whole int) float64 { return (float64(part) + 0.5) / (float64(
 
 // landmarks are the places in a walk's candidates that its evidence rests on.
 type landmarks struct {
-	nearest, judged Candidate // of the results
-	last            Candidate // of those that were expanded
+	nearest, judged vectors.Candidate // of the results
+	last            vectors.Candidate // of those that were expanded
 	// Relevant rows score above the first of these, and the best up to the second.
 	before, best, frontier float32
 }
@@ -59,14 +60,14 @@ type landmarks struct {
 func judgedRank(k, expanded int) int { return min(max(expanded/3, (k+1)/2), k) }
 
 // landmarksIn takes sorted candidates, of which some have been expanded, and k of which are wanted.
-func (p *plan) landmarksIn(candidates []Candidate, expanded, k int) landmarks {
-	depth := p.depthOf(candidates, judgedRank(k, expanded))
+func (p *plan) landmarksIn(candidates []vectors.Candidate, expanded, k int) landmarks {
+	depth := p.DepthOf(candidates, judgedRank(k, expanded))
 	if p.Bound < store.Unbounded {
-		k = p.depthOf(candidates, k)
+		k = p.DepthOf(candidates, k)
 		depth = (k + 1) / 2
 	}
 	first := 0
-	for p.sieves && first < len(candidates)-1 && !p.View.Permits(&p.Mask, candidates[first].Slot()) {
+	for p.PostFilter && first < len(candidates)-1 && !p.View.Permits(&p.Mask, candidates[first].Slot()) {
 		first++
 	}
 	best := min(first+max((expanded-first)/bestDivisor, k, 1), expanded)
@@ -81,11 +82,11 @@ func (p *plan) landmarksIn(candidates []Candidate, expanded, k int) landmarks {
 }
 
 // count takes in the sorted candidates that a walk has expanded and the scores on its trail, or one worker's part of those.
-func (e *Evidence) count(expanded []Candidate, scores []float32, at *landmarks) {
-	irrelevant := upTo(expanded, at.before)
+func (e *Evidence) count(expanded []vectors.Candidate, scores []float32, at *landmarks) {
+	irrelevant := vectors.UpTo(expanded, at.before)
 	e.Expanded = len(expanded)
 	e.Relevant = len(expanded) - irrelevant
-	e.best = upTo(expanded, at.best) - irrelevant
+	e.best = vectors.UpTo(expanded, at.best) - irrelevant
 	e.late = countBetween(scores[len(scores)*3/4:], at.before, at.frontier)
 	e.lateBest = countBetween(scores[len(scores)/2:], at.before, at.best)
 }
@@ -120,7 +121,7 @@ func (e *Evidence) measureMargin(p *plan, at *landmarks) {
 	e.nearest, e.judged = float64(at.nearest.Score()), float64(at.judged.Score())
 	if p.View.Metric == store.InnerProduct {
 		// A result of no length lies at its best score, which says nothing of the others.
-		e.origin = p.walkScore(p.View.BestScore(p.Query, at.judged.Slot(), at.last.Slot()))
+		e.origin = p.Estimate(p.View.BestScore(p.Query, at.judged.Slot(), at.last.Slot()))
 	}
 	if gap := float64(at.frontier) - e.judged; gap > 0 && at.frontier < store.Unbounded {
 		e.Margin = gap / max(e.judged-e.origin, gap/mostMargin)
@@ -132,11 +133,11 @@ func (e *Evidence) measureMargin(p *plan, at *landmarks) {
 }
 
 // differInLengthAlone reports whether, under inner product, a candidate beats another mostly by being longer.
-func (p *plan) differInLengthAlone(better, worse Candidate) bool {
+func (p *plan) differInLengthAlone(better, worse vectors.Candidate) bool {
 	if p.View.Metric != store.InnerProduct {
 		return false
 	}
-	bestOf := func(c Candidate) float64 { return p.walkScore(p.View.BestScore(p.Query, c.Slot())) }
+	bestOf := func(c vectors.Candidate) float64 { return p.Estimate(p.View.BestScore(p.Query, c.Slot())) }
 	return bestOf(worse)-bestOf(better) > float64(worse.Score()-better.Score())/2
 }
 
@@ -152,7 +153,7 @@ func (s *Searcher) Evidence() (e Evidence) {
 }
 
 func (s *Searcher) evidenceAlone() (e Evidence) {
-	e.Rows, e.Expanded = s.Scored, s.queue.cursor
+	e.Rows, e.Expanded = s.Scored, s.queue.Cursor
 	if e.Expanded == 0 {
 		return e
 	}
@@ -169,9 +170,9 @@ func (s *Searcher) Signs(e *Evidence) effort.Signs {
 	// The seeds are in order of length. The very first may be outliers, and the last need not be long.
 	// Where the long vectors all point one way, most seeds are short, and the sample has longer ones.
 	sample := s.backgroundSample()
-	if seeds := p.View.Graph.Seeds(); len(seeds) > 0 {
+	if seeds := p.Graph.Seeds(); len(seeds) > 0 {
 		long := append(sample, seeds[len(seeds)/4])
-		origin = min(origin, p.walkScore(p.View.BestScore(p.Query, long...)))
+		origin = min(origin, p.Estimate(p.View.BestScore(p.Query, long...)))
 	}
 	background := s.medianScore(sample) - origin
 	remoteness := func(score float64) float64 {
@@ -191,7 +192,7 @@ func (s *Searcher) Signs(e *Evidence) effort.Signs {
 
 // backgroundSample stands for random vectors. It is always the same rows, which stay in the cache.
 func (s *Searcher) backgroundSample() []uint32 {
-	slots := s.rescorer.slots[:backgroundRows]
+	slots := s.Slots[:backgroundRows]
 	for i := range slots {
 		slots[i] = uint32((2*i + 1) * s.plan.View.Count / (2 * len(slots)))
 	}
@@ -199,8 +200,8 @@ func (s *Searcher) backgroundSample() []uint32 {
 }
 
 func (s *Searcher) medianScore(slots []uint32) float64 {
-	scores := s.rescorer.scores[:]
-	s.plan.target.Score(slots, scores)
+	scores := s.Scores[:]
+	s.plan.Scorer.Score(slots, scores)
 	slices.Sort(scores[:len(slots)])
 	return float64(scores[len(slots)/2])
 }

@@ -9,6 +9,7 @@ import (
 	"annpar/core/fault"
 	"annpar/core/graphindex/walk"
 	"annpar/core/parallel"
+	"annpar/core/vectors"
 )
 
 // untilTrue repeats a round of searches. On a busy machine, helpers may not come in time for a while.
@@ -30,7 +31,7 @@ func TestHelpersDoPartOfAWalk(t *testing.T) {
 		var s walk.Searcher
 		defer s.Release()
 		untilTrue(t, "a helper finished its share", func() (helped bool) {
-			got := recall(t, 2, ef, form(func(r *walk.Request) (walk.Answer, error) {
+			got := recall(t, 2, ef, form(func(r *walk.Request) (vectors.Answer, error) {
 				answer, err := s.Search(r)
 				helped = helped || s.WasHelped()
 				return answer, err

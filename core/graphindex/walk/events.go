@@ -5,6 +5,7 @@ import (
 
 	"annpar/core/simd"
 	"annpar/core/store"
+	"annpar/core/vectors"
 )
 
 // A Lockstep can tell an observer what each owner does, so that a model can put a time on it.
@@ -63,7 +64,7 @@ func (w *worker) noteDeal(candidates int) {
 		return
 	}
 	e := w.event(Dealt)
-	e.Lines = linesOf[Candidate](candidates)
+	e.Lines = linesOf[vectors.Candidate](candidates)
 	w.observe(e)
 }
 
@@ -83,10 +84,13 @@ func (w *worker) noteMerge(child int) {
 // event describes an action, and starts the counts of work again.
 func (w *worker) event(action Action) Event {
 	e := Event{Action: action, Worker: w.index, Work: w.work, Round: w.round, Lines: w.linesMoved(action)}
-	e.Batches += w.rescoring.Batches
-	e.Rows += w.rescoring.Rows
-	e.Rescored += w.rescoring.Rescored
-	w.work, w.rescoring = Work{}, Work{}
+	e.Batches += w.Groups
+	e.Rows += w.refinedRows
+	e.Rescored += w.Fetched
+	w.work = Work{}
+	w.Groups = 0
+	w.refinedRows = 0
+	w.Fetched = 0
 	return e
 }
 
@@ -113,7 +117,7 @@ func (w *worker) linesFrom(other int, action Action) int {
 	case ReadMail:
 		return linesOf[uint32](1 + len(x.mail(w.round, other, w.index)))
 	case TookOver:
-		return linesOf[Candidate](len(w.table.seats[other].worker.trail))
+		return linesOf[vectors.Candidate](len(w.table.seats[other].worker.trail))
 	}
 	return 0
 }

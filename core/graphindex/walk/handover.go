@@ -1,5 +1,7 @@
 package walk
 
+import "annpar/core/vectors"
+
 // takeOver leaves the leader as if it had made the last shared walk alone, so that it can deal that again.
 func (s *Searcher) takeOver() error {
 	t, p := s.table, &s.table.plan
@@ -12,7 +14,7 @@ func (s *Searcher) takeOver() error {
 	}
 	ownTrail := append(t.trailMemory.Items[:0], s.trail...)
 	ownScores := append(t.scoreMemory.Items[:0], s.scored()...)
-	if err := s.prepareFor(p, max(p.pool, 1+rows/p.View.Graph.Degree), 1); err != nil {
+	if err := s.prepareFor(p, max(p.Pool, 1+rows/p.Graph.Degree), 1); err != nil {
 		return err
 	}
 	s.adopt(ownTrail, ownScores)
@@ -23,11 +25,11 @@ func (s *Searcher) takeOver() error {
 	s.note(TookOver)
 	s.Scored = rows
 	s.trailLost = s.trailLost || lost
-	s.queue.capacity = p.pool
+	s.queue.Capacity = p.Pool
 	s.reoffer(0, len(s.trail), 0, bound)
-	for i := range s.queue.entries {
-		s.queue.entries[i] |= expanded
+	for i := range s.queue.Entries {
+		s.queue.Entries[i] |= vectors.Expanded
 	}
-	s.queue.cursor = len(s.queue.entries)
+	s.queue.Cursor = len(s.queue.Entries)
 	return nil
 }

@@ -4,12 +4,13 @@ import (
 	"errors"
 
 	"annpar/core/parallel"
+	"annpar/core/vectors"
 )
 
 // This is the caller's side of a shared walk: it calls the crew, leads it, and dismisses it.
 
 // runShared is a walk with helpers. If it reports false, the walk has to be made again.
-func (s *Searcher) runShared(r *Request) (sparse Answer, done bool, err error) {
+func (s *Searcher) runShared(r *Request) (sparse vectors.Answer, done bool, err error) {
 	c := s.vacantCrew()
 	c.open(r)
 	p := &s.plan
@@ -22,16 +23,16 @@ func (s *Searcher) runShared(r *Request) (sparse Answer, done bool, err error) {
 	if n == 1 {
 		s.Dismiss()
 		s.walkOn(p)
-		return Answer{}, true, c.failure.Err()
+		return vectors.Answer{}, true, c.failure.Err()
 	}
 	if err := c.deal(&s.Walker, n); err != nil {
-		return Answer{}, false, err
+		return vectors.Answer{}, false, err
 	}
 	c.seated.Store(int32(n))
 	c.walks.Store(1)
 	s.noteDeal(len(c.dealt) + len(c.trail))
 	done, err = s.settle(s.joinWalk(&c.table, 0))
-	return Answer{}, done, err
+	return vectors.Answer{}, done, err
 }
 
 // leadAlone takes the first steps, while the walk is too narrow to share and
@@ -68,7 +69,7 @@ func (s *Searcher) widenShared() (done bool, err error) {
 	if err := c.exchange.resize(c.plan.mailboxSlots(len(c.seats))); err != nil {
 		return false, err
 	}
-	if err := s.best.Reset(s.plan.K, s.plan.Bound, s.plan.Progress); err != nil {
+	if err := s.Best.Reset(s.plan.K, s.plan.Bound, s.plan.Progress); err != nil {
 		return false, err
 	}
 	s.helped = false

@@ -1,6 +1,10 @@
 package walk
 
-import "iter"
+import (
+	"iter"
+
+	"annpar/core/vectors"
+)
 
 // A Lockstep is a Searcher whose workers take turns on the calling thread, whatever the cores. It counts their work.
 type Lockstep struct {
@@ -42,7 +46,7 @@ func (l *Lockstep) Ready() *Searcher {
 func (l *Lockstep) Finish() { l.Observe(l.event(Finished)) }
 
 // Search is Searcher.Search.
-func (l *Lockstep) Search(r *Request) (Answer, error) {
+func (l *Lockstep) Search(r *Request) (vectors.Answer, error) {
 	s := l.Ready()
 	defer s.Dismiss()
 	if sparse, err := s.Walk(r); sparse.Sparse || err != nil {

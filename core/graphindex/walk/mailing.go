@@ -13,7 +13,7 @@ func (w *Walker) gatherLinks(picks []uint32) error {
 	links, width := w.graph.Lists(w.level)
 	lists := w.listsOf(picks)
 	kept := len(w.gathered)
-	if err := regrow(&w.gatheredMemory, kept, kept+len(lists)*width+simd.LinkAlignment); err != nil {
+	if err := w.gatheredMemory.Regrow(kept, kept+len(lists)*width+simd.LinkAlignment); err != nil {
 		return err
 	}
 	found := w.visited.Gather(links, width, lists, w.gatheredMemory.Items[kept:])

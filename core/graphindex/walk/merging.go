@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"annpar/core/simd"
+	"annpar/core/vectors"
 )
 
 // This is iQAN as its paper has it. The walk goes in rounds. The leader deals the unexpanded candidates
@@ -17,9 +18,9 @@ const poorGround = 0.8
 type rounds struct {
 	merged Walker // its queue and its visited set are everyone's
 	// These are the leader's to write between rounds.
-	hands          []Candidate // dealt round-robin
-	active         int         // how many work in this round; none once the walk is over
-	bound, ceiling Candidate
+	hands          []vectors.Candidate // dealt round-robin
+	active         int                 // how many work in this round; none once the walk is over
+	bound, ceiling vectors.Candidate
 	marks          [markCount]float32 // once the walk is over
 
 	_        [simd.LineBytes]byte
@@ -32,16 +33,16 @@ type rounds struct {
 // openRounds makes the leader's walk so far everyone's, and deals the first round.
 func (t *table) openRounds() error {
 	p, r := &t.plan, &t.rounds
-	if err := r.merged.prepareFor(p, p.pool, 1+p.pool/32); err != nil {
+	if err := r.merged.prepareFor(p, p.Pool, 1+p.Pool/32); err != nil {
 		return err
 	}
 	r.merged.skip(t.trail...)
 	r.merged.trailLost = true // the workers' marks are not on it
-	r.merged.queue.entries = append(r.merged.queue.entries, t.dealt...)
-	if err := t.dealtMemory.Reserve(p.pool); err != nil {
+	r.merged.queue.Entries = append(r.merged.queue.Entries, t.dealt...)
+	if err := t.dealtMemory.Reserve(p.Pool); err != nil {
 		return err
 	}
-	if r.active, r.ceiling = 1, lastCandidate; p.Ablation&Unstaged != 0 {
+	if r.active, r.ceiling = 1, vectors.LastCandidate; p.Ablation&Unstaged != 0 {
 		r.active = len(t.seats)
 	}
 	r.number.Store(0)
@@ -52,24 +53,24 @@ func (t *table) openRounds() error {
 // dealRound takes the unexpanded candidates out of the merged queue, for twice as many workers as before.
 func (t *table) dealRound() {
 	p, r, q := &t.plan, &t.rounds, &t.rounds.merged.queue
-	r.bound = min(lastWithScore(q.scoreAt(p.beam)), p.stop().boundIn(q))
-	r.ceiling = min(r.ceiling, q.threshold())
-	kept, hands := q.entries[:0], t.dealtMemory.Items[:0]
-	for i, candidate := range q.entries {
-		if i < p.beam && candidate <= r.bound && candidate&expanded == 0 {
+	r.bound = min(vectors.LastWithScore(q.ScoreAt(p.beam)), p.stop().boundIn(q))
+	r.ceiling = min(r.ceiling, q.Threshold())
+	kept, hands := q.Entries[:0], t.dealtMemory.Items[:0]
+	for i, candidate := range q.Entries {
+		if i < p.beam && candidate <= r.bound && candidate&vectors.Expanded == 0 {
 			hands = append(hands, candidate)
 		} else {
 			kept = append(kept, candidate)
 		}
 	}
-	q.entries, r.hands, r.active = kept, hands, min(2*r.active, len(t.seats))
+	q.Entries, r.hands, r.active = kept, hands, min(2*r.active, len(t.seats))
 	for i := range t.seats {
 		t.seats[i].position.Store(0)
 	}
 	if len(hands) == 0 {
 		r.active = 0
 		for m, rank := range t.ranks() {
-			r.marks[m] = q.scoreAt(rank)
+			r.marks[m] = q.ScoreAt(rank)
 		}
 	}
 	r.stopping.Store(false)
@@ -79,7 +80,7 @@ func (t *table) dealRound() {
 
 func (w *worker) sitToMerge() error {
 	t, p := w.table, &w.table.plan
-	if err := w.prepareSeat(p.pool, mostPaths(t.share(p.beam))); err != nil {
+	if err := w.prepareSeat(p.Pool, mostPaths(t.share(p.beam))); err != nil {
 		return err
 	}
 	w.visitInCommon(t.rounds.merged.visited)
@@ -88,14 +89,14 @@ func (w *worker) sitToMerge() error {
 	if w.index == 0 {
 		w.adopt(t.trail, t.scores)
 	}
-	return w.seat.leftMemory.Reserve(p.pool)
+	return w.seat.leftMemory.Reserve(p.Pool)
 }
 
 // takeEvery makes the worker's queue its part of some candidates that are dealt to n.
-func (w *worker) takeEvery(n int, candidates []Candidate) {
-	w.queue.entries, w.queue.cursor, w.ceiling = w.queue.entries[:0], 0, w.table.rounds.ceiling
+func (w *worker) takeEvery(n int, candidates []vectors.Candidate) {
+	w.queue.Entries, w.queue.Cursor, w.ceiling = w.queue.Entries[:0], 0, w.table.rounds.ceiling
 	for i := w.index; i < len(candidates) && w.index < n; i += n {
-		w.queue.entries = append(w.queue.entries, candidates[i])
+		w.queue.Entries = append(w.queue.Entries, candidates[i])
 	}
 }
 
@@ -123,7 +124,7 @@ func (w *worker) walkMerging() error {
 			break
 		}
 		for i := range t.seats {
-			r.merged.queue.absorb(t.seats[i].left)
+			r.merged.queue.Absorb(t.seats[i].left)
 		}
 		t.dealRound()
 	}

@@ -5,6 +5,7 @@ import (
 	"annpar/core/simd"
 	"annpar/core/store"
 	"annpar/core/tuning"
+	"annpar/core/vectors"
 )
 
 // In this form of iQAN each slot has one owner, who alone scores it and may expand it. In each round a worker
@@ -50,14 +51,14 @@ func (p *plan) ownerPaths(ef, owners int) int {
 
 // mailboxSlots is twice what an owner sends to each other in a usual round. What does not fit waits for the next.
 func (p *plan) mailboxSlots(owners int) int {
-	_, width := p.View.Graph.Lists(0)
+	_, width := p.Graph.Lists(0)
 	return 2*p.ownerPaths(p.Ef, owners)*width/owners + 2*lineSlots
 }
 
 // ownerSizes are the capacity of an owner's queue, and the most link lists that its mail of one round amounts to.
 func (t *table) ownerSizes() (capacity, lists int) {
-	_, width := t.plan.View.Graph.Lists(0)
-	return t.roomForShare(t.plan.pool), len(t.seats)*t.exchange.boxWords/width + 1
+	_, width := t.plan.Graph.Lists(0)
+	return t.roomForShare(t.plan.Pool), len(t.seats)*t.exchange.boxWords/width + 1
 }
 
 // sitToOwn picks up the worker's share of the leader's walk.
@@ -70,8 +71,8 @@ func (w *worker) sitToOwn() error {
 	w.adopt(t.trail, t.scores)
 	w.work.Links += len(t.dealt)
 	for _, candidate := range t.dealt {
-		if w.share.owns(candidate.Slot()) && len(w.queue.entries) < w.queue.capacity {
-			w.queue.entries = append(w.queue.entries, candidate)
+		if w.share.owns(candidate.Slot()) && len(w.queue.Entries) < w.queue.Capacity {
+			w.queue.Entries = append(w.queue.Entries, candidate)
 		}
 	}
 	return nil
@@ -119,7 +120,7 @@ func (w *worker) exploreTogether(ranks [markCount]int) error {
 	}
 	// In the first round a worker goes by its own marks, so that round cannot be the last.
 	w.setMarks(w.updateOwnMarks())
-	w.beam, w.ceiling = w.queue.capacity, lastCandidate
+	w.beam, w.ceiling = w.queue.Capacity, vectors.LastCandidate
 	for first := true; ; first = false {
 		if err := w.sendLinks(); err != nil {
 			return err
@@ -131,7 +132,7 @@ func (w *worker) exploreTogether(ranks [markCount]int) error {
 			return errAbandoned
 		}
 		w.setMarks(meanScores(notices))
-		w.queue.cut(w.ceiling)
+		w.queue.Cut(w.ceiling)
 		if !first && allIdle(notices) {
 			return nil
 		}
@@ -198,7 +199,7 @@ func (w *worker) readMail() {
 // updateOwnMarks lets marks only fall, even if the queue was cut, or a worker could find new work after all were idle.
 func (w *worker) updateOwnMarks() [markCount]float32 {
 	for m, rank := range w.ranks {
-		if score := w.queue.scoreAt(rank); score < w.ownMarks[m] {
+		if score := w.queue.ScoreAt(rank); score < w.ownMarks[m] {
 			w.ownMarks[m] = score
 		}
 	}

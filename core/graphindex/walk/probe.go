@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"annpar/core/store"
+	"annpar/core/vectors"
 )
 
 // A Stage is what a walk with one beam comes to.
@@ -19,12 +20,12 @@ type Stage struct {
 
 // Falloff is this query's part in View.Falloff, for a walk with a fixed beam.
 func (s *Stage) Falloff() float32 {
-	return s.walker.queue.scoreAt(s.beam) / s.walker.queue.scoreAt(2*s.beam/anchorDivisor)
+	return s.walker.queue.ScoreAt(s.beam) / s.walker.queue.ScoreAt(2*s.beam/anchorDivisor)
 }
 
 // Hits are those of a search whose results end at an exact score.
 func (s *Stage) Hits(edge float32) []store.Hit {
-	if s.plan.Precision != Sketch {
+	if s.plan.Precision != vectors.Sketch {
 		return s.hits
 	}
 	limit := s.limit(edge)
@@ -43,11 +44,11 @@ func (s *Stage) InDoubt(edge float32) (count int) {
 }
 
 func (s *Stage) limit(edge float32) float32 {
-	sigmas := float64(rescoreSigmas)
-	if s.plan.Precision == Sketch {
+	sigmas := float64(vectors.RerankSigmas)
+	if s.plan.Precision == vectors.Sketch {
 		sigmas = doubtSigmas(s.beam)
 	}
-	return min(s.plan.gauge.Beyond(s.plan.walkScore(edge), sigmas), math.MaxFloat32)
+	return min(s.plan.Gauge.Beyond(s.plan.Estimate(edge), sigmas), math.MaxFloat32)
 }
 
 // Probe is one walk whose beam widens in stages, up to the request's Ef.
@@ -59,10 +60,10 @@ func (s *Searcher) Probe(r *Request, efs []int, report func(*Stage) bool) error 
 		return err
 	}
 	stage, rescored := Stage{plan: p, walker: &s.Walker, sketched: map[int64]float32{}}, map[uint32]bool{}
-	var fresh []Candidate
-	take := func(candidate Candidate) {
+	var fresh []vectors.Candidate
+	take := func(candidate vectors.Candidate) {
 		if slot := candidate.Slot(); !rescored[slot] {
-			if rescored[slot], fresh = true, append(fresh, candidate); p.Precision == Sketch && p.View.Permits(&p.Mask, slot) {
+			if rescored[slot], fresh = true, append(fresh, candidate); p.Precision == vectors.Sketch && p.View.Permits(&p.Mask, slot) {
 				stage.sketched[p.View.Records.Items[slot].ID] = candidate.Score()
 			}
 		}
@@ -73,19 +74,19 @@ func (s *Searcher) Probe(r *Request, efs []int, report func(*Stage) bool) error 
 		for s.paths = min(s.paths, s.maxPaths); s.step(); {
 		}
 		fresh = fresh[:0]
-		if limit := stage.limit(p.Bound); p.Precision == Sketch {
+		if limit := stage.limit(p.Bound); p.Precision == vectors.Sketch {
 			for i, slot := range s.trail {
 				if score := s.trailScores.Items[i]; score <= limit {
-					take(NewCandidate(slot, score))
+					take(vectors.NewCandidate(slot, score))
 				}
 			}
 		} else {
-			for _, candidate := range s.Candidates()[:min(upTo(s.Candidates(), limit), max(stage.beam, poolFor(p.K)))] {
+			for _, candidate := range s.Candidates()[:min(vectors.UpTo(s.Candidates(), limit), max(stage.beam, vectors.PoolFor(p.K)))] {
 				take(candidate)
 			}
 		}
-		s.rescore(p, fresh)
-		if stage.hits = s.best.Settle(); !report(&stage) {
+		s.Rerank(&p.Plan, fresh)
+		if stage.hits = s.Best.Settle(); !report(&stage) {
 			break
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"annpar/core/store"
+	"annpar/core/vectors"
 )
 
 // At the end of a shared walk, each worker weighs and rescores its own candidates. They add up
@@ -15,9 +16,9 @@ const slackSigmas = 0.5
 
 // A report is what some workers have found in a walk.
 type report struct {
-	evidence Evidence  // its counts alone
-	last     Candidate // that was expanded
-	depth    int       // of their shares of the results, in their queues
+	evidence Evidence          // its counts alone
+	last     vectors.Candidate // that was expanded
+	depth    int               // of their shares of the results, in their queues
 	// These are the best scores that have not been looked at again: in the walk's terms, and on finer codes.
 	nextLeft, nextRefined float32
 	refinedHorizon        float32 // above which candidates on finer codes were dropped
@@ -72,7 +73,7 @@ const (
 // weighShare counts the worker's part of the walk's evidence, by landmarks that all workers agree on.
 func (w *worker) weighShare() error {
 	p, r, at := &w.table.plan, &w.seat.report, &w.landmarks
-	expanded := w.Candidates()[:upTo(w.Candidates(), w.bound.Score())]
+	expanded := w.Candidates()[:vectors.UpTo(w.Candidates(), w.bound.Score())]
 	shown := [markCount]float32{shownNearest: store.Unbounded}
 	*at = landmarks{}
 	if len(expanded) > 0 {
@@ -110,9 +111,9 @@ func (at *landmarks) agree(notices []notice, k int) {
 	if k <= len(nearest) { // most workers have no result at all
 		judged = min(judged, nearest[k-1])
 	}
-	at.nearest = NewCandidate(0, nearest[0])
+	at.nearest = vectors.NewCandidate(0, nearest[0])
 	at.before = math.Nextafter32(nearest[0], -store.Unbounded)
-	at.judged = NewCandidate(at.judged.Slot(), judged)
+	at.judged = vectors.NewCandidate(at.judged.Slot(), judged)
 	at.best = max(float32(bestSum/float64(len(nearest))), nearest[0])
 }
 
@@ -136,35 +137,35 @@ func (w *worker) rescoreShare() error {
 	if err := w.readyFor(p); err != nil {
 		return err
 	}
-	w.best, s.best = s.best, w.best
-	defer func() { w.best, s.best = s.best, w.best }()
+	w.Best, s.best = s.best, w.Best
+	defer func() { w.Best, s.best = s.best, w.Best }()
 
-	s.report.depth = p.depthOf(w.Candidates(), t.share(p.K))
+	s.report.depth = p.DepthOf(w.Candidates(), t.share(p.K))
 	reached := float64(w.marks[markResults])
-	if p.Precision == Sketch {
+	if p.Precision == vectors.Sketch {
 		// Noise has brought the k-th candidate nearer than the k-th result, which no worker knows yet.
-		limit := p.gauge.Beyond(reached, doubtSigmas(p.beam)+slackSigmas)
+		limit := p.Gauge.Beyond(reached, doubtSigmas(p.beam)+slackSigmas)
 		s.report.coarse = p.blind(&w.Walker, w.doubt(p, &w.Walker, 0, limit), len(t.seats))
-		s.left = w.Candidates()[upTo(w.Candidates(), limit):]
+		s.left = w.Candidates()[vectors.UpTo(w.Candidates(), limit):]
 	} else {
-		s.left = w.rescoreWithin(p, w.Candidates(), float64(p.gauge.Beyond(min(reached, p.walkScore(p.Bound)), slackSigmas)))
+		s.left = w.RerankWithin(&p.Plan, w.Candidates(), float64(p.Gauge.Beyond(min(reached, p.Estimate(p.Bound)), slackSigmas)))
 	}
 	s.report.nextLeft = firstScore(s.left)
 	if p.fine.Code == nil {
 		return nil
 	}
-	notices := w.compare([markCount]float32{markResults: w.refined.scoreAt(t.ownRank(p.K, w.index))})
+	notices := w.compare([markCount]float32{markResults: w.refined.ScoreAt(t.ownRank(p.K, w.index))})
 	if notices == nil {
 		return errAbandoned
 	}
 	finer := w.finer(p)
-	reached = min(float64(meanScores(notices)[markResults]), finer.walkScore(p.Bound))
-	s.refined = w.rescoreWithin(finer, w.refined.entries, float64(finer.gauge.Beyond(reached, slackSigmas)))
-	s.report.nextRefined, s.report.refinedHorizon = firstScore(s.refined), w.refined.scoreAt(w.refined.capacity)
+	reached = min(float64(meanScores(notices)[markResults]), finer.Estimate(p.Bound))
+	s.refined = w.RerankWithin(finer, w.refined.Entries, float64(finer.Gauge.Beyond(reached, slackSigmas)))
+	s.report.nextRefined, s.report.refinedHorizon = firstScore(s.refined), w.refined.ScoreAt(w.refined.Capacity)
 	return nil
 }
 
-func firstScore(candidates []Candidate) float32 {
+func firstScore(candidates []vectors.Candidate) float32 {
 	if len(candidates) == 0 {
 		return store.Unbounded
 	}
@@ -173,44 +174,44 @@ func firstScore(candidates []Candidate) float32 {
 
 // concludeShared is for the leader. It rescores whatever the marks have left out,
 // so the result does not rest on how well they were estimated.
-func (w *worker) concludeShared() Answer {
+func (w *worker) concludeShared() vectors.Answer {
 	t, p, r := w.table, &w.table.plan, &w.seat.report
-	w.best.Merge(&w.seat.best)
+	w.Best.Merge(&w.seat.best)
 	coarse := r.coarse
 	if p.fine.Code != nil {
 		finer := w.finer(p)
-		limit := finer.gauge.Beyond(finer.walkScore(w.best.Bound()), rescoreSigmas)
+		limit := finer.Gauge.Beyond(finer.Estimate(w.Best.Bound()), vectors.RerankSigmas)
 		if r.nextRefined <= limit {
-			w.rescoreSeats(finer, limit, func(s *seat) []Candidate { return s.refined })
+			w.rescoreSeats(finer, limit, func(s *seat) []vectors.Candidate { return s.refined })
 		}
-		coarse = coarse || w.answer(finer, 0, -store.Unbounded, r.refinedHorizon).Coarse
+		coarse = coarse || w.Answer(finer, 0, -store.Unbounded, r.refinedHorizon).Coarse
 	}
 	reached := w.marks[markResults]
-	limit := p.gauge.Beyond(w.edge(p, reached), rescoreSigmas)
+	limit := p.Gauge.Beyond(w.Edge(&p.Plan, reached), vectors.RerankSigmas)
 	if r.nextLeft <= limit {
-		w.rescoreSeats(p, limit, func(s *seat) []Candidate { return s.left })
+		w.rescoreSeats(&p.Plan, limit, func(s *seat) []vectors.Candidate { return s.left })
 	}
-	answer := w.answer(p, r.depth*p.K/(t.share(p.K)*len(t.seats)), reached, w.ceiling.Score())
-	if p.Precision == Sketch {
+	answer := w.Answer(&p.Plan, r.depth*p.K/(t.share(p.K)*len(t.seats)), reached, w.ceiling.Score())
+	if p.Precision == vectors.Sketch {
 		answer.Coarse = coarse
 	}
 	return answer
 }
 
 // rescoreSeats rescores some sorted candidates of each seat, up to a score. It takes them together, so that their cache misses overlap.
-func (w *worker) rescoreSeats(p *plan, limit float32, candidatesOf func(*seat) []Candidate) {
+func (w *worker) rescoreSeats(p *vectors.Plan, limit float32, candidatesOf func(*seat) []vectors.Candidate) {
 	held := w.held[:0]
 	for i := range w.table.seats {
 		for _, candidate := range candidatesOf(&w.table.seats[i]) {
-			if candidate > lastWithScore(limit) {
+			if candidate > vectors.LastWithScore(limit) {
 				break
 			}
 			if len(held) == cap(held) {
-				w.rescore(p, held)
+				w.Rerank(p, held)
 				held = held[:0]
 			}
 			held = append(held, candidate)
 		}
 	}
-	w.rescore(p, held)
+	w.Rerank(p, held)
 }

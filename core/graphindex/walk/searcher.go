@@ -3,6 +3,8 @@ package walk
 import (
 	"cmp"
 	"slices"
+
+	"annpar/core/vectors"
 )
 
 const (
@@ -29,7 +31,7 @@ func (s *Searcher) Release() {
 }
 
 // Search walks a graph that is not empty, and concludes.
-func (s *Searcher) Search(r *Request) (Answer, error) {
+func (s *Searcher) Search(r *Request) (vectors.Answer, error) {
 	defer s.Dismiss()
 	if sparse, err := s.Walk(r); sparse.Sparse || err != nil {
 		return sparse, err
@@ -38,7 +40,7 @@ func (s *Searcher) Search(r *Request) (Answer, error) {
 }
 
 // Walk goes on until the beam is used up. It has an answer only if that is Sparse. Dismiss must follow.
-func (s *Searcher) Walk(r *Request) (sparse Answer, err error) {
+func (s *Searcher) Walk(r *Request) (sparse vectors.Answer, err error) {
 	s.Dismiss()
 	if r.Workers > 1 {
 		if sparse, done, err := s.runShared(r); done || err != nil {
@@ -50,7 +52,7 @@ func (s *Searcher) Walk(r *Request) (sparse Answer, err error) {
 	return s.runAlone()
 }
 
-func (s *Searcher) runAlone() (sparse Answer, err error) {
+func (s *Searcher) runAlone() (sparse vectors.Answer, err error) {
 	if sparse, err = s.begin(&s.plan); !sparse.Sparse && err == nil {
 		s.walkOn(&s.plan)
 	}
@@ -76,7 +78,7 @@ func (s *Searcher) Widen(beam, workers int) (err error) {
 		s.Dismiss()
 	}
 	if workers > 1 {
-		r := p.Request
+		r := Request{p.Request, p.Options}
 		_, err = s.Walk(&r)
 		return err
 	}
@@ -86,7 +88,7 @@ func (s *Searcher) Widen(beam, workers int) (err error) {
 
 // Nearest has the slots of up to n of the last walk's best candidates, for a small n. They last until the next call of any method.
 func (s *Searcher) Nearest(n int) []uint32 {
-	firstOf := func(w *Walker, n int) []Candidate { return w.Candidates()[:min(n, len(w.Candidates()))] }
+	firstOf := func(w *Walker, n int) []vectors.Candidate { return w.Candidates()[:min(n, len(w.Candidates()))] }
 	best := append(s.held[:0], firstOf(&s.Walker, n)...)
 	if s.helped {
 		for i := 1; i < len(s.table.seats); i++ {
@@ -94,7 +96,7 @@ func (s *Searcher) Nearest(n int) []uint32 {
 		}
 		slices.Sort(best)
 	}
-	slots := s.rescorer.slots[:min(n, len(best))]
+	slots := s.Slots[:min(n, len(best))]
 	for i := range slots {
 		slots[i] = best[i].Slot()
 	}
@@ -105,30 +107,30 @@ func (s *Searcher) Nearest(n int) []uint32 {
 func (s *Searcher) Beam() int { return s.plan.Ef }
 
 // Conclude turns the last walk's candidates into hits. The walk can still be widened.
-func (s *Searcher) Conclude() Answer {
+func (s *Searcher) Conclude() vectors.Answer {
 	p := &s.plan
 	switch {
 	case s.helped:
 		return s.concludeShared()
-	case p.Precision == Sketch:
+	case p.Precision == vectors.Sketch:
 		return s.finishSketch(p, &s.Walker)
 	}
-	return s.finish(p, &s.queue, s.ceiling)
+	return s.Finish(&p.Plan, &s.queue, s.ceiling)
 }
 
 // begin takes a walk to the start of the bottom level, or to where it resumes.
-func (s *Searcher) begin(p *plan) (sparse Answer, err error) {
-	if err := cmp.Or(s.best.Reset(p.K, p.Bound, p.Progress), s.readyFor(p)); err != nil {
-		return Answer{}, err
+func (s *Searcher) begin(p *plan) (sparse vectors.Answer, err error) {
+	if err := cmp.Or(s.Best.Reset(p.K, p.Bound, p.Progress), s.readyFor(p)); err != nil {
+		return vectors.Answer{}, err
 	}
 	if p.resumes {
 		if resumed, err := s.widen(p); resumed || err != nil {
-			return Answer{}, err
+			return vectors.Answer{}, err
 		}
 	}
-	g := &p.View.Graph
-	if err := s.Start(g, p.View.Count, p.target, p.pool); err != nil {
-		return Answer{}, err
+	g := p.Graph
+	if err := s.Start(g, p.View.Count, p.Scorer, p.Pool); err != nil {
+		return vectors.Answer{}, err
 	}
 	s.ablation = p.Ablation
 	s.skip(p.Barred...)
@@ -145,7 +147,7 @@ func (s *Searcher) begin(p *plan) (sparse Answer, err error) {
 }
 
 // scout sees how much around the query is permitted. If that is enough, it narrows the walk and starts it from there.
-func (s *Searcher) scout(p *plan) (sparse Answer, err error) {
+func (s *Searcher) scout(p *plan) (sparse vectors.Answer, err error) {
 	arrived := len(s.trail)
 	s.Explore(0, min(scoutBeam, p.beam))
 	var buffer [256]uint32
@@ -163,14 +165,14 @@ func (s *Searcher) scout(p *plan) (sparse Answer, err error) {
 		}
 	}
 	if !p.widened && float64(permitted) <= 0.7*MinAcornShare*float64(len(around)) {
-		return Answer{Sparse: true, Depth: p.K * (4*len(around) + 1) / (4*permitted + 1)}, nil
+		return vectors.Answer{Sparse: true, Depth: p.K * (4*len(around) + 1) / (4*permitted + 1)}, nil
 	}
 	if err := s.narrow(p.Mask.Words()); err != nil {
-		return Answer{}, err
+		return vectors.Answer{}, err
 	}
-	s.queue.entries = s.queue.entries[:0]
+	s.queue.Entries = s.queue.Entries[:0]
 	s.visit(starts...)
-	return Answer{}, nil
+	return vectors.Answer{}, nil
 }
 
 func (s *Searcher) walkOn(p *plan) {

@@ -11,11 +11,13 @@ import (
 	"time"
 
 	"annpar/core/graphindex/build"
+	"annpar/core/graphindex/graph"
 	"annpar/core/graphindex/walk"
 	"annpar/core/internal/sample"
 	"annpar/core/parallel"
 	"annpar/core/quant"
 	"annpar/core/store"
+	"annpar/core/vectors"
 )
 
 const (
@@ -24,7 +26,8 @@ const (
 )
 
 type fixture struct {
-	view    walk.View
+	view    vectors.View
+	graph   graph.Graph
 	queries [][]float32
 	truth   [][]int64
 }
@@ -32,7 +35,7 @@ type fixture struct {
 var shared = sync.OnceValue(func() *fixture {
 	f, values, budget := new(fixture), sample.Vectors(1, rows, dim), parallel.Budget{Threads: 2}
 	view := &f.view
-	view.Dim, view.Graph.Degree = dim, 8 // so few links that the search has to work for its recall
+	view.Dim, f.graph.Degree = dim, 8 // so few links that the search has to work for its recall
 	err := view.Store.Grow(rows)
 	for slot := range uint32(rows) {
 		view.Records.Items[slot] = store.Record{ID: int64(slot), Removed: store.Never}
@@ -42,9 +45,9 @@ var shared = sync.OnceValue(func() *fixture {
 	view.Sketch.Kind = quant.Nibbles
 	err = cmp.Or(err, view.Sketch.Refit(&view.Store, rows, budget))
 	builder := build.Builder{Settings: build.Settings{Beam: 32}}
-	builder.Bind(view, budget)
+	builder.Bind(view, &f.graph, budget)
 	err = cmp.Or(err, builder.LinkAll(rows))
-	view.Count, view.Live, view.Falloff = rows, rows, 1.3
+	view.Count, view.Live = rows, rows
 	if err = cmp.Or(err, view.RebuildIDs(0, nil)); err != nil {
 		panic(err)
 	}
@@ -61,8 +64,11 @@ func (lastingLease) Release() {}
 
 func request(query []float32, workers, ef int) *walk.Request {
 	return &walk.Request{
-		View: &shared().view, Lease: lastingLease{}, Query: query, K: k, Depth: k, Bound: store.Unbounded, Ef: ef, Workers: workers,
-		Precision: walk.Precision(math.Float32bits(query[0]) % 3),
+		Request: vectors.Request{
+			View: &shared().view, Query: query, K: k, Bound: store.Unbounded,
+			Precision: vectors.Precision(math.Float32bits(query[0]) % 3),
+		},
+		Options: walk.Options{Graph: &shared().graph, Falloff: 1.3, Lease: lastingLease{}, Depth: k, Ef: ef, Workers: workers},
 	}
 }
 
@@ -73,7 +79,7 @@ func idsOf(hits []store.Hit) (ids []int64) {
 	return ids
 }
 
-type searchFunc func(*walk.Request) (walk.Answer, error)
+type searchFunc func(*walk.Request) (vectors.Answer, error)
 
 // recall checks that each row is full, sorted and free of repeats.
 func recall(t *testing.T, workers, ef int, run searchFunc) (mean float64) {
@@ -96,7 +102,7 @@ func eachForm(t *testing.T, test func(t *testing.T, form func(searchFunc) search
 	for name, merging := range map[string]bool{"owning": false, "merging": true} {
 		t.Run(name, func(t *testing.T) {
 			test(t, func(run searchFunc) searchFunc {
-				return func(r *walk.Request) (walk.Answer, error) {
+				return func(r *walk.Request) (vectors.Answer, error) {
 					r.Merging = merging
 					return run(r)
 				}
@@ -138,7 +144,7 @@ func TestEachAblationFindsAsMuch(t *testing.T) {
 		for ablation := walk.OnePass; ablation <= walk.Unchecked; ablation *= 2 {
 			for _, workers := range []int{1, 4} {
 				l := lockstep(t, nil)
-				got := recall(t, workers, ef, form(func(r *walk.Request) (walk.Answer, error) {
+				got := recall(t, workers, ef, form(func(r *walk.Request) (vectors.Answer, error) {
 					r.Ablation = ablation
 					return l.Search(r)
 				}))
@@ -235,7 +241,7 @@ func TestTheLeaderDoesNotWaitForAStalledHelper(t *testing.T) {
 	resume := make(chan struct{})
 	defer close(resume)
 	for deadline := time.Now().Add(time.Minute); !stalled.Load(); {
-		got := recall(t, 2, ef, func(r *walk.Request) (walk.Answer, error) {
+		got := recall(t, 2, ef, func(r *walk.Request) (vectors.Answer, error) {
 			s.StallHelpers(func() { stalled.Store(true); <-resume })
 			return s.Search(r)
 		})

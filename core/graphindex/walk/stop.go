@@ -1,6 +1,9 @@
 package walk
 
-import "annpar/core/store"
+import (
+	"annpar/core/store"
+	"annpar/core/vectors"
+)
 
 // A walk stops where the candidates thin out: none is expanded that scores above the view's Falloff times an
 // anchor near the head of the queue. A typical query then expands Ef, an easy one half as many, and a hard one twice.
@@ -21,7 +24,7 @@ type stop struct {
 	keep int
 }
 
-func (p *plan) stops() bool { return p.View.Falloff > 0 && !p.widened && p.Ablation&FixedBeam == 0 }
+func (p *plan) stops() bool { return p.Falloff > 0 && !p.widened && p.Ablation&FixedBeam == 0 }
 
 func (p *plan) beamFor(ef int) int {
 	if p.stops() {
@@ -35,34 +38,34 @@ func (p *plan) stopFor(beam, depth int) stop {
 	if !p.stops() || beam >= p.View.Count {
 		return stop{}
 	}
-	return stop{falloff: p.View.Falloff, anchor: (beam + anchorDivisor - 1) / anchorDivisor, floor: max(beam/floorDivisor, depth)}
+	return stop{falloff: p.Falloff, anchor: (beam + anchorDivisor - 1) / anchorDivisor, floor: max(beam/floorDivisor, depth)}
 }
 
 // bound is the last candidate to expand, given the scores at the two ranks.
-func (s stop) bound(atAnchor, atFloor float32) Candidate {
+func (s stop) bound(atAnchor, atFloor float32) vectors.Candidate {
 	if s.anchor == 0 {
-		return lastCandidate
+		return vectors.LastCandidate
 	}
-	return lastWithScore(max(atAnchor*s.falloff, atFloor, s.radius))
+	return vectors.LastWithScore(max(atAnchor*s.falloff, atFloor, s.radius))
 }
 
-func (s stop) boundIn(q *queue) Candidate {
+func (s stop) boundIn(q *vectors.Queue) vectors.Candidate {
 	if s.anchor == 0 {
-		return lastCandidate
+		return vectors.LastCandidate
 	}
-	return s.bound(q.scoreAt(s.anchor), q.scoreAt(s.floor))
+	return s.bound(q.ScoreAt(s.anchor), q.ScoreAt(s.floor))
 }
 
 // stop is the rule of a search.
 func (p *plan) stop() stop {
 	s := p.stopFor(p.beam, p.Depth)
-	if s.anchor > 0 && !p.sieves {
-		if s.keep = s.floor; p.Precision != Sketch {
-			s.keep = max(s.floor, poolFor(p.Depth))
+	if s.anchor > 0 && !p.PostFilter {
+		if s.keep = s.floor; p.Precision != vectors.Sketch {
+			s.keep = max(s.floor, vectors.PoolFor(p.Depth))
 		}
 	}
 	if p.Bound < store.Unbounded {
-		s.radius = float32(p.walkScore(p.Bound))
+		s.radius = float32(p.Estimate(p.Bound))
 	}
 	return s
 }

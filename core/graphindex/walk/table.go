@@ -8,6 +8,7 @@ import (
 	"annpar/core/arena"
 	"annpar/core/simd"
 	"annpar/core/store"
+	"annpar/core/vectors"
 )
 
 // MaxWorkers is the most threads that share one walk.
@@ -37,22 +38,22 @@ type seat struct {
 	// The rest is for the leader alone, once all have reported.
 	worker *worker
 	// What it has not looked at again: its candidates, and those that it has scored on finer codes.
-	left, refined []Candidate
-	leftMemory    arena.Array[Candidate] // for a merging worker's queue between rounds
+	left, refined []vectors.Candidate
+	leftMemory    arena.Array[vectors.Candidate] // for a merging worker's queue between rounds
 }
 
 // A table is what the workers on one query share. The leader changes it only while the others wait for a walk.
 type table struct {
 	plan       plan
 	seats      []seat
-	dealt      []Candidate // the leader's queue,
-	trail      []uint32    // its trail
-	scores     []float32   // with the scores on that,
-	paths      int         // and its number of paths, when it dealt
-	stepsAlone int         // how many it had taken by then
+	dealt      []vectors.Candidate // the leader's queue,
+	trail      []uint32            // its trail
+	scores     []float32           // with the scores on that,
+	paths      int                 // and its number of paths, when it dealt
+	stepsAlone int                 // how many it had taken by then
 	exchange   exchange
 
-	dealtMemory arena.Array[Candidate]
+	dealtMemory arena.Array[vectors.Candidate]
 	scoreMemory arena.Array[float32]
 	trailMemory arena.Array[uint32]
 
@@ -106,7 +107,7 @@ func (t *table) ranks() [markCount]int {
 	return [...]int{
 		markResults: p.Depth,
 		markBeam:    p.beam,
-		markPool:    max(cmp.Or(s.keep, p.pool), poolFor(p.Depth)),
+		markPool:    max(cmp.Or(s.keep, p.Pool), vectors.PoolFor(p.Depth)),
 		markAnchor:  cmp.Or(s.anchor, p.beam),
 		markFloor:   cmp.Or(s.floor, p.beam),
 	}

@@ -9,6 +9,7 @@ import (
 	"annpar/core/graphindex/graph"
 	"annpar/core/simd"
 	"annpar/core/store"
+	"annpar/core/vectors"
 )
 
 // pathsFor is how many candidates a step expands at most. Several keep more
@@ -26,9 +27,9 @@ func mostPaths(beam int) int { return max(min(beam/8, 12), beam/128, min(beam, 2
 // A Walker is one thread's best-first search. It is reused from walk to walk.
 type Walker struct {
 	graph   *graph.Graph
-	target  Target
-	queue   queue
-	spare   queue // for the upper levels, while the walk widens
+	target  vectors.Scorer
+	queue   vectors.Queue
+	spare   vectors.Queue // for the upper levels, while the walk widens
 	visited simd.Visited
 	// trail lists the visited slots, so that only their bits need clearing, and trailScores has their scores. When
 	// it fills up, it starts again and the whole set is cleared instead.
@@ -41,12 +42,12 @@ type Walker struct {
 	narrowed bool
 	passed   simd.Visited
 	// upper has the nodes that lie on level 1, of the first listed on the trail.
-	upper  []Candidate
+	upper  []vectors.Candidate
 	listed int
 
 	level, beam     int
-	paths, maxPaths int       // how many candidates a step expands, now and at most
-	ceiling         Candidate // nothing above it is admitted
+	paths, maxPaths int               // how many candidates a step expands, now and at most
+	ceiling         vectors.Candidate // nothing above it is admitted
 	stop            stop
 	ablation        Ablation
 	// common says that other walkers mark the same visited set, which is not this one's to clear.
@@ -59,7 +60,7 @@ type Walker struct {
 	words, passedWords    arena.Array[uint64]
 	slots, picks, through arena.Array[uint32]
 	trailScores           arena.Array[float32]
-	upperMemory           arena.Array[Candidate]
+	upperMemory           arena.Array[vectors.Candidate]
 }
 
 // Release frees the walker's memory.
@@ -67,8 +68,8 @@ func (w *Walker) Release() {
 	for _, array := range w.arrays() {
 		array.Release()
 	}
-	w.queue.release()
-	w.spare.release()
+	w.queue.Release()
+	w.spare.Release()
 	*w = Walker{}
 }
 
@@ -84,9 +85,9 @@ const (
 )
 
 // prepare readies an empty walk over the slots below count, whose steps expand up to maxLists nodes.
-func (w *Walker) prepare(g *graph.Graph, count int, target Target, capacity, maxLists int) error {
+func (w *Walker) prepare(g *graph.Graph, count int, target vectors.Scorer, capacity, maxLists int) error {
 	w.forget()
-	w.queue.clear()
+	w.queue.Clear()
 	w.graph, w.target = g, target
 	if err := w.words.Reserve(count/64 + 1); err != nil {
 		return err
@@ -94,7 +95,7 @@ func (w *Walker) prepare(g *graph.Graph, count int, target Target, capacity, max
 	if err := w.reserve(count, capacity, maxLists); err != nil {
 		return err
 	}
-	w.ceiling, w.ablation = lastCandidate, 0
+	w.ceiling, w.ablation = vectors.LastCandidate, 0
 	w.Scored, w.Steps = 0, 0
 	w.visited = simd.Visited{Words: w.words.Items[:count/64+1], Limit: uint32(count)}
 	w.visited.Mark(uint32(count))
@@ -103,7 +104,7 @@ func (w *Walker) prepare(g *graph.Graph, count int, target Target, capacity, max
 
 // prepareFor is prepare for a walk that takes over from another under a plan.
 func (w *Walker) prepareFor(p *plan, capacity, maxLists int) error {
-	if err := w.prepare(&p.View.Graph, p.View.Count, p.target, capacity, maxLists); err != nil {
+	if err := w.prepare(p.Graph, p.View.Count, p.Scorer, capacity, maxLists); err != nil {
 		return err
 	}
 	if p.Acorn {
@@ -118,11 +119,11 @@ func (w *Walker) reserve(count, capacity, maxLists int) error {
 	step := max(maxLists, gatherLists) * width
 	kept := len(w.trail)
 	trail := max(count/64, minTrail, min(kept+capacity*width, count)) + step + simd.LinkAlignment
-	if err := regrow(&w.slots, kept, trail); err != nil {
+	if err := w.slots.Regrow(kept, trail); err != nil {
 		return err
 	}
 	w.trail = w.slots.Items[:kept:trail]
-	if err := regrow(&w.trailScores, kept, trail); err != nil {
+	if err := w.trailScores.Regrow(kept, trail); err != nil {
 		return err
 	}
 	if err := w.picks.Reserve(2 * maxLists); err != nil {
@@ -133,7 +134,7 @@ func (w *Walker) reserve(count, capacity, maxLists int) error {
 			return err
 		}
 	}
-	return w.queue.resize(capacity, step)
+	return w.queue.Resize(capacity, step)
 }
 
 func (w *Walker) reserveThrough() error {
@@ -173,7 +174,7 @@ func (w *Walker) visitInCommon(visited simd.Visited) {
 
 // Start begins a walk at the graph's entry point. It keeps the best capacity
 // candidates and sees only the slots below count.
-func (w *Walker) Start(g *graph.Graph, count int, target Target, capacity int) error {
+func (w *Walker) Start(g *graph.Graph, count int, target vectors.Scorer, capacity int) error {
 	if err := w.prepare(g, count, target, capacity, mostPaths(capacity)); err != nil {
 		return err
 	}
@@ -255,19 +256,19 @@ func (w *Walker) Descend() {
 func (w *Walker) Approach(route []uint32) []uint32 {
 	w.enter(0, 1)
 	for more := true; more; more = w.step() {
-		if len(route) < cap(route) && w.queue.entries[0]&expanded == 0 {
-			route = append(route, w.queue.entries[0].Slot())
+		if len(route) < cap(route) && w.queue.Entries[0]&vectors.Expanded == 0 {
+			route = append(route, w.queue.Entries[0].Slot())
 		}
 	}
 	return route
 }
 
 // Candidates are the best seen so far, in order.
-func (w *Walker) Candidates() []Candidate { return w.queue.entries }
+func (w *Walker) Candidates() []vectors.Candidate { return w.queue.Entries }
 
 // enter moves to a level. What was scored above stays, since it exists here too.
 func (w *Walker) enter(level, beam int) {
-	w.queue.reopen()
+	w.queue.Reopen()
 	w.aim(level, beam)
 }
 
@@ -281,8 +282,8 @@ func (w *Walker) aim(level, beam int) {
 func (w *Walker) step() bool {
 	bound := w.stop.boundIn(&w.queue)
 	if w.stop.keep > 0 {
-		w.ceiling = max(bound, lastWithScore(w.queue.scoreAt(w.stop.keep)))
-		w.queue.cut(w.ceiling)
+		w.ceiling = max(bound, vectors.LastWithScore(w.queue.ScoreAt(w.stop.keep)))
+		w.queue.Cut(w.ceiling)
 	}
 	picks := w.pick(w.picks.Items[:0], bound)
 	if len(picks) == 0 {
@@ -295,8 +296,8 @@ func (w *Walker) step() bool {
 
 // pick appends the next candidates to expand. Early paths mostly lead astray,
 // so their number starts at one and doubles with each step: staged expansion.
-func (w *Walker) pick(picks []uint32, bound Candidate) []uint32 {
-	picks = w.queue.pick(picks, w.paths, w.beam, bound)
+func (w *Walker) pick(picks []uint32, bound vectors.Candidate) []uint32 {
+	picks = w.queue.Pick(picks, w.paths, w.beam, bound)
 	w.paths = min(2*w.paths, w.maxPaths)
 	return picks
 }
@@ -307,7 +308,7 @@ func (w *Walker) expand(picks []uint32) int {
 	if !w.narrowed {
 		return w.scoreLists(links, width, w.listsOf(picks))
 	}
-	position := w.queue.capacity
+	position := w.queue.Capacity
 	for lists := range slices.Chunk(w.listsOf(picks), gatherLists) {
 		position = min(position, w.scoreLists(links, width, lists))
 	}
@@ -360,7 +361,7 @@ func (w *Walker) scoreFresh(n int) int {
 	fresh := w.trail[len(w.trail)-n:]
 	if w.level == 0 {
 		links, width := w.graph.Lists(0)
-		simd.Prefetch(links, width, w.queue.peek(w.picks.Items[len(w.picks.Items)-w.paths:], w.beam))
+		simd.Prefetch(links, width, w.queue.Peek(w.picks.Items[len(w.picks.Items)-w.paths:], w.beam))
 	} else {
 		simd.Prefetch(w.graph.Nodes.Items, 1, fresh)
 	}
@@ -378,5 +379,5 @@ func (w *Walker) admit(slots []uint32) int {
 	w.Scored += len(slots)
 	w.work.Batches += min(len(slots), 1)
 	w.work.Rows += len(slots)
-	return w.queue.offer(slots, scores, w.ceiling)
+	return w.queue.Offer(slots, scores, w.ceiling)
 }

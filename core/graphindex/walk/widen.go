@@ -4,8 +4,8 @@ import (
 	"math"
 	"slices"
 
-	"annpar/core/arena"
 	"annpar/core/simd"
+	"annpar/core/vectors"
 )
 
 // A walk that is unsure goes on with a wider beam. Its queue has dropped the candidates that
@@ -19,11 +19,11 @@ const (
 )
 
 // frontier is the last candidate that a stopped walk has expanded, or one below all if it has expanded none.
-func (w *Walker) frontier() Candidate {
-	if w.queue.cursor == 0 {
+func (w *Walker) frontier() vectors.Candidate {
+	if w.queue.Cursor == 0 {
 		return 0
 	}
-	return w.queue.entries[w.queue.cursor-1] | expanded
+	return w.queue.Entries[w.queue.Cursor-1] | vectors.Expanded
 }
 
 // scored has the scores of the trail.
@@ -31,11 +31,11 @@ func (w *Walker) scored() []float32 { return w.trailScores.Items[:len(w.trail)] 
 
 // widen readies a stopped walk to go on under a wider plan. It reports false if the trail is not whole.
 func (w *Walker) widen(p *plan) (bool, error) {
-	if w.trailLost || w.queue.cursor == 0 {
+	if w.trailLost || w.queue.Cursor == 0 {
 		return false, nil
 	}
 	frontier, known := w.frontier(), len(w.trail)
-	if err := w.keepExpanded(p, p.pool, mostPaths(p.pool)); err != nil {
+	if err := w.keepExpanded(p, p.Pool, mostPaths(p.Pool)); err != nil {
 		return false, err
 	}
 	err := w.branchOut(p, upperBeam(p), func() error {
@@ -55,26 +55,26 @@ func upperBeam(p *plan) int { return max(p.beam/upperDivisor, 1) }
 
 // keepExpanded cuts the queue at the frontier, and makes room for a wider walk.
 func (w *Walker) keepExpanded(p *plan, capacity, maxLists int) error {
-	w.queue.entries = w.queue.entries[:w.queue.cursor]
-	w.target, w.ceiling = p.target, lastCandidate
-	return w.reserve(p.View.Count, max(capacity, w.queue.cursor), maxLists)
+	w.queue.Entries = w.queue.Entries[:w.queue.Cursor]
+	w.target, w.ceiling = p.Scorer, vectors.LastCandidate
+	return w.reserve(p.View.Count, max(capacity, w.queue.Cursor), maxLists)
 }
 
 // refill offers the queue what it lacks of the trail: the first known rows from beyond the frontier, and all later ones.
-func (w *Walker) refill(known int, frontier Candidate) {
+func (w *Walker) refill(known int, frontier vectors.Candidate) {
 	known = min(known, len(w.trail)) // the trail may have started again
-	w.reoffer(0, known, frontier, lastCandidate)
-	w.reoffer(known, len(w.trail), 0, lastCandidate)
+	w.reoffer(0, known, frontier, vectors.LastCandidate)
+	w.reoffer(known, len(w.trail), 0, vectors.LastCandidate)
 }
 
 // reoffer offers the queue those of a part of the trail that lie above one candidate, and up to another.
-func (w *Walker) reoffer(start, end int, above, upTo Candidate) {
-	upTo = min(upTo, lastWithScore(math.MaxFloat32)) // skipped slots have an infinite score
+func (w *Walker) reoffer(start, end int, above, upTo vectors.Candidate) {
+	upTo = min(upTo, vectors.LastWithScore(math.MaxFloat32)) // skipped slots have an infinite score
 	q := &w.queue
 	w.work.Links += end - start
 	for ; start < end; start += offerPiece {
 		slots := w.trail[start:min(start+offerPiece, end)]
-		admitted := simd.Admit(slots, w.trailScores.Items[start:], min(q.threshold(), upTo).Score(), q.admitted)
+		admitted := simd.Admit(slots, w.trailScores.Items[start:], min(q.Threshold(), upTo).Score(), q.Admitted)
 		kept := 0
 		for _, candidate := range admitted {
 			admitted[kept] = candidate
@@ -82,7 +82,7 @@ func (w *Walker) reoffer(start, end int, above, upTo Candidate) {
 				kept++
 			}
 		}
-		q.merge(admitted[:kept])
+		q.Merge(admitted[:kept])
 	}
 }
 
@@ -90,7 +90,7 @@ func (w *Walker) reoffer(start, end int, above, upTo Candidate) {
 // them on the trail. The neighbours of a query between clusters are in several, which the bottom level hardly links.
 // explore searches level 1, from a queue of some capacity.
 func (w *Walker) branchOut(p *plan, capacity int, explore func() error) error {
-	if err := w.spare.reset(capacity, w.queue.step); err != nil {
+	if err := w.spare.Reset(capacity, w.queue.Step); err != nil {
 		return err
 	}
 	w.queue, w.spare = w.spare, w.queue
@@ -103,20 +103,20 @@ func (w *Walker) branchOut(p *plan, capacity int, explore func() error) error {
 		return err
 	}
 	for piece := range slices.Chunk(w.upper, offerPiece) {
-		fresh, threshold := w.queue.admitted[:0], w.queue.threshold()
+		fresh, threshold := w.queue.Admitted[:0], w.queue.Threshold()
 		for _, candidate := range piece {
 			if candidate < threshold {
 				fresh = append(fresh, candidate)
 			}
 		}
-		w.queue.merge(fresh)
+		w.queue.Merge(fresh)
 	}
 	return explore()
 }
 
 // listUpper brings the list of the trail's nodes that lie on level 1 up to date.
 func (w *Walker) listUpper() error {
-	if err := regrow(&w.upperMemory, len(w.upper), len(w.trail)); err != nil {
+	if err := w.upperMemory.Regrow(len(w.upper), len(w.trail)); err != nil {
 		return err
 	}
 	w.upper = w.upperMemory.Items[:len(w.upper)]
@@ -124,25 +124,10 @@ func (w *Walker) listUpper() error {
 	simd.Prefetch(nodes, 1, w.trail[w.listed:])
 	for i := w.listed; i < len(w.trail); i++ {
 		if slot := w.trail[i]; nodes[slot].Level > 0 && scores[i] <= math.MaxFloat32 {
-			w.upper = append(w.upper, NewCandidate(slot, scores[i]))
+			w.upper = append(w.upper, vectors.NewCandidate(slot, scores[i]))
 		}
 	}
 	w.work.Links += len(w.trail) - w.listed
 	w.listed = len(w.trail)
-	return nil
-}
-
-// regrow makes room for n items, and keeps the first ones.
-func regrow[T any](array *arena.Array[T], kept, n int) error {
-	if n <= len(array.Items) {
-		return nil
-	}
-	var larger arena.Array[T]
-	if err := larger.Reserve(max(n, 2*len(array.Items))); err != nil {
-		return err
-	}
-	copy(larger.Items, array.Items[:kept])
-	array.Release()
-	*array = larger
 	return nil
 }

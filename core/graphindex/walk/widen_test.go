@@ -6,18 +6,19 @@ import (
 	"testing"
 
 	"annpar/core/graphindex/walk"
+	"annpar/core/vectors"
 )
 
 // widening starts each walk with a beam of k, and widens it through some beams.
 func widening(t *testing.T, s *walk.Searcher, beams ...int) searchFunc {
-	return func(r *walk.Request) (walk.Answer, error) {
+	return func(r *walk.Request) (vectors.Answer, error) {
 		defer s.Dismiss()
 		r.Ef, r.MayWiden = k, true
 		_, err := s.Walk(r)
 		last := s.Evidence()
 		for _, beam := range beams {
 			if err != nil {
-				return walk.Answer{}, err
+				return vectors.Answer{}, err
 			}
 			err = s.Widen(beam, r.Workers)
 			evidence := s.Evidence()

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"annpar/core/parallel"
+	"annpar/core/vectors"
 )
 
 // iQAN puts many threads on one query. Its workers walk in one of two forms: owning.go and merging.go.
@@ -24,13 +25,13 @@ var errAbandoned = errors.New("the shared walk was given up")
 // A worker is one thread's part in a shared walk.
 type worker struct {
 	Walker
-	rescorer
+	reranker
 	table *table
 	index int
 	seat  *seat
 
 	marks     [markCount]float32 // the scores at the marks of the merged queue
-	bound     Candidate          // nothing above it is expanded
+	bound     vectors.Candidate  // nothing above it is expanded
 	round     uint64             // of the exchange
 	landmarks landmarks          // of the last walk
 	owner
@@ -45,7 +46,7 @@ type worker struct {
 
 func (w *worker) release() {
 	w.Walker.Release()
-	w.rescorer.release()
+	w.reranker.release()
 	w.inbox.Release()
 }
 
@@ -92,8 +93,8 @@ func (w *worker) prepareSeat(capacity, lists int) error {
 // setMarks derives the worker's bounds from the scores at the marks.
 func (w *worker) setMarks(marks [markCount]float32) {
 	w.marks = marks
-	w.bound = min(lastWithScore(marks[markBeam]), w.stop.bound(marks[markAnchor], marks[markFloor]))
-	w.ceiling = max(w.bound, lastWithScore(marks[markPool]))
+	w.bound = min(vectors.LastWithScore(marks[markBeam]), w.stop.bound(marks[markAnchor], marks[markFloor]))
+	w.ceiling = max(w.bound, vectors.LastWithScore(marks[markPool]))
 }
 
 // interruption says why the worker should not go on, if there is a reason.

@@ -8,6 +8,7 @@ import (
 	"math"
 	"time"
 
+	"annpar/core/fault"
 	"annpar/core/parallel"
 	"annpar/core/store"
 )
@@ -16,7 +17,7 @@ import (
 var (
 	ErrPoolFull = errors.New("the pool is full")
 	ErrBusy     = errors.New("no stream is free")
-	ErrDevice   = errors.New("the device cannot be used")
+	ErrDevice   = fault.ErrDevice
 )
 
 // A pool is addressed in units. It holds a directory with the first block of each list, and

@@ -1,0 +1,165 @@
+package vectors
+
+import (
+	"math"
+	"slices"
+
+	"annpar/core/arena"
+	"annpar/core/simd"
+	"annpar/core/store"
+)
+
+// A Candidate is a simd.Key, whose flag says that it has been expanded.
+type Candidate uint64
+
+const (
+	Expanded      Candidate = 1
+	LastCandidate Candidate = math.MaxUint64
+)
+
+// NewCandidate packs a slot and its score.
+func NewCandidate(slot uint32, score float32) Candidate { return Candidate(simd.Key(slot, score)) }
+
+// LastWithScore is above every candidate that has the score.
+func LastWithScore(score float32) Candidate { return NewCandidate(0, score) | math.MaxUint32 }
+
+func (c Candidate) Slot() uint32 { return uint32(c) >> 1 }
+
+func (c Candidate) Score() float32 {
+	ordered := uint32(c >> 32)
+	return math.Float32frombits(ordered ^ (uint32(int32(^ordered)>>31) | 1<<31))
+}
+
+// UpTo is how many of some sorted candidates have at most a score.
+func UpTo(candidates []Candidate, score float32) int {
+	n, _ := slices.BinarySearch(candidates, LastWithScore(score))
+	return n
+}
+
+// A Queue is the best candidates seen, in order.
+type Queue struct {
+	Entries  []Candidate
+	Capacity int
+	Step     int // the most that it may be offered at a time
+	Cursor   int // everything before it has been expanded
+
+	Admitted []Candidate
+	keys     arena.Array[Candidate] // for Entries, with room to overflow, and then for Admitted
+	gaps     arena.Array[byte]
+}
+
+// Reset empties the queue. It will be offered up to step candidates at a time.
+func (q *Queue) Reset(capacity, step int) error {
+	q.Clear()
+	return q.Resize(capacity, step)
+}
+
+// Resize is Reset that keeps the entries, which must fit.
+func (q *Queue) Resize(capacity, step int) error {
+	room, kept := capacity+step+simd.KeySlack, len(q.Entries)
+	if err := q.keys.Regrow(kept, room+step+simd.KeySlack); err != nil {
+		return err
+	}
+	q.Entries, q.Admitted = q.keys.Items[:kept:room], q.keys.Items[room:]
+	q.Capacity, q.Step = capacity, step
+	return q.gaps.Reserve(room/4 + 1)
+}
+
+func (q *Queue) Release() {
+	q.Entries = nil
+	q.keys.Release()
+	q.gaps.Release()
+}
+
+// Threshold is what a candidate must be below to get in.
+func (q *Queue) Threshold() Candidate {
+	if len(q.Entries) < q.Capacity {
+		return LastCandidate
+	}
+	return q.Entries[len(q.Entries)-1]
+}
+
+// Cut drops most of the candidates above a ceiling.
+func (q *Queue) Cut(ceiling Candidate) {
+	n := len(q.Entries)
+	for n > 8 && q.Entries[n-8] > ceiling {
+		n -= 8
+	}
+	q.Entries, q.Cursor = q.Entries[:n], min(q.Cursor, n)
+}
+
+// Pick marks up to n unexpanded candidates as expanded and appends their slots
+// to picks. It looks at the first beam candidates, as far as bound.
+func (q *Queue) Pick(picks []uint32, n, beam int, bound Candidate) []uint32 {
+	entries := q.Entries[:min(beam, len(q.Entries))]
+	start := len(picks)
+	out := picks[start : start+n]
+	i, count := q.Cursor, 0
+	for ; i < len(entries) && count < n && entries[i] <= bound; i++ {
+		entry := entries[i]
+		out[count] = entry.Slot()
+		count += int(^entry & Expanded) // with no branch: the next overwrites one that was expanded
+		entries[i] = entry | Expanded
+	}
+	q.Cursor = i
+	return picks[:start+count]
+}
+
+// Peek writes the slots that pick would choose next to out, and returns them.
+func (q *Queue) Peek(out []uint32, beam int) []uint32 {
+	entries, count := q.Entries[:min(beam, len(q.Entries))], 0
+	for i := q.Cursor; i < len(entries) && count < len(out); i++ {
+		out[count] = entries[i].Slot()
+		count += int(^entries[i] & Expanded)
+	}
+	return out[:count]
+}
+
+// Offer merges in the slots whose scores are good enough and below ceiling. It returns the update position.
+func (q *Queue) Offer(slots []uint32, scores []float32, ceiling Candidate) int {
+	return q.Merge(simd.Admit(slots, scores, min(q.Threshold(), ceiling).Score(), q.Admitted))
+}
+
+// ScoreAt is the score of the n-th candidate.
+func (q *Queue) ScoreAt(n int) float32 {
+	if n > len(q.Entries) {
+		return store.Unbounded
+	}
+	return q.Entries[n-1].Score()
+}
+
+// Merge takes in up to a step of new, distinct candidates. It returns the update
+// position: the place of the best new one, or else the capacity.
+func (q *Queue) Merge(fresh []Candidate) int {
+	position := q.Capacity
+	for len(fresh) > 0 {
+		n := len(fresh)
+		if n > 16*simd.MergeMost { // moving the queue for each part would cost more than a sort
+			position = min(position, simd.MergeAny(q.Entries, fresh))
+		} else {
+			n = min(n, simd.MergeMost)
+			position = min(position, simd.Merge(q.Entries, fresh[:n], q.gaps.Items))
+		}
+		q.Entries, fresh = q.Entries[:min(len(q.Entries)+n, q.Capacity)], fresh[n:]
+	}
+	q.Cursor = min(q.Cursor, position)
+	return position
+}
+
+// Absorb merges in any number of new, distinct candidates.
+func (q *Queue) Absorb(candidates []Candidate) {
+	for part := range slices.Chunk(candidates, q.Step) {
+		q.Merge(append(q.Admitted[:0], part...))
+	}
+}
+
+// Clear empties the queue.
+func (q *Queue) Clear() { q.Entries, q.Cursor = q.Entries[:0], 0 }
+
+// Reopen makes every candidate unexpanded again.
+func (q *Queue) Reopen() {
+	for i := range q.Entries {
+		q.Entries[i] &^= Expanded
+	}
+	q.Cursor = 0
+}

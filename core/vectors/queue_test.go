@@ -1,0 +1,63 @@
+package vectors
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"annpar/core/simd"
+)
+
+func TestCandidatesOrderByScore(t *testing.T) {
+	inf := float32(math.Inf(1))
+	scores := []float32{-inf, -3e38, -1, -1e-45, 0, 1e-45, 1, 3e38, inf}
+	for i, score := range scores {
+		candidate := NewCandidate(math.MaxInt32, score)
+		if candidate.Score() != score || candidate.Slot() != math.MaxInt32 {
+			t.Errorf("score %v came back as %v, in slot %d", score, candidate.Score(), candidate.Slot())
+		}
+		if i+1 < len(scores) && candidate >= NewCandidate(0, scores[i+1]) {
+			t.Errorf("%v is not below %v", score, scores[i+1])
+		}
+	}
+}
+
+func TestQueueAgreesWithASort(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	for range 300 {
+		capacity := 1 + random.IntN(200)
+		q, slot := new(Queue), uint32(0)
+		if err := q.Reset(capacity, 700); err != nil {
+			t.Fatal(err)
+		}
+		defer q.Release()
+		var model []Candidate
+		for range 20 {
+			fresh := make([]Candidate, random.IntN(1+700>>random.IntN(7)), 700+simd.KeySlack)
+			for i := range fresh {
+				fresh[i], slot = NewCandidate(slot, float32(random.IntN(100)-30)), slot+1
+			}
+			model = slices.Sorted(slices.Values(append(model, fresh...)))
+			model = model[:min(len(model), capacity)]
+			want := slices.IndexFunc(model, func(c Candidate) bool { return slices.Contains(fresh, c) })
+			if want < 0 {
+				want = capacity
+			}
+			if position := q.Merge(fresh); position != want || !slices.Equal(q.Entries, model) {
+				t.Fatalf("update position %d, want %d; queue %v, want %v", position, want, q.Entries, model)
+			}
+
+			paths, beam := 1+random.IntN(8), 1+random.IntN(capacity)
+			var wantPicks []uint32
+			for i := range min(beam, len(model)) {
+				if model[i]&Expanded == 0 && len(wantPicks) < paths {
+					wantPicks, model[i] = append(wantPicks, model[i].Slot()), model[i]|Expanded
+				}
+			}
+			if picks := q.Pick(make([]uint32, 0, paths), paths, beam, LastCandidate); !slices.Equal(picks, wantPicks) {
+				t.Fatalf("picked %v, want %v", picks, wantPicks)
+			}
+		}
+	}
+}
