@@ -113,7 +113,7 @@ func (b *backend) assign(v *store.Vectors, slots []uint32, nearest []lists.Key, 
 	keys := planned[lists.Key](&p, len(slots))
 	staged := s.stage(keys.offset)
 	err := b.forRows(len(slots), threads, func(i int) {
-		simd.Subtract(v.Row(slots[i]), simd.Zeros[:], v.Factor(slots[i]), vectors.in(staged)[i*width:])
+		simd.Scale(v.Row(slots[i]), v.Factor(slots[i]), vectors.in(staged)[i*width:])
 	})
 	if err != nil {
 		return err

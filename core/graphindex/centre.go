@@ -112,7 +112,7 @@ func meanOf(b *engine.Base, slots []uint32, memory *walkMemory) []float32 {
 	clear(mean)
 	for _, slot := range slots {
 		// There is a kernel for differences, and none for sums.
-		simd.Subtract(b.Values(slot, &memory.row), simd.Zeros[:], -b.Factor(slot)/float32(len(slots)), negated)
+		simd.Scale(b.Values(slot, &memory.row), -b.Factor(slot)/float32(len(slots)), negated)
 		simd.Subtract(mean, negated, 1, mean)
 	}
 	return mean

@@ -53,7 +53,7 @@ func TrainWords(values []float32) simd.Words {
 func (c *Coder) Standardize(vector, centre []float32, scale float32, out []float32) (length float64) {
 	length, _ = simd.Subtract(vector, centre, scale, out)
 	c.Rotation.Apply(out)
-	simd.Subtract(out, simd.Zeros[:], float32(math.Sqrt(float64(c.Width))/max(length, 1e3*minStep)), out)
+	simd.Scale(out, float32(math.Sqrt(float64(c.Width))/max(length, 1e3*minStep)), out)
 	return length
 }
 

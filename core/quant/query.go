@@ -58,7 +58,7 @@ func (c *Codes) EncodeQuery(v *store.Vectors, query []float32, s *Scratch) Query
 
 // encodeSigned rounds values to multiples of a step, up to MaxCode of them, and returns that step and the squared error.
 func encodeSigned(values []float32, code []byte, s *Scratch) (step, loss float64) {
-	_, largest := simd.Subtract(values, simd.Zeros[:], 1, s.row.Sized(len(values)))
+	_, largest := simd.Scale(values, 1, s.row.Sized(len(values)))
 	step32 := max(largest/simd.MaxCode, minStep)
 	return float64(step32), float64(simd.Encode(values, simd.Zeros[:], 1, 1/step32, -simd.MaxCode, simd.MaxCode, code))
 }

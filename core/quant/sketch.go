@@ -114,7 +114,7 @@ func (c *Codes) fitLevels(v *store.Vectors, sample []uint32, s *Scratch) {
 	for _, slot := range sample {
 		rotated, square := c.rotate(v.Values(slot, &s.row), v.Factor(slot), c.Origin.Items, s)
 		if v.Metric == store.InnerProduct && square > 1e-20 {
-			simd.Subtract(rotated, simd.Zeros[:], float32(math.Sqrt(float64(c.Reach)/square)), rotated)
+			simd.Scale(rotated, float32(math.Sqrt(float64(c.Reach)/square)), rotated)
 		}
 		c.onGrid(rotated, levels)
 		for _, level := range levels {

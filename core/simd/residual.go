@@ -21,6 +21,11 @@ func Subtract(vector, centre []float32, scale float32, out []float32) (length fl
 	return math.Sqrt(length), largest
 }
 
+// Scale writes factor·vector to out, and returns its length and its largest magnitude. Both are padded, and they may be the same.
+func Scale(vector []float32, factor float32, out []float32) (length float64, largest float32) {
+	return Subtract(vector, Zeros[:], factor, out)
+}
+
 func subtractPortable(vector, centre *float32, count int, scale float32, out *float32) (squares, largest float32) {
 	var sums lanes
 	for i, x := range unsafe.Slice(vector, count) {

@@ -164,5 +164,5 @@ func (s *splitter) aim(from, to []uint32) {
 			_, largest = simd.Subtract(s.vectors.Values(slot, &s.row), direction, s.vectors.Factor(slot), direction)
 		}
 	}
-	simd.Subtract(direction, simd.Zeros[:], min(1/largest, math.MaxFloat32), direction) // heights then neither overflow nor vanish
+	simd.Scale(direction, min(1/largest, math.MaxFloat32), direction) // heights then neither overflow nor vanish
 }

@@ -106,7 +106,7 @@ func (m Metric) PrepareQuery(padded, query []float32) error {
 	clear(padded[copy(padded, query):])
 	scale, err := m.check(padded)
 	if m == Cosine {
-		simd.Subtract(padded, simd.Zeros[:], scale, padded)
+		simd.Scale(padded, scale, padded)
 	}
 	return err
 }

@@ -41,7 +41,7 @@ func (s *space) from(slot uint32) vectors.Scorer {
 		target.Query, unit = simd.Address(s.view.Codes.Row(slot)), float64(s.view.Codes.Step)
 	case s.view.Metric == store.Cosine:
 		row := s.row.Sized(s.view.Width())
-		simd.Subtract(s.view.Values(slot, &s.row), simd.Zeros[:], s.view.Factor(slot), row)
+		simd.Scale(s.view.Values(slot, &s.row), s.view.Factor(slot), row)
 		target.Query = simd.Address(row)
 	default:
 		target.Query = simd.Address(s.view.Values(slot, &s.row))

@@ -97,7 +97,7 @@ func (h *hostBackend) Assign(v *store.Vectors, slots []uint32, nearest []Key, bu
 		q.Vector = slices.Grow(q.Vector[:0], v.Width())[:v.Width()]
 		for i := start; i < end; i++ {
 			v.Prefetch(slots[i+1 : min(i+2, end)])
-			simd.Subtract(v.Row(slots[i]), simd.Zeros[:], v.Factor(slots[i]), q.Vector)
+			simd.Scale(v.Row(slots[i]), v.Factor(slots[i]), q.Vector)
 			ranked, err := q.ranker.rank(h.model, simd.L2, q.Vector, 1)
 			if err != nil {
 				return err

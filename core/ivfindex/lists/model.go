@@ -121,7 +121,7 @@ func (m *Model) Finish() error {
 			group := m.groups.Items[int(list)/simd.GroupRows*coder.GroupBytes():]
 			encoder.Encode(group, int(list)%simd.GroupRows, list, m.Centroid(list), m.Centroid(m.Outliers()), 1)
 		}
-		length, _ := simd.Subtract(m.Centroid(list), simd.Zeros[:], 1, spare)
+		length, _ := simd.Scale(m.Centroid(list), 1, spare)
 		if m.Lengths.Items[list] = float32(length); m.Coding == simd.Nibbles {
 			m.Rotation.Apply(spare)
 			copy(m.turned(list), spare)

@@ -55,7 +55,7 @@ func (q *Query) Start(r *Request, m *Model, vector []float32) error {
 	if err := m.Metric.PrepareQuery(q.Vector, vector); err != nil {
 		return err
 	}
-	if q.Length, _ = simd.Subtract(q.Vector, simd.Zeros[:], 1, q.Rotated); m.Coding == simd.Nibbles {
+	if q.Length, _ = simd.Scale(q.Vector, 1, q.Rotated); m.Coding == simd.Nibbles {
 		m.Rotation.Apply(q.Rotated)
 	}
 	q.ready(&q.reader)

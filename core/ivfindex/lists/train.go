@@ -95,7 +95,7 @@ func (t *trainer) run() error {
 func (t *trainer) draw(i int) uint64 { return store.Mix(store.Mix(t.Seed+1) + uint64(i)) }
 
 func (t *trainer) plant(list int, slot uint32) {
-	simd.Subtract(t.Vectors.Row(slot), simd.Zeros[:], t.Vectors.Factor(slot), t.model.Centroid(uint32(list)))
+	simd.Scale(t.Vectors.Row(slot), t.Vectors.Factor(slot), t.model.Centroid(uint32(list)))
 }
 
 func (t *trainer) assign(slots []uint32) error {
