@@ -29,8 +29,8 @@ class BuildWithGo(build_py):
         _, declarations, _ = re.split(r"/\* The declarations .*cffi.*\*/", header)
         ffi = FFI()
         ffi.cdef(declarations)
-        ffi.set_source("annpar._ffi", None)
-        ffi.emit_python_code(str(package / "_ffi.py"))
+        ffi.set_source("annpar._native._ffi", None)
+        ffi.emit_python_code(str(package / "_native" / "_ffi.py"))
 
 
 class NativeDistribution(Distribution):

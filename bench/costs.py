@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import annpar
-from annpar._ffi import ffi
+from annpar._native._ffi import ffi
 from bench import datasets, entrants, measure
 
 IDLE_SECONDS = 3

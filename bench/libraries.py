@@ -34,7 +34,7 @@ def build(name: str, root: Path = ROOT) -> None:
 
 def use(name: str) -> None:
     """It must come before this process's first index."""
-    annpar._loader._PATH = path_of(name)
+    annpar._native.loader._PATH = path_of(name)
 
 
 if __name__ == "__main__":

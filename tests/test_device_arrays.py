@@ -16,7 +16,7 @@ from helpers import ROOT, VARIANTS, assert_same, run, sample
 from numpy.testing import assert_array_equal
 
 import annpar
-from annpar._device_array import upload
+from annpar._index.device_array import upload
 
 VECTORS, QUERIES = sample(300), sample(6, seed=1)
 SLAB_BYTES = 16 << 20
@@ -93,9 +93,9 @@ def test_bfloat16_is_read_exactly(driver):
     ids=["one run", "short gaps", "long gaps", "long rows"],
 )
 def test_large_arrays_go_in_pieces(driver, shape, view, monkeypatch):
-    monkeypatch.setattr(annpar._device_input, "_BYTES_AT_ONCE", 3 << 20)
+    monkeypatch.setattr(annpar._inputs.gpu_arrays, "_BYTES_AT_ONCE", 3 << 20)
     array = DLPackArray(driver, np.arange(np.prod(shape), dtype=np.int32).reshape(shape), view)
-    assert_array_equal(annpar._device_input.on_host("array", array), array.host, strict=True)
+    assert_array_equal(annpar._inputs.gpu_arrays.on_host("array", array), array.host, strict=True)
 
 
 @either_protocol
@@ -286,8 +286,8 @@ def test_a_driver_error_at_each_call_is_an_exception_and_leaks_nothing(emulator)
     code = """
         import ctypes, itertools
         from types import SimpleNamespace
-        from annpar._device_array import upload
-        from annpar._device_input import on_host
+        from annpar._index.device_array import upload
+        from annpar._inputs.gpu_arrays import on_host
 
         driver = ctypes.CDLL("libcuda.so.1")
 
@@ -319,7 +319,7 @@ def test_a_driver_error_at_each_call_is_an_exception_and_leaks_nothing(emulator)
 def test_a_forked_child_is_told_to_spawn_and_may_drop_results():
     code = """
         import os
-        from annpar._device_array import upload
+        from annpar._index.device_array import upload
         [array] = upload([np.arange(3)], 0)
         capsule = array.__dlpack__()
         if os.fork() == 0:

@@ -8,7 +8,7 @@ import pytest
 from helpers import VARIANTS, assert_same, check, sample, true_recall
 
 import annpar
-from annpar._save_order import SaveOrder
+from annpar._native.save_order import SaveOrder
 
 SIZE, ROWS = 1200, 12
 QUERIES = sample(50, seed=9)

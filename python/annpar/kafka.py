@@ -10,7 +10,8 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from annpar import _files, _inputs
+from annpar import _inputs
+from annpar._index import files as _files
 from annpar._kafka import bookmarks, messages
 from annpar._kafka.consumer import Consumer, Settings, running
 from annpar._kafka.messages import BadMessageError

@@ -10,7 +10,7 @@ from langchain_core.vectorstores import VectorStore, VectorStoreRetriever
 from langchain_core.vectorstores.utils import maximal_marginal_relevance
 
 from annpar import _inputs
-from annpar._files import PathLike
+from annpar._index.files import PathLike
 from annpar._rag.passages import Hit, Passage, cosine
 from annpar._rag.retriever import Retriever, Where
 from annpar._rag.where import selection

@@ -20,7 +20,7 @@ from llama_index.core.vector_stores.types import (
 )
 from llama_index.core.vector_stores.utils import metadata_dict_to_node, node_to_metadata_dict
 
-from annpar._files import PathLike
+from annpar._index.files import PathLike
 from annpar._rag import folders, llama_filters, passages, where
 from annpar._rag.collection import Collection
 from annpar._rag.passages import NODE_KEY

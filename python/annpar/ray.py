@@ -13,11 +13,13 @@ import numpy as np
 import ray
 from numpy.typing import ArrayLike, NDArray
 
-from annpar import _exit, _files, _inputs, _queue
+from annpar import _exit, _inputs
 from annpar._errors import Error
-from annpar._filter import Filter, Ids
-from annpar._load import load
-from annpar._neighbors import Neighbors
+from annpar._index import files as _files
+from annpar._index import queue as _queue
+from annpar._index.filters import Filter, Ids
+from annpar._index.loading import load
+from annpar._index.neighbors import Neighbors
 from annpar._progress import Bar
 from annpar._ray import batches, folder
 from annpar._ray.actors import FIXED_OPTIONS, Actors, Origin, Placement, ShardLostError

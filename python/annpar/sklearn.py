@@ -10,9 +10,10 @@ from scipy.sparse import csr_matrix
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from annpar import _inputs, _queries
-from annpar._index import Index
-from annpar._neighbors import Neighbors
+from annpar import _inputs
+from annpar._index import searches as _queries
+from annpar._index.graph import Index
+from annpar._index.neighbors import Neighbors
 
 _FLOATS = (np.float64, np.float32)
 _EUCLIDEAN = ("euclidean", "l2", "minkowski")

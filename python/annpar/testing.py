@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from annpar._index.neighbors import Neighbors, recall
 from annpar._inputs import Rows
-from annpar._neighbors import Neighbors, recall
 
 if TYPE_CHECKING:
-    from annpar._index import Index
-    from annpar._ivf import IVFIndex
+    from annpar._index.graph import Index
+    from annpar._index.ivf import IVFIndex
 
 _WORST_SHOWN = 5
 _HIGHER_RECALLS = (0.9, 0.95, 0.99, 0.995, 0.999, 0.9999)

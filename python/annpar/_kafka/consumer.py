@@ -10,7 +10,7 @@ from typing import Any
 
 from annpar import _exit, _inputs
 from annpar._errors import Error
-from annpar._ingestor import Ingestor
+from annpar._index.ingestor import Ingestor
 from annpar._kafka import bookmarks, messages
 from annpar._kafka.bookmarks import Bookmark
 from annpar._kafka.brokers import log

@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from annpar import _exit
 from annpar._errors import CorruptIndexError
-from annpar._files import PathLike
-from annpar._index import Index
+from annpar._index.files import PathLike
+from annpar._index.graph import Index
 from annpar._rag import erasure, folders, model, passages, schema, tables
 from annpar._rag.database import FILE_NAME, Database
 from annpar._rag.matcher import Matcher, Matches

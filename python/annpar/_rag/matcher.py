@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from annpar._filter import Filter
+from annpar._index.filters import Filter
 from annpar._rag import tables
 from annpar._rag.ranges import Ranges
 from annpar._rag.where import All, Caseless, Condition, Lookup, Not, Range

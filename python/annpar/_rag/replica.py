@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from annpar._errors import CorruptIndexError
-from annpar._files import sync_folder
-from annpar._index import Index
-from annpar._load import load
+from annpar._index.files import sync_folder
+from annpar._index.graph import Index
+from annpar._index.loading import load
 from annpar._rag.database import StaleReadError
 from annpar._rag.tables import State
 

@@ -7,7 +7,7 @@ from typing import Any, overload
 import numpy as np
 
 from annpar import _inputs
-from annpar._files import PathLike
+from annpar._index.files import PathLike
 from annpar._progress import Bar
 from annpar._rag import folders, model, passages
 from annpar._rag.collection import Collection

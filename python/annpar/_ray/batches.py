@@ -8,7 +8,8 @@ import numpy as np
 import ray
 from numpy.typing import NDArray
 
-from annpar import _inputs, _writes
+from annpar import _inputs
+from annpar._index import writes as _writes
 from annpar._ray.actors import results
 from annpar._ray.layout import Layout
 

@@ -15,10 +15,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from annpar import _files
 from annpar._errors import CorruptIndexError
-from annpar._files import MANIFEST
-from annpar._load import load
+from annpar._index import files as _files
+from annpar._index.files import MANIFEST
+from annpar._index.loading import load
 from annpar._ray.actors import Actors
 from annpar._ray.layout import KINDS, MAX_SHARDS, Layout
 

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from annpar import _inputs
-from annpar._base import DTYPES, METRICS
-from annpar._ffi import ffi
-from annpar._index import Index
-from annpar._ivf import IVFIndex
-from annpar._native import FLOATS, library
+from annpar._index.base import DTYPES, METRICS
+from annpar._index.graph import Index
+from annpar._index.ivf import IVFIndex
+from annpar._native._ffi import ffi
+from annpar._native.library import FLOATS, library
 
 MAX_SHARDS = 4096
 KINDS = {"graph": Index, "ivf": IVFIndex}

@@ -10,9 +10,10 @@ import numpy as np
 import ray
 from numpy.typing import ArrayLike, NDArray
 
-from annpar import _inputs, _queries
-from annpar._filter import Filter, Ids
-from annpar._neighbors import Neighbors
+from annpar import _inputs
+from annpar._index import searches as _queries
+from annpar._index.filters import Filter, Ids
+from annpar._index.neighbors import Neighbors
 from annpar._ray import pieces
 from annpar._ray.actors import Actors
 from annpar._ray.layout import Layout

@@ -14,9 +14,11 @@ import numpy as np
 import ray
 from numpy.typing import NDArray
 
-from annpar import _inputs, _jobs, _queries
+from annpar import _inputs
 from annpar._errors import Error, PoolFullError
-from annpar._filter import Filter
+from annpar._index import searches as _queries
+from annpar._index.filters import Filter
+from annpar._native import jobs as _jobs
 from annpar._ray import pieces
 
 _KEPT_FILTERS = 16

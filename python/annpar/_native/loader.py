@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from annpar._errors import Error
-from annpar._ffi import ffi
+from annpar._native._ffi import ffi
 
-_PATH = Path(__file__).with_name("libannpar.so")
+_PATH = Path(__file__).parent.parent / "libannpar.so"
 _MFD_CLOEXEC = 1
 
 # What the Go runtime reserves as it starts, with the reserve of capi/limits_linux.c.

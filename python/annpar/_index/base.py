@@ -7,12 +7,18 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from annpar import _device_input, _devices, _files, _inputs, _neighbors, _queries, _writes
+from annpar import _inputs
 from annpar._errors import CorruptIndexError, DeviceError
-from annpar._ffi import ffi
-from annpar._filter import Filter, Ids
-from annpar._native import FLOATS, INT64S, IndexHandle
-from annpar._neighbors import Neighbors
+from annpar._index import files as _files
+from annpar._index import neighbors as _neighbors
+from annpar._index import searches as _queries
+from annpar._index import writes as _writes
+from annpar._index.filters import Filter, Ids
+from annpar._index.neighbors import Neighbors
+from annpar._inputs import gpu_arrays as _device_input
+from annpar._native import devices as _devices
+from annpar._native._ffi import ffi
+from annpar._native.library import FLOATS, INT64S, IndexHandle
 
 METRICS = ("l2", "cosine", "ip")  # in the order of enum annpar_metric
 DTYPES = ("float32", "float16", "uint8", "int8")  # and of enum annpar_dtype

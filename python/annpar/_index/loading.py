@@ -3,9 +3,12 @@
 import errno
 import os
 
-from annpar import _devices, _files, _inputs, _queries
-from annpar._index import Index
-from annpar._ivf import IVFIndex, pool_size
+from annpar import _inputs
+from annpar._index import files as _files
+from annpar._index import searches as _queries
+from annpar._index.graph import Index
+from annpar._index.ivf import IVFIndex, pool_size
+from annpar._native import devices as _devices
 
 
 def load(

@@ -14,7 +14,7 @@ import numpy as np
 from numpy import ma
 from numpy.typing import NDArray
 
-from annpar import _foreign
+from annpar._inputs import foreign as _foreign
 
 INT64_MAX = 2**63 - 1
 INT64_MIN = -(2**63)

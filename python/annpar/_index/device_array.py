@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from annpar import _device_input, _dlpack
-from annpar._ffi import ffi
-from annpar._native import Handle
+from annpar._inputs import dlpack as _dlpack
+from annpar._inputs import gpu_arrays as _device_input
+from annpar._native._ffi import ffi
+from annpar._native.library import Handle
 
 _ALIGNMENT = 256  # as DLPack asks
 

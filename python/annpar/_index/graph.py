@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from annpar import _inputs, _queries
-from annpar._base import DTYPES, BaseIndex
-from annpar._filter import Filter, Ids
-from annpar._neighbors import Neighbors
+from annpar import _inputs
+from annpar._index import searches as _queries
+from annpar._index.base import DTYPES, BaseIndex
+from annpar._index.filters import Filter, Ids
+from annpar._index.neighbors import Neighbors
 
 _GRAPHS = ("hnsw", "nsg")
 _CODES = ("none", "8bit", "4bit", "1bit", "auto")  # in the order of enum annpar_codes

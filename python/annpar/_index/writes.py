@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from annpar import _inputs, _jobs, _queries
-from annpar._ffi import ffi
-from annpar._native import FLOATS, INT64S, Handle, IndexHandle
+from annpar import _inputs
+from annpar._index import searches as _queries
+from annpar._native import jobs as _jobs
+from annpar._native._ffi import ffi
+from annpar._native.library import FLOATS, INT64S, Handle, IndexHandle
 
 # More rows than this may be linked in bulk, which copies the graph.
 _SHORT_ROWS = 256

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from annpar._files import PathLike, require_regular
+from annpar._index.files import PathLike, require_regular
 
 # Checking every row would read all of a file that may be larger than memory.
 _SAMPLED_ROWS = 256

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from annpar import _dlpack
-from annpar._ffi import ffi
-from annpar._native import Handle, library
+from annpar._inputs import dlpack as _dlpack
+from annpar._native._ffi import ffi
+from annpar._native.library import Handle, library
 
 _NO_STREAM, _LEGACY_STREAM = 0, 1
 _BYTES_AT_ONCE = 64 << 20  # so that Ctrl-C gets through

@@ -17,10 +17,11 @@ from typing import Any
 
 import numpy as np
 
-from annpar import _jobs, _queue
 from annpar._errors import CorruptIndexError
-from annpar._ffi import ffi
-from annpar._native import IndexHandle
+from annpar._index import queue as _queue
+from annpar._native import jobs as _jobs
+from annpar._native._ffi import ffi
+from annpar._native.library import IndexHandle
 
 PathLike = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 

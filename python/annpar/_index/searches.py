@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from annpar import _devices, _filter, _inputs, _jobs
-from annpar._ffi import ffi
-from annpar._native import FLOATS, INT64S, Handle, IndexHandle
-from annpar._neighbors import Neighbors
+from annpar import _inputs
+from annpar._index import filters as _filter
+from annpar._index.neighbors import Neighbors
+from annpar._native import devices as _devices
+from annpar._native import jobs as _jobs
+from annpar._native._ffi import ffi
+from annpar._native.library import FLOATS, INT64S, Handle, IndexHandle
 
 # Up to this k and ef, one query is quick and its arrays are made before the size is known.
 _DIRECT_EFFORT = 16_384

@@ -6,8 +6,8 @@ from contextlib import suppress
 from typing import Any
 
 from annpar._errors import DeviceError
-from annpar._ffi import ffi
-from annpar._native import library
+from annpar._native._ffi import ffi
+from annpar._native.library import library
 
 AS_SAVED, CPU, _CUDA = -1, 0, 1  # enum annpar_device
 

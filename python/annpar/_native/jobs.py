@@ -6,8 +6,8 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
-from annpar import _threads
-from annpar._ffi import ffi
+from annpar._native import threads as _threads
+from annpar._native._ffi import ffi
 from annpar._progress import Bar
 
 _POLL_SECONDS = 0.02

@@ -5,10 +5,12 @@ import threading
 from functools import partial
 from typing import Any, NoReturn
 
-from annpar import _exit, _loader, _threads
+from annpar import _exit
 from annpar._errors import BusyError, CorruptIndexError, DeviceError, Error, PoolFullError
-from annpar._ffi import ffi
-from annpar._save_order import SaveOrder
+from annpar._native import loader as _loader
+from annpar._native import threads as _threads
+from annpar._native._ffi import ffi
+from annpar._native.save_order import SaveOrder
 
 FLOATS = ffi.typeof("float[]")
 INT64S = ffi.typeof("int64_t[]")

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from annpar import _inputs
-from annpar._base import DTYPES, METRICS, BaseIndex
-from annpar._ffi import ffi
-from annpar._native import FLOATS, library
-from annpar._queue import Queue, Target
+from annpar._index.base import DTYPES, METRICS, BaseIndex
+from annpar._index.queue import Queue, Target
+from annpar._native._ffi import ffi
+from annpar._native.library import FLOATS, library
 
 
 class _Index(Protocol):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from annpar import _device_input
+from annpar._inputs import gpu_arrays as _device_input
 
 # The types of tensor that numpy lacks. float32 holds all their values.
 _NARROW_FLOATS = ("bfloat16", "float8")

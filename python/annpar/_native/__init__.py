@@ -1,0 +1,1 @@
+"""Calls the Go library. Nothing outside this package imports cffi's `ffi`."""
