@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from annpar._index.protocols import Writable
 from bench import ivf, libraries
 from bench.datasets import Dataset
 from bench.entrants import Entrant, Search
@@ -24,15 +25,15 @@ class Server:
     entrant: Entrant
 
 
-class _Peer:
-    """What an `Ingestor` needs of another library, whose calls take turns. All are flat."""
+class _Peer(Writable):
+    """Another library's index, as an `Ingestor` needs it. Its calls take turns. All are flat."""
 
     dim = None
 
     def __init__(self, add: Callable[[np.ndarray, np.ndarray], object]) -> None:
         self._add, self._lock = add, threading.Lock()
 
-    def stats(self) -> dict[str, str]:
+    def stats(self) -> dict[str, Any]:
         return {"metric": "l2"}
 
     def _write_lock(self) -> AbstractContextManager[object]:
@@ -43,7 +44,7 @@ class _Peer:
         with self._lock:
             self._add(vectors, np.array(ids))
 
-    def remove(self, ids: list[int], **options: object) -> None:
+    def remove(self, ids: list[int], **options: object) -> int:
         raise NotImplementedError("the benchmark removes nothing")
 
     def server(self, search: Callable[[np.ndarray, int, int], Any]) -> Server:

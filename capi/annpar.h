@@ -16,6 +16,15 @@ extern "C" {
 /* The declarations from here to the matching line are read by cffi. */
 #define ANNPAR_MESSAGE_BYTES 4096
 
+/* Limits on an index's settings. */
+#define ANNPAR_MAX_DIM 65536
+#define ANNPAR_MIN_DEGREE 4
+#define ANNPAR_MAX_DEGREE 512
+#define ANNPAR_MAX_EF_CONSTRUCTION 16384
+#define ANNPAR_MIN_POOL_BYTES 65536
+/* annpar_tune keeps at most this many of its queries. */
+#define ANNPAR_MAX_TUNING_QUERIES 1024
+
 enum annpar_status {
     ANNPAR_OK = 0,
     ANNPAR_INVALID = -1,

@@ -92,7 +92,7 @@ def shared_index(vectors, **settings):
 
 def check(index):
     """Verify the structure of the whole index."""
-    index._handle.call("annpar_check")
+    index._handle.check()
 
 
 def distances(vectors, query, metric="l2"):

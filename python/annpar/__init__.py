@@ -7,7 +7,7 @@ from annpar._index import Index
 from annpar._index.device_array import DeviceArray
 from annpar._index.ingestor import Ingestor
 from annpar._index.loading import load
-from annpar._index.neighbors import recall
+from annpar._index.recall import recall
 from annpar._inputs.vector_files import read_vectors
 from annpar._ivf import IVFIndex
 from annpar._native.devices import devices

@@ -4,7 +4,7 @@ import atexit
 from collections.abc import Callable
 from contextlib import ExitStack
 
-handlers: list[Callable[[], None]] = []  # the last runs first
+handlers: list[Callable[[], None]] = []  # The last one runs first.
 
 
 @atexit.register
@@ -16,5 +16,6 @@ def _run_all() -> None:
 
 
 def run_before_those_so_far() -> None:
+    """Have annpar's handlers run before all that `atexit` has been given so far."""
     atexit.unregister(_run_all)
     atexit.register(_run_all)

@@ -5,29 +5,34 @@ import reprlib
 import threading
 import time
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from annpar import _inputs
-from annpar._index import files as _files
+from annpar._index import files, protocols
+from annpar._index.protocols import Resumable
+from annpar._inputs import paths
+from annpar._inputs.paths import PathLike
 from annpar._kafka import bookmarks, messages
-from annpar._kafka.consumer import Consumer, Settings, running
+from annpar._kafka.bookmarks import Bookmark
+from annpar._kafka.consumer import Consumer, Settings, require_unshared
 from annpar._kafka.messages import BadMessageError
 from annpar._kafka.topic import LostMessagesError, Topic
 
 __all__ = ["BadMessageError", "Consumer", "LostMessagesError", "consume"]
 
-_starting: dict[int, threading.Lock] = {}  # by process, since a fork may inherit a held lock
+_MOST_TIMEOUT = 3600
+# Consumers start one at a time. Each process has its own lock, since a fork may inherit a held one.
+_starting: dict[int, threading.Lock] = {}
 
 
 def consume(
-    index: Any,
+    index: Resumable,
     topic: str,
     config: str | Mapping[str, Any],
     *,
-    checkpoint: _files.PathLike | None = None,
+    checkpoint: PathLike | None = None,
     checkpoint_seconds: float = 60,
     decoder: Callable[[bytes], ArrayLike] | None = None,
     key_decoder: Callable[[bytes], int] | None = None,
@@ -58,51 +63,56 @@ def consume(
         threads: How many threads a write to the index may use.
         timeout: The seconds to wait when the brokers are asked for offsets.
     """
-    if not hasattr(type(index), "_blob"):
-        raise TypeError(f"index is a {type(index).__name__}; expected an annpar index")
+    protocols.require_resumable(index)
     if not isinstance(topic, str):
         raise TypeError(f"topic is {reprlib.repr(topic)}; expected the name of one topic")
-    at_end = bool(_inputs.choice("start", start, ("earliest", "latest")))
+    _inputs.choice("start", start, ("earliest", "latest"))
     settings = Settings(
-        None if checkpoint is None else os.path.abspath(os.fsdecode(checkpoint)),
-        _inputs.seconds("checkpoint_seconds", checkpoint_seconds),
-        _function("decoder", decoder),
-        _function("key_decoder", key_decoder) or messages.id_of,
-        _function("on_error", on_error),
-        _inputs.optional_count("threads", threads) or None,
-        min(_inputs.seconds("timeout", timeout), 3600),
+        checkpoint=None if checkpoint is None else paths.absolute(checkpoint),
+        checkpoint_seconds=_inputs.seconds("checkpoint_seconds", checkpoint_seconds),
+        decoder=_inputs.optional_function("decoder", decoder),
+        key_decoder=_inputs.optional_function("key_decoder", key_decoder) or messages.id_of,
+        on_error=_inputs.optional_function("on_error", on_error),
+        threads=_inputs.optional_count("threads", threads) or None,
+        timeout=min(_inputs.seconds("timeout", timeout), _MOST_TIMEOUT),
     )
     source = Topic(topic, _client_config(config), _inputs.flag("skip_lost", skip_lost))
-    with _starting.setdefault(os.getpid(), threading.Lock()):
-        _require_unshared(index, topic, settings.checkpoint)
+
+    starting = _starting.setdefault(os.getpid(), threading.Lock())
+    with starting:
+        require_unshared(index, topic, settings.checkpoint)
         _require_own(settings.checkpoint, index)
         kept = bookmarks.read(index._blob, topic)
         if kept is None:
-            bookmark = source.begun(at_end, settings.timeout)
+            bookmark = source.begin(at_end=start == "latest", timeout=settings.timeout)
         else:
             caught_up_at = kept.caught_up_at or _saved_at(index)
-            bookmark = source.resumed(kept._replace(caught_up_at=caught_up_at), settings.timeout)
-        bookmarks.write(index, topic, bookmark)
-        if settings.checkpoint and (bookmark != kept or not os.path.exists(settings.checkpoint)):
-            try:
-                index.save(settings.checkpoint)
-            except BaseException:
-                bookmarks.write(index, topic, kept)
-                raise
+            bookmark = source.resume(kept._replace(caught_up_at=caught_up_at), settings.timeout)
+        _record_start(index, topic, kept, bookmark, settings.checkpoint)
         source.open(bookmark)
         return Consumer(index, source, settings)
 
 
-def _saved_at(index: Any) -> float:
+def _record_start(
+    index: Resumable, topic: str, kept: Bookmark | None, start: Bookmark, checkpoint: str | None
+) -> None:
+    """Put the bookmark in the index and its checkpoint. If the save fails, put `kept` back."""
+    bookmarks.write(index, topic, start)
+    if checkpoint is None:
+        return
+    if start == kept and os.path.exists(checkpoint):
+        return
+    try:
+        index.save(checkpoint)
+    except BaseException:
+        bookmarks.write(index, topic, kept)
+        raise
+
+
+def _saved_at(index: Resumable) -> float:
     """The best guess at when an index was caught up, if an earlier version has saved it."""
     times = [os.path.getmtime(path) for path in index._paths if os.path.exists(path)]
     return min(times, default=time.time())
-
-
-def _function(name: str, value: Any) -> Any:
-    if value is not None and not callable(value):
-        raise TypeError(f"{name} is {reprlib.repr(value)}; expected a function")
-    return value
 
 
 def _client_config(config: Any) -> Mapping[str, Any]:
@@ -114,20 +124,12 @@ def _client_config(config: Any) -> Mapping[str, Any]:
     return settings
 
 
-def _require_unshared(index: Any, topic: str, checkpoint: str | None) -> None:
-    for other in list(running):
-        if other.index is index and other.topic == topic:
-            raise ValueError(f"the index is being fed from {topic!r} already; close that first")
-        if other.index is not index and checkpoint and other._settings.checkpoint == checkpoint:
-            raise ValueError(f"another index is being saved to {checkpoint!r}; close that first")
-
-
-def _require_own(checkpoint: str | None, index: Any) -> None:
+def _require_own(checkpoint: str | None, index: Resumable) -> None:
     """A checkpoint may hold what no topic does, so another index does not overwrite it."""
     if checkpoint is None or os.path.realpath(checkpoint) in index._paths:
         return
-    path = Path(checkpoint)
-    if (path / _files.MANIFEST).exists() or (path.is_file() and path.stat().st_size):
+    is_filled_file = os.path.isfile(checkpoint) and os.path.getsize(checkpoint) > 0
+    if is_filled_file or files.is_sharded_index(checkpoint):
         raise ValueError(
             f"{checkpoint!r} exists, and this index was not loaded from it: "
             "load that one and pass it, or delete it to start again"

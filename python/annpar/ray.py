@@ -3,7 +3,7 @@
 import os
 import pickle
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,21 +15,22 @@ from numpy.typing import ArrayLike, NDArray
 
 from annpar import _exit, _inputs
 from annpar._errors import Error
-from annpar._index import files as _files
-from annpar._index import queue as _queue
+from annpar._index import protocols, queue
 from annpar._index.filters import Filter, Ids
 from annpar._index.loading import load
 from annpar._index.neighbors import Neighbors
-from annpar._progress import Bar
-from annpar._ray import batches, folder
-from annpar._ray.actors import FIXED_OPTIONS, Actors, Origin, Placement, ShardLostError
-from annpar._ray.layout import KINDS, MAX_SHARDS, Layout
+from annpar._inputs import paths
+from annpar._inputs.paths import PathLike
+from annpar._ray import folder
+from annpar._ray.actors import Actors, Origin, Placement, ShardLostError, checked_placement
+from annpar._ray.ids import are_present
+from annpar._ray.layout import KINDS, MAX_SHARDS, Layout, check_device
 from annpar._ray.searching import Searcher, float_rows
-from annpar._ray.shard import Batch
+from annpar._ray.writing import Writer
 
 __all__ = ["ShardLostError", "ShardedIndex"]
 
-_exit.run_before_those_so_far()  # Ray's own handler ends the actors
+_exit.run_before_those_so_far()  # Ray's own handler ends the actors.
 
 
 class ShardedIndex:
@@ -50,9 +51,9 @@ class ShardedIndex:
         settings: The other arguments of each shard's index, such as `dtype` or `codes`.
     """
 
-    _blob = b""  # this and `_paths` are as in `BaseIndex`
-    _mapped_save: str | None = None
-    _outdated_in: Path | None = None  # the folder in which a later save has spared the mapped one
+    _blob = b""  # `protocols.Resumable` describes this and `_paths`.
+    _mapped_save: str | None = None  # The shards have mapped the files of this save.
+    _outdated_in: Path | None = None  # A later save to this folder has spared the mapped one.
 
     def __init__(
         self,
@@ -66,26 +67,35 @@ class ShardedIndex:
         start_timeout: float = 120,
         **settings: Any,
     ) -> None:
-        dim = _inputs.whole_number("dim", dim, 1, _inputs.MAX_DIM)
+        dim = _inputs.dimension("dim", dim)
         shards = _inputs.whole_number("shards", shards, 1, MAX_SHARDS)
-        kind = ("graph" if device == "cpu" else "ivf") if kind is None else kind
+        if kind is None:
+            kind = "graph" if device == "cpu" else "ivf"
         _inputs.choice("kind", kind, list(KINDS))
-        _check_device(kind, device)
-        with KINDS[kind](dim, metric, **settings) as trial:
-            dtype = trial.stats().get("dtype", "float32")
+        check_device(kind, device)
+        # An empty index on the CPU checks the settings before any actor starts.
+        with KINDS[kind](dim, metric, **settings) as empty:
+            dtype = protocols.dtype_in(empty.stats())
         if kind == "ivf":
             settings["device"] = device
-        origins = [partial(KINDS[kind], dim, metric, **settings)] * shards
+
         layout = Layout(shards, kind, dim, metric, dtype, device)
-        self._open(layout, _placement(actor_options, start_timeout), origins, None)
+        placement = checked_placement(actor_options, start_timeout)
+        origin = partial(KINDS[kind], dim, metric, **settings)
+        self._open(layout, placement, [origin] * shards, largest_id=None)
 
     def _open(
-        self, layout: Layout, placement: Placement, origins: Sequence[Origin], largest: int | None
+        self,
+        layout: Layout,
+        placement: Placement,
+        origins: Sequence[Origin],
+        largest_id: int | None,
     ) -> None:
-        self._layout, self._largest_id = layout, largest
+        self._layout = layout
         self._paths: set[str] = set()
-        self._actors = Actors(origins, placement, layout.device == "cuda")
+        self._actors = Actors(origins, placement, on_gpu=layout.device == "cuda")
         self._searcher = Searcher(layout, self._actors)
+        self._writer = Writer(layout, self._actors, largest_id)
 
     @property
     def dim(self) -> int:
@@ -116,7 +126,7 @@ class ShardedIndex:
             progress: Whether to show a bar. None shows one after a second, on a terminal
                 or in a notebook.
         """
-        return self._write("add", vectors, ids, column, threads, progress)
+        return self._writer.put("add", vectors, ids, column, threads, progress)
 
     def upsert(
         self,
@@ -128,61 +138,11 @@ class ShardedIndex:
         progress: bool | None = None,
     ) -> NDArray[np.int64]:
         """Like `add`, but replace the vector of any id that is already there."""
-        return self._write("upsert", vectors, ids, column, threads, progress)
-
-    def _write(
-        self, verb: str, vectors: Any, ids: Any, column: Any, threads: Any, progress: Any
-    ) -> NDArray[np.int64]:
-        limit = _inputs.optional_count("threads", threads) or None
-        progress = _inputs.optional_flag("progress", progress)
-        self._actors.usable()
-        source = batches.source_of(vectors, ids, column)
-        if source.ids is None and verb == "upsert":
-            raise TypeError("ids is None; expected the ids to add or replace")
-        with self._actors.turn():
-            assigned = self._next_ids(source.count) if source.ids is None else source.ids
-            rows, places = source.by_shard(self._layout, assigned), self._layout.places(assigned)
-            if source.ids is not None:
-                if verb == "add":
-                    self._require_absent(assigned, places)
-                _require_distinct(assigned)
-            own = {
-                shard: Batch(verb, assigned[places[shard]], rows[shard], limit) for shard in places
-            }
-            before = self._largest_id
-            if source.count and (before is None or assigned.max() > before):
-                self._largest_id = int(assigned.max())  # first, since Ctrl-C can come at any time
-            with closing(Bar(source.count, progress, "vectors")) as bar:
-                try:
-                    self._actors.write(own, bar)
-                except Exception:
-                    self._largest_id = before
-                    raise
-                bar.show(source.count)
-        return assigned
-
-    def _next_ids(self, count: int) -> NDArray[np.int64]:
-        last = -1 if self._largest_id is None else self._largest_id
-        if last + count > _inputs.INT64_MAX:
-            raise ValueError(f"ids would go on from {last}, past int64; give ids")
-        return np.arange(1, count + 1, dtype=np.int64) + last
-
-    def _require_absent(self, ids: NDArray[np.int64], places: dict[int, Any]) -> None:
-        found = self._actors.ask("contains", {shard: (ids[places[shard]],) for shard in places})
-        if rows := [places[shard][there.argmax()] for shard, there in found.items() if there.any()]:
-            row = min(rows)
-            raise ValueError(
-                f"ids row {row}: id {ids[row]} is already in the index; upsert replaces"
-            )
+        return self._writer.put("upsert", vectors, ids, column, threads, progress)
 
     def remove(self, ids: Ids, *, threads: int | None = None) -> int:
         """Remove vectors, and return how many there were. Unknown ids are passed over."""
-        wanted = _inputs.id_collection(ids, "ids")
-        places = self._layout.places(wanted)
-        limit = _inputs.optional_count("threads", threads)
-        batches = {n: Batch("remove", wanted[places[n]], threads=limit) for n in places}
-        with self._actors.turn():
-            return self._actors.write(batches)
+        return self._writer.remove(ids, threads)
 
     def compact(self, *, threads: int | None = None) -> None:
         """Give back the space of removed vectors, and restore the fastest layout."""
@@ -190,19 +150,20 @@ class ShardedIndex:
 
     def tune(self, queries: ArrayLike, *, threads: int | None = None) -> None:
         """Make `recall` hold for queries like these, too."""
-        self._teach("tune", "queries", queries, threads)
+        self._call_with_rows("tune", "queries", queries, threads)
 
     def train(self, sample: ArrayLike, *, threads: int | None = None) -> None:
         """Give IVF shards their centroids from a sample. This is never needed."""
         if self._layout.kind != "ivf":
             raise TypeError("the shards are graphs, which have no training")
-        self._teach("train", "sample", sample, threads)
+        self._call_with_rows("train", "sample", sample, threads)
 
-    def _teach(self, method: str, name: str, rows: ArrayLike, threads: int | None) -> None:
-        limit = _inputs.optional_count("threads", threads)
+    def _call_with_rows(self, method: str, name: str, rows: ArrayLike, threads: int | None) -> None:
+        """Give every shard the same rows, which the user has passed as the argument `name`."""
+        threads = _inputs.optional_count("threads", threads)
         with self._actors.turn():
-            sample = ray.put(float_rows(name, rows, self.dim))
-            self._actors.ask_all("maintain", method, limit, sample, changes=True)
+            reference = ray.put(float_rows(name, rows, self.dim))
+            self._actors.ask_all("maintain", method, threads, reference, changes=True)
 
     def search(
         self,
@@ -244,14 +205,12 @@ class ShardedIndex:
     def get(self, ids: ArrayLike) -> NDArray[Any]:
         """The stored vectors with the given ids. One id gives shape (dim,)."""
         wanted = _inputs.id_array(ids)
-        flat = wanted.reshape(-1)
-        places, vectors = (
-            self._layout.places(flat),
-            np.empty((len(flat), self.dim), self._layout.dtype),
-        )
-        found = self._actors.ask("call", {shard: ("get", flat[places[shard]]) for shard in places})
-        for shard, own in found.items():
-            vectors[places[shard]] = own
+        id_list = wanted.reshape(-1)
+        shard_rows = self._layout.rows_by_shard(id_list)
+        calls = {shard: ("get", id_list[rows]) for shard, rows in shard_rows.items()}
+        vectors = np.empty((len(id_list), self.dim), self._layout.dtype)
+        for shard, answer in self._actors.ask("call", calls).items():
+            vectors[shard_rows[shard]] = answer
         return vectors.reshape(*wanted.shape, self.dim)
 
     def ids(self) -> NDArray[np.int64]:
@@ -260,24 +219,24 @@ class ShardedIndex:
 
     def stats(self) -> dict[str, Any]:
         """The settings and the totals, and under "shards" the `stats()` and place of each."""
-        each = self._actors.ask_all("stats")
-        totals = {key: sum(own[key] for own in each) for key in ("size", "removed", "bytes")}
-        return {**totals, **vars(self._layout), "shards": each}
+        shards = self._actors.ask_all("stats")
+        totals = {key: sum(shard[key] for shard in shards) for key in ("size", "removed", "bytes")}
+        return {**totals, **vars(self._layout), "shards": shards}
 
-    def save(self, path: _files.PathLike) -> None:
+    def save(self, path: PathLike) -> None:
         """Write to a folder that all nodes share. Whatever happens, it holds one whole save."""
-        place = _path(path)
-        with _queue.saving(self), self._actors.turn():
-            manifest = folder.Manifest(self._layout, self._largest_id, self._blob.decode())
-            folder.save(place, manifest, self._actors, self._mapped_save)
-            self._paths.add(os.path.realpath(place))
-            if self._mapped_save and (place / self._mapped_save).exists():
-                self._outdated_in = place
+        root = Path(paths.absolute(path))  # The actors have another working directory.
+        with queue.saving(self), self._actors.turn():
+            manifest = folder.Manifest(self._layout, self._writer.largest_id, self._blob.decode())
+            folder.save(root, manifest, self._actors, self._mapped_save)
+            self._paths.add(os.path.realpath(root))
+            if self._mapped_save and (root / self._mapped_save).exists():
+                self._outdated_in = root
 
     @classmethod
     def load(
         cls,
-        path: _files.PathLike,
+        path: PathLike,
         *,
         mmap: bool = False,
         device: str | None = None,
@@ -286,45 +245,43 @@ class ShardedIndex:
         start_timeout: float = 120,
     ) -> "ShardedIndex":
         """Open a saved folder on new actors, each of which calls `annpar.load` on its file."""
-        place, placement = _path(path), _placement(actor_options, start_timeout)
-        with folder.locked(place, writing=False):
-            manifest = folder.read(place)
+        root = Path(paths.absolute(path))
+        placement = checked_placement(actor_options, start_timeout)
+        with folder.locked(root, writing=False):
+            manifest = folder.read(root)
             layout = manifest.layout if device is None else replace(manifest.layout, device=device)
-            _check_device(layout.kind, layout.device)
-            opener = partial(load, mmap=mmap, device=layout.device, pool_bytes=pool_bytes)
+            check_device(layout.kind, layout.device)
+            load_shard = partial(load, mmap=mmap, device=layout.device, pool_bytes=pool_bytes)
+            origins = [partial(load_shard, file) for file in manifest.files(root)]
             index = cls.__new__(cls)
-            origins = [partial(opener, file) for file in manifest.files(place)]
             index._open(layout, placement, origins, manifest.largest_id)
-        index._paths.add(os.path.realpath(place))
-        index._blob, index._mapped_save = manifest.blob.encode(), manifest.save if mmap else None
+        index._paths.add(os.path.realpath(root))
+        index._blob = manifest.blob.encode()
+        index._mapped_save = manifest.save if mmap else None
         return index
 
     def _write_lock(self) -> AbstractContextManager[None]:
         return self._actors.turn()
 
-    def _change_blob(self, changed: Callable[[bytes], bytes]) -> None:
-        with self._actors.turn():
-            self._blob = changed(self._blob)
+    def _change_blob(self, change: Callable[[bytes], bytes]) -> None:
+        with self._write_lock():
+            self._blob = change(self._blob)
 
     def close(self) -> None:
         """End the actors, once a running write has. Later calls raise ValueError."""
         ends_actors = self._actors.are_own
         self._actors.close()
-        if ends_actors and self._outdated_in:  # it may hold vectors that have been removed since
+        if ends_actors and self._outdated_in:  # The mapped save may hold removed vectors.
             folder.delete_earlier_saves(self._outdated_in)
 
     def __len__(self) -> int:
         return int(sum(self._actors.ask_all("call", "__len__")))
 
     def __contains__(self, id: object) -> bool:
-        try:
-            wanted = _inputs.id_array(id)
-        except (TypeError, ValueError):
+        ids = _inputs.id_if_one(id)
+        if ids is None:
             return False
-        if wanted.ndim:
-            return False
-        [shard] = self._layout.places(wanted.reshape(1))
-        return bool(self._actors.ask("contains", {shard: (wanted.reshape(1),)})[shard][0])
+        return bool(are_present(self._actors, ids, self._layout.rows_by_shard(ids))[0])
 
     def __enter__(self) -> "ShardedIndex":
         return self
@@ -333,15 +290,17 @@ class ShardedIndex:
         self.close()
 
     def __getstate__(self) -> tuple[Any, ...]:
-        _queue.before_pickling(self)
+        queue.before_pickling(self)
         with self._actors.turn():
-            settings = self._layout, self._actors.placement, self._largest_id, self._blob
-            return *settings, self._actors.ask_all("pickled")
+            shards = self._actors.ask_all("pickled")
+            return self._layout, self._actors.placement, self._writer.largest_id, self._blob, shards
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        layout, placement, largest_id, self._blob, shards = state
-        self._open(layout, placement, [partial(pickle.loads, own) for own in shards], largest_id)
-        self._actors.set_origins([None] * layout.shards)  # so that this process keeps no copy
+        layout, placement, largest_id, blob, shards = state
+        self._blob = blob
+        origins = [partial(pickle.loads, shard) for shard in shards]
+        self._open(layout, placement, origins, largest_id)
+        self._actors.set_origins([None] * layout.shards)  # This process must keep no copy.
 
     def __repr__(self) -> str:
         try:
@@ -351,30 +310,3 @@ class ShardedIndex:
         shown = ("dim", "metric", "shards", "kind", "device")
         settings = ", ".join(f"{key}={getattr(self._layout, key)!r}" for key in shown)
         return f"<annpar.ray.ShardedIndex {size}, {settings}>"
-
-
-def _path(path: _files.PathLike) -> Path:
-    """Actors have another working directory."""
-    return Path(os.path.abspath(os.fsdecode(path)))
-
-
-def _check_device(kind: str, device: Any) -> None:
-    _inputs.choice("device", device, ("cpu", "cuda") if kind == "ivf" else ("cpu",))
-
-
-def _placement(actor_options: Any, start_timeout: Any) -> Placement:
-    if actor_options is not None and not isinstance(actor_options, Mapping):
-        raise TypeError(f"actor_options is a {type(actor_options).__name__}; expected a dict")
-    options = dict(actor_options or {})
-    if own := sorted(options.keys() & {*FIXED_OPTIONS, "name", "lifetime"}):
-        raise ValueError(f"actor_options has {own[0]!r}, which is the index's own to set")
-    return Placement(options, _inputs.seconds("start_timeout", start_timeout))
-
-
-def _require_distinct(ids: NDArray[np.int64]) -> None:
-    ordered = np.sort(ids)
-    if len(twins := ordered[1:][ordered[1:] == ordered[:-1]]):
-        first, second = np.flatnonzero(ids == twins[0])[:2]
-        raise ValueError(
-            f"ids rows {first} and {second} are both {twins[0]}; expected each id once"
-        )

@@ -56,7 +56,7 @@ def saved(tmp_path):
 
 
 def test_a_shard_is_restored_unless_it_had_been_written_to(saved, tmp_path):
-    before, places = saved.search(QUERIES), saved._layout.places(np.arange(4000))
+    before, places = saved.search(QUERIES), saved._layout.rows_by_shard(np.arange(4000))
     saved.remove([10**9])
     saved.upsert(VECTORS[places[1][0]] + 1000, places[1][0])
     kill(saved, 0)
@@ -211,10 +211,10 @@ def test_ctrl_c_takes_an_upsert_back(saved):
 
 def test_a_shard_takes_repeated_and_late_calls():
     shard, ids = Shard(), np.arange(10)
-    shard.open(annpar.Index, 1, None)
+    shard.open(annpar.Index, 1, cpus=0)
     for _ in range(2):
         assert shard.write(1, Batch("add", ids, VECTORS[:10])) == 10
-        shard.open(annpar.Index, 1, None)
+        shard.open(annpar.Index, 1, cpus=0)
     shard.settled(1)
     shard.withdraw(2)
     assert shard.write(2, Batch("remove", ids)) == 0
@@ -227,7 +227,7 @@ def test_a_shard_takes_repeated_and_late_calls():
 @pytest.mark.filterwarnings("ignore:annpar's pool")
 def test_an_upsert_is_taken_back_in_a_pool_with_no_room_for_both():
     shard, ids = Shard(), np.arange(1000)
-    shard.open(lambda: annpar.IVFIndex(pool_bytes=300_000, lists=4), 1, None)
+    shard.open(lambda: annpar.IVFIndex(pool_bytes=300_000, lists=4), 1, cpus=0)
     shard.write(1, Batch("add", ids, VECTORS[:1000]))
     shard.write(2, Batch("upsert", ids, VECTORS[1000:2000]))
     with pytest.raises(annpar.PoolFullError):

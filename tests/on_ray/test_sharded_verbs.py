@@ -15,7 +15,6 @@ from examples import examples
 from helpers import ROOT, assert_same, built, distances, sample, true_recall
 
 import annpar
-from annpar import _inputs
 from annpar._ray import searching
 from annpar._ray.layout import Layout
 from annpar.ray import ShardedIndex
@@ -94,7 +93,7 @@ def test_a_large_batch_is_merged_in_parts(full, monkeypatch):
 
 
 def test_neighbours_that_crowd_into_one_shard_are_all_found(full):
-    crowded = full._layout.places(np.arange(12_000))[2]
+    crowded = full._layout.rows_by_shard(np.arange(12_000))[2]
     near = np.argsort(distances(VECTORS, QUERIES[0]))[:3000]
     for allowed in (
         crowded,
@@ -178,7 +177,7 @@ def test_refusals_are_those_of_one_index_and_change_no_shard(call, empty):
 
 
 def test_a_batch_of_many_chunks(empty, monkeypatch):
-    monkeypatch.setattr(_inputs, "CHUNK_VALUES", 24 * 7)
+    monkeypatch.setattr("annpar._inputs.rows.CHUNK_VALUES", 24 * 7)
     with pytest.raises(ValueError, match="row 41"):
         empty.add(with_row(41, np.nan))
     ids = empty.add(np.float64(VECTORS[:100]), progress=True)
@@ -187,7 +186,7 @@ def test_a_batch_of_many_chunks(empty, monkeypatch):
 
 def test_a_batch_that_fits_only_some_pools_is_taken_back():
     with ShardedIndex(24, shards=2, kind="ivf", pool_bytes=200_000) as index:
-        places = index._layout.places(np.arange(24_000))
+        places = index._layout.rows_by_shard(np.arange(24_000))
         index.train(VECTORS[:500])
         index.add(VECTORS[:300])
         ids = np.concatenate([places[0][:400], places[1][:11_000]])

@@ -6,12 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from annpar._inputs import dlpack as _dlpack
-from annpar._inputs import gpu_arrays as _device_input
-from annpar._native._ffi import ffi
+from annpar._inputs import dlpack, gpu_arrays
+from annpar._native import devices
 from annpar._native.library import Handle
-
-_ALIGNMENT = 256  # as DLPack asks
 
 
 class DeviceArray:
@@ -47,7 +44,7 @@ class DeviceArray:
         }
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _dlpack.CUDA, self._gpu
+        return dlpack.CUDA, self._gpu
 
     def __dlpack__(
         self,
@@ -63,12 +60,12 @@ class DeviceArray:
         if copy:
             [duplicate] = upload([self.__array__()], self._gpu)
             return duplicate.__dlpack__()
-        return _dlpack.capsule(self._buffer, self._gpu, self._address, self.shape, self.dtype)
+        return dlpack.capsule(self._buffer, self._gpu, self._address, self.shape, self.dtype)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise ValueError(f"this array is on {self.device}, so numpy needs a copy of it")
-        return np.asarray(_device_input.on_host("this array", self), dtype)
+        return np.asarray(gpu_arrays.on_host("this array", self), dtype)
 
     def tolist(self) -> Any:
         return self.__array__().tolist()
@@ -85,16 +82,8 @@ class DeviceArray:
 
 def upload(arrays: Sequence[NDArray[Any]], gpu: int) -> list[Any]:
     """Put contiguous arrays on a GPU, in one buffer and with one copy."""
-    offsets, size = [], 0
-    for array in arrays:
-        offsets.append(size)
-        size += array.nbytes + -array.nbytes % _ALIGNMENT
-    packed = ffi.new("char[]", size)
-    for array, offset in zip(arrays, offsets, strict=True):
-        ffi.memmove(packed + offset, array, array.nbytes)
-    buffer = Handle()
-    address = buffer.library.call("annpar_gpu_upload", gpu, packed, size, buffer.out)
+    buffer, addresses = devices.upload(arrays, gpu)
     return [
-        DeviceArray(buffer, gpu, address + offset, array)
-        for array, offset in zip(arrays, offsets, strict=True)
+        DeviceArray(buffer, gpu, address, like=array)
+        for array, address in zip(arrays, addresses, strict=True)
     ]

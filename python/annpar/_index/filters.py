@@ -4,16 +4,13 @@ from collections.abc import Set
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from annpar import _inputs
-from annpar._native._ffi import ffi
-from annpar._native.library import INT64S, Handle
+from annpar._index import costs
+from annpar._native.index import FilterHandle
 
 Ids = ArrayLike | Set[int]
-
-# So many ids are looked up too soon for Ctrl-C to matter.
-_QUICK_IDS = 3_000_000
 
 
 class Filter:
@@ -25,15 +22,16 @@ class Filter:
 
     def __init__(self, ids: Ids, exclude: bool = False) -> None:
         self._ids = np.sort(_inputs.id_collection(ids, "filter"))
-        self._is_small = len(self._ids) <= _QUICK_IDS
+        self._is_small = len(self._ids) <= costs.SHORT_FILTER_IDS
         self._exclude = _inputs.flag("exclude", exclude)
-        self._handle: Handle | None = None
+        self._handle: FilterHandle | None = None
 
-    def _here(self) -> Handle:
+    def _here(self) -> FilterHandle:
         """The filter in this process's copy of the library."""
         handle = self._handle
         if handle is None or handle.library.inherited:
-            handle = self._handle = _create(self._ids, self._exclude)
+            handle = FilterHandle(self._ids, self._exclude)
+            self._handle = handle
         return handle
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -44,17 +42,16 @@ class Filter:
         return f"<annpar.Filter that {verb} {len(self._ids):,} ids>"
 
 
-def _create(ids: Any, exclude: bool) -> Handle:
-    handle, buffer = Handle(), ffi.from_buffer(INT64S, ids)
-    handle.library.call("annpar_filter_create", buffer, len(ids), exclude, handle.out)
-    return handle
+def contents(filter: Filter) -> tuple[NDArray[np.int64], bool]:
+    """A filter's ids, and whether it excludes them."""
+    return filter._ids, filter._exclude
 
 
-def resolve(filter: Filter | Ids | None) -> tuple[Handle | None, int]:
+def resolve(filter: Filter | Ids | None) -> tuple[FilterHandle | None, int]:
     """The handle for a `filter` argument, and how many ids it has."""
     if filter is None:
         return None, 0
     if isinstance(filter, Filter):
         return filter._here(), len(filter._ids)
     ids = _inputs.id_collection(filter, "filter")
-    return _create(ids, exclude=False), len(ids)
+    return FilterHandle(ids, exclude=False), len(ids)

@@ -6,13 +6,21 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from annpar import _inputs
-from annpar._index import searches as _queries
-from annpar._index.base import DTYPES, BaseIndex
+from annpar._index import costs
+from annpar._index.base import BaseIndex
 from annpar._index.filters import Filter, Ids
 from annpar._index.neighbors import Neighbors
+from annpar._native.header import (
+    DTYPES,
+    GRAPH_CODES,
+    MAX_DEGREE,
+    MAX_EF_CONSTRUCTION,
+    MIN_DEGREE,
+    Config,
+    Stats,
+)
 
-_GRAPHS = ("hnsw", "nsg")
-_CODES = ("none", "8bit", "4bit", "1bit", "auto")  # in the order of enum annpar_codes
+_GRAPHS = ("hnsw", "nsg")  # These are the values 0 and 1 of `is_nsg`.
 
 
 def _name_of(dtype: Any) -> object:
@@ -52,10 +60,12 @@ class Index(BaseIndex):
             dim,
             metric,
             seed,
-            degree=_inputs.whole_number("degree", degree, 4, 512),
-            ef_construction=_inputs.whole_number("ef_construction", ef_construction, 1, 16_384),
+            degree=_inputs.whole_number("degree", degree, MIN_DEGREE, MAX_DEGREE),
+            ef_construction=_inputs.whole_number(
+                "ef_construction", ef_construction, 1, MAX_EF_CONSTRUCTION
+            ),
             is_nsg=_inputs.choice("graph", graph, _GRAPHS),
-            codes=_inputs.choice("codes", codes, _CODES),
+            codes=_inputs.choice("codes", codes, GRAPH_CODES),
             dtype=_inputs.choice("dtype", _name_of(dtype), DTYPES),
         )
 
@@ -87,13 +97,13 @@ class Index(BaseIndex):
         """
         return self._search(queries, k, threads, recall, ef, None, filter, exact, None, iqan)
 
-    def _reads_to_add(self, config: Any) -> int:
-        return int(max(config.ef_construction, config.degree) * _queries.READS_PER_PLACE)
+    def _reads_to_add(self, config: Config) -> int:
+        return costs.reads_to_walk(max(config.ef_construction, config.degree))
 
-    def _own_stats(self, stats: Any) -> tuple[dict[str, Any], dict[str, int]]:
+    def _own_stats(self, stats: Stats) -> tuple[dict[str, Any], dict[str, int]]:
         own = {
             "graph": _GRAPHS[stats.config.is_nsg],
-            "codes": _CODES[stats.codes],
+            "codes": GRAPH_CODES[stats.codes],
             "dtype": DTYPES[stats.config.dtype],
             "degree": stats.config.degree,
             "ef_construction": stats.config.ef_construction,

@@ -1,24 +1,17 @@
 """Gathers single vectors into batches."""
 
 import weakref
-from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from annpar import _inputs
-from annpar._index.base import DTYPES, METRICS, BaseIndex
-from annpar._index.queue import Queue, Target
-from annpar._native._ffi import ffi
-from annpar._native.library import FLOATS, library
+from annpar._index import protocols
+from annpar._index.protocols import Writable
+from annpar._index.queue import Queue
+from annpar._native.index import NO_ROW, check_vectors
 
-
-class _Index(Protocol):
-    @property
-    def dim(self) -> int | None: ...
-    def stats(self) -> dict[str, Any]: ...
-    def upsert(self, vectors: Any, ids: Any, *, threads: int | None, progress: bool) -> object: ...
-    def remove(self, ids: Any, *, threads: int | None) -> object: ...
+_MOST_DELAY = 86_400
 
 
 class Ingestor:
@@ -37,40 +30,48 @@ class Ingestor:
 
     def __init__(
         self,
-        index: _Index,
+        index: Writable,
         *,
         delay: float = 0.05,
         capacity: int = 16_384,
         threads: int | None = 1,
     ) -> None:
-        target = _target(index, _inputs.optional_count("threads", threads) or None)
-        if not 0 <= (seconds := _inputs.real_number("delay", delay)) <= 86_400:
-            raise ValueError(f"delay is {delay}; expected 0 to 86400 seconds")
+        threads = _inputs.optional_count("threads", threads) or None
+        protocols.require_writable(index)
+        seconds = _inputs.real_number("delay", delay)
+        if not 0 <= seconds <= _MOST_DELAY:
+            raise ValueError(f"delay is {delay}; expected 0 to {_MOST_DELAY} seconds")
+        self._index = index
         stats = index.stats()
-        self._kind = METRICS.index(stats["metric"]), DTYPES.index(stats.get("dtype", "float32"))
+        self._metric = stats["metric"]
+        self._dtype = protocols.dtype_in(stats)
         self._dim = index.dim
-        self._queue = Queue(target, seconds, _inputs.whole_number("capacity", capacity))
-        weakref.finalize(self, self._queue.abandon).atexit = False
+        capacity = _inputs.whole_number("capacity", capacity)
+        self._queue = Queue(index, threads, seconds, capacity)
+
+        # A forgotten Ingestor still sends its changes. At exit, the queue sees to that itself.
+        finalizer = weakref.finalize(self, self._queue.abandon)
+        finalizer.atexit = False
 
     def put(self, vector: ArrayLike, id: int, *, timeout: float | None = None) -> None:
         """Queue a copy of a vector, which adds or replaces. A bad one is refused here.
 
         If the queue stays full for `timeout` seconds, it raises `BusyError`.
         """
-        values, number = _one_vector(vector), _one_id(id)
+        values = _inputs.one_vector(vector)
+        id = _inputs.one_id(id)
         size = len(values)
-        row = ffi.from_buffer(FLOATS, values), 1, size, -1
-        library().call("annpar_check_vectors", *self._kind, *row)
+        check_vectors(self._metric, self._dtype, values, 1, size, NO_ROW)
         with self._queue.changed:
-            dim = self._dim or self._queue.target.index.dim or size
+            dim = self._dim or self._index.dim or size
             if size != dim:
                 raise ValueError(f"vector has {size} dimensions; expected {dim}")
             self._dim = dim
-            self._queue.append(number, values, timeout)
+            self._queue.append(id, values, timeout)
 
     def remove(self, id: int, *, timeout: float | None = None) -> None:
         """Queue the removal of an id, in order with its puts."""
-        self._queue.append(_one_id(id), None, timeout)
+        self._queue.append(_inputs.one_id(id), None, timeout)
 
     def flush(self) -> None:
         """Return once all that was queued before is searchable."""
@@ -92,32 +93,27 @@ class Ingestor:
         self.close()
 
 
-# Clean input skips all conversion, since a search may be waiting for the GIL meanwhile.
-def _one_vector(vector: ArrayLike) -> NDArray[np.float32]:
-    if type(vector) is np.ndarray and vector.dtype == np.float32 and vector.ndim == 1:
-        return vector.copy()
-    rows = _inputs.Rows("vector", vector)
-    if rows.count != 1:
-        raise ValueError(f"vector has {rows.count} rows; expected one vector")
-    [(_, chunk)] = rows.chunks()
-    return chunk.flatten()
+class ReplayingIngestor(Ingestor):
+    """An Ingestor for changes that can be read again, such as those in a Kafka topic.
 
+    A save does not wait for its changes, and closing drops those that the index has refused.
+    """
 
-def _one_id(id: Any) -> int:
-    if type(id) is int and _inputs.INT64_MIN <= id <= _inputs.INT64_MAX:
-        return id
-    if id is None:
-        raise TypeError("id is None; expected an integer")
-    number = _inputs.id_array(id, "id")
-    if number.size != 1:
-        raise ValueError(f"id has shape {number.shape}; expected one id")
-    return int(number.item())
+    def __init__(self, index: Writable, threads: int | None) -> None:
+        super().__init__(index, threads=threads)
+        self._queue.is_only_copy = False
 
+    @property
+    def dim(self) -> int | None:
+        """The dimension that `put` expects, or None if it would take any."""
+        return self._dim or self._index.dim
 
-def _target(index: Any, threads: int | None) -> Target:
-    if isinstance(index, BaseIndex):
-        handle = index._handle
-        return Target(index, threads, lambda: handle.here().writing, owner=handle)
-    if hasattr(type(index), "_write_lock"):  # a ShardedIndex, which cannot be imported without Ray
-        return Target(index, threads, index._write_lock, owner=index)
-    raise TypeError(f"index is a {type(index).__name__}; expected an annpar index")
+    def has_failed_with(self, error: BaseException) -> bool:
+        """Whether an error of `put` is the index's, and no fault of that vector."""
+        return error is self._queue.failure
+
+    def close(self) -> None:
+        try:
+            super().close()
+        finally:
+            self._queue.discard()

@@ -5,19 +5,21 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from annpar import _inputs
-from annpar._index import writes as _writes
+from annpar._index import costs, writes
 from annpar._index.base import BaseIndex
 from annpar._index.filters import Filter, Ids
 from annpar._index.neighbors import Neighbors
-from annpar._native import devices as _devices
+from annpar._native import devices
+from annpar._native.header import MIN_POOL_BYTES, Config, Stats
 
-_CODES = ("flat", "pq")
-# Finding a vector's list reads about as much as this many vectors.
-_READS_TO_ADD = 1024
+_CODES = ("flat", "pq")  # These are the values 0 and 1 of `product_codes`.
 
 
-def pool_size(pool_bytes: Any) -> int:
-    return 0 if pool_bytes is None else _inputs.whole_number("pool_bytes", pool_bytes, 65_536)
+def checked_pool_bytes(pool_bytes: Any) -> int:
+    """The library takes 0 for None."""
+    if pool_bytes is None:
+        return 0
+    return _inputs.whole_number("pool_bytes", pool_bytes, MIN_POOL_BYTES)
 
 
 class IVFIndex(BaseIndex):
@@ -55,8 +57,8 @@ class IVFIndex(BaseIndex):
         settings = {
             "lists": _inputs.optional_count("lists", lists),
             "product_codes": _inputs.choice("codes", codes, _CODES),
-            "device": _devices.number_of(device),
-            "pool_bytes": pool_size(pool_bytes),
+            "device": devices.number_of(device),
+            "pool_bytes": checked_pool_bytes(pool_bytes),
             "block_size": _inputs.optional_count("block_size", block_size),
             "streams": _inputs.whole_number("streams", streams),
         }
@@ -67,7 +69,7 @@ class IVFIndex(BaseIndex):
 
         The index still trains itself again once it has outgrown them or drifted away.
         """
-        _writes.train(self._handle, sample, threads)
+        writes.train(self._handle, sample, threads)
 
     def search(
         self,
@@ -99,14 +101,15 @@ class IVFIndex(BaseIndex):
         """
         return self._search(queries, k, threads, recall, None, probes, filter, exact, timeout)
 
-    def _reads_to_add(self, config: Any) -> int:
-        return _READS_TO_ADD
+    def _reads_to_add(self, config: Config) -> int:
+        return costs.READS_TO_ADD_TO_A_LIST
 
-    def _own_stats(self, stats: Any) -> tuple[dict[str, Any], dict[str, int]]:
-        config, lists = stats.config.ivf, stats.ivf
+    def _own_stats(self, stats: Stats) -> tuple[dict[str, Any], dict[str, int]]:
+        config = stats.config.ivf
+        lists = stats.ivf
         own = {
             "codes": _CODES[config.product_codes],
-            "device": _devices.name_of(config.device),
+            "device": devices.name_of(config.device),
             "streams": config.streams,
             "lists": lists.lists,
             "block_size": lists.block_size or config.block_size or None,
@@ -118,5 +121,5 @@ class IVFIndex(BaseIndex):
             "rearrangements": lists.rearrangements,
             "slowest_rearrangement": lists.slowest_rearrangement,
         }
-        in_host_memory = lists.pool_used if config.device == _devices.CPU else 0
+        in_host_memory = lists.pool_used if config.device == devices.CPU else 0
         return own, {"list_bytes": lists.list_bytes + in_host_memory}

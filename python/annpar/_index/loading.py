@@ -4,15 +4,15 @@ import errno
 import os
 
 from annpar import _inputs
-from annpar._index import files as _files
-from annpar._index import searches as _queries
+from annpar._index import files
 from annpar._index.graph import Index
-from annpar._index.ivf import IVFIndex, pool_size
-from annpar._native import devices as _devices
+from annpar._index.ivf import IVFIndex, checked_pool_bytes
+from annpar._inputs.paths import PathLike
+from annpar._native import devices
 
 
 def load(
-    path: _files.PathLike,
+    path: PathLike,
     *,
     mmap: bool = False,
     device: str | None = None,
@@ -27,11 +27,13 @@ def load(
         device: Where an `IVFIndex` runs; by default where it was saved from.
         pool_bytes: The size of its pool; by default the one it had on that kind of device.
     """
-    if os.path.exists(os.path.join(name := os.fsdecode(path), _files.MANIFEST)):
+    name = os.fsdecode(path)
+    if files.is_sharded_index(name):
         raise OSError(errno.EISDIR, "A sharded index, which ShardedIndex.load opens", name)
-    number = _devices.AS_SAVED if device is None else _devices.number_of(device)
-    handle = _files.load(path, _inputs.flag("mmap", mmap), number, pool_size(pool_bytes))
-    stats = _queries.stats(handle)
+    device_number = devices.AS_SAVED if device is None else devices.number_of(device)
+    mmap = _inputs.flag("mmap", mmap)
+    handle = files.load(name, mmap, device_number, checked_pool_bytes(pool_bytes))
+    stats = handle.stats()
     index = IVFIndex.__new__(IVFIndex) if stats.config.is_ivf else Index.__new__(Index)
     index._open(handle)
     return index

@@ -9,17 +9,17 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from annpar import _exit, _inputs
 from annpar._errors import BusyError, Error
+from annpar._index.protocols import Writable
 
 # A batch goes as soon as it has a multiple of this many changes.
 _BATCH_UNIT = 128
@@ -29,40 +29,35 @@ _ADVICE = (
 )
 
 
-@dataclass
-class Target:
-    """Where a queue's changes go."""
-
-    index: Any
-    threads: int | None
-    write_lock: Callable[[], AbstractContextManager[object]]
-    owner: object  # what a save of that index gives to `saving`
-
-
 @dataclass(slots=True)
 class Change:
     id: int
-    vector: NDArray[np.float32] | None  # None removes
-    due: float
+    vector: NDArray[np.float32] | None  # None removes the id.
+    due: float  # After this time, it no longer waits for a fuller batch.
     is_sent: bool = False
 
 
 class Queue:
     """The changes, and the thread that sends them. A change leaves only when the index has it."""
 
-    def __init__(self, target: Target, delay: float, capacity: int) -> None:
-        self.target = target
-        self.is_only_copy = True  # False if the changes can be read again, as Kafka's can
+    def __init__(self, index: Writable, threads: int | None, delay: float, capacity: int) -> None:
+        self.index = index
+        self.is_only_copy = True  # It is False if the changes can be read again, as Kafka's can.
+        self._threads = threads
         self._delay = delay
         self._capacity = capacity
         self._unit = min(_BATCH_UNIT, capacity)
         self._process = os.getpid()
-        self._senders: tuple[int, ...] = ()  # the process of each `_send` in the write lock
-        self._changed = threading.Condition()  # guards the rest
+        # Each `_send` that is under way notes its process here, under the index's write lock.
+        self._senders: tuple[int, ...] = ()
+
+        self._changed = threading.Condition()  # It guards the fields below.
         self._changes: deque[Change] = deque()
-        self._awaited: Change | None = None  # up to this one, no change waits for a fuller batch
+        self._awaited: Change | None = None  # Up to this one, no change waits for a fuller batch.
         self.failure: BaseException | None = None
-        self._closed = self._reported = False
+        self._is_closed = False
+        self._is_loss_reported = False  # The user knows that the closed queue was refused.
+
         threading.Thread(target=self._send_all, name="annpar.Ingestor", daemon=True).start()
         _unfinished.add(self)
 
@@ -77,20 +72,24 @@ class Queue:
         return self._changed
 
     def append(self, id: int, vector: NDArray[np.float32] | None, timeout: float | None) -> None:
-        if (seconds := _inputs.timeout(timeout)) is not None:
-            timeout = min(seconds, threading.TIMEOUT_MAX)
+        seconds = _inputs.timeout(timeout)
+        if seconds is not None:
+            seconds = min(seconds, threading.TIMEOUT_MAX)
         with self.changed:
-            self._changed.wait_for(
-                lambda: len(self._changes) < self._capacity or self._closed or self.failure, timeout
-            )
+            self._changed.wait_for(self._can_answer_append, seconds)
             self._raise_failure()
-            if self._closed:
+            if self._is_closed:
                 raise ValueError("the Ingestor is closed")
             if len(self._changes) >= self._capacity:
                 raise BusyError(f"the Ingestor's queue is full, with {self._capacity:,} changes")
             self._changes.append(Change(id, vector, time.monotonic() + self._delay))
+            # The sending thread waits for a first change, and then for a whole batch.
             if len(self._changes) in (1, self._unit):
                 self._changed.notify_all()
+
+    def _can_answer_append(self) -> bool:
+        has_room = len(self._changes) < self._capacity
+        return has_room or self._is_closed or self.failure is not None
 
     def pending(self) -> list[Change]:
         """It needs no lock, which a forked child could not take: a deque's `copy` is atomic."""
@@ -99,24 +98,24 @@ class Queue:
     def flush(self) -> None:
         with self.changed:
             self.failure = None
-            self._reported = False
+            self._is_loss_reported = False
             last = self._hurry()
             if last is None:
                 return
             self._changed.wait_for(lambda: last.is_sent or self.failure)
             if not last.is_sent:
-                self._reported = self._closed
+                self._is_loss_reported = self._is_closed
                 self._raise_failure()
 
     def close(self) -> None:
         with self.changed:
-            self._closed = True
+            self._is_closed = True
             self.flush()
 
     def discard(self) -> None:
         """Send nothing more, after a failure."""
         with self.changed:
-            self._closed = True
+            self._is_closed = True
             self._changes.clear()
             self._changed.notify_all()
 
@@ -124,31 +123,32 @@ class Queue:
         """Send the rest without waiting: the garbage collector may be running inside a write."""
         if not self._is_inherited:
             with self._changed:
-                self._closed = True
+                self._is_closed = True
                 self._hurry()
 
-    def close_at_exit(self) -> list[str]:
-        """Close, and return what was lost unless the user has been told."""
-        if not self._is_inherited and not self._reported:
-            try:
-                self.close()
-            except Exception as error:
-                return [f"an Ingestor lost {len(self.pending()):,} changes at exit: {error!r}"]
-        return []
+    def close_at_exit(self) -> str | None:
+        """Close, and describe what was lost unless the user has been told."""
+        if self._is_inherited or self._is_loss_reported:
+            return None
+        try:
+            self.close()
+        except Exception as error:
+            return f"an Ingestor lost {len(self.pending()):,} changes at exit: {error!r}"
+        return None
 
     def send_now(self) -> str | None:
-        """Send all changes on this thread, and return what was refused unless the user knows."""
+        """Send all changes on this thread, and describe what was refused unless the user knows."""
         changes = self.pending()
         try:
             for start in range(0, len(changes), _MAX_BATCH):
                 batch = changes[start : start + _MAX_BATCH]
                 self._send(batch)
                 if not self._is_inherited:
-                    self._settle(batch, None)
+                    self._note_outcome(batch, None)
         except Exception as error:
-            if self._reported:
+            if self._is_loss_reported:
                 return None
-            self._reported = self._closed
+            self._is_loss_reported = self._is_closed
             count = sum(not change.is_sent for change in changes)
             return f"{count:,} changes that an Ingestor holds, which the index refuses: {error!r}"
         return None
@@ -164,7 +164,10 @@ class Queue:
             raise self.failure.with_traceback(None)
 
     def _send_all(self) -> None:
-        while batch := self._next_batch():
+        while True:
+            batch = self._next_batch()
+            if not batch:
+                break
             failure = None
             try:
                 self._send(batch)
@@ -172,13 +175,13 @@ class Queue:
                 failure = error
                 if isinstance(error, Error) and self.is_only_copy:
                     error.args = (f"{error}. {_ADVICE}",)
-            self._settle(batch, failure)
+            self._note_outcome(batch, failure)
         _unfinished.discard(self)
 
     def _next_batch(self) -> list[Change]:
         """Wait for a batch. It is empty once all is sent and no more can come."""
         with self._changed:
-            while self._changes or not self._closed:
+            while self._changes or not self._is_closed:
                 if self._changes and self._changes[0].is_sent:
                     self._drop_sent()
                     continue
@@ -186,35 +189,47 @@ class Queue:
                     self._changed.wait()
                     continue
                 size = len(self._changes)
-                wait = self._changes[0].due - time.monotonic()
+                seconds_left = self._changes[0].due - time.monotonic()
                 is_awaited = self._awaited is not None and not self._awaited.is_sent
-                if wait > 0 and not is_awaited:
-                    size -= size % self._unit
+                if seconds_left > 0 and not is_awaited:
+                    size -= size % self._unit  # Only whole units go early.
                 if size:
                     return list(islice(self._changes, min(size, _MAX_BATCH)))
-                self._changed.wait(wait)
+                self._changed.wait(seconds_left)
         return []
 
     def _send(self, batch: list[Change]) -> None:
         """Write those changes that no other thread has written meanwhile."""
         process = os.getpid()
-        with self.target.write_lock():
+        with self.index._write_lock():
             senders = self._senders
-            depth = senders.count(process)
-            if depth > 1:  # a subclass saves in its `upsert`, and would recurse for ever
+            outer_sends = senders.count(process)  # A save on this thread has cut into these.
+            if outer_sends > 1:  # A subclass that saves in its `upsert` would recurse for ever.
                 return
             unsent = [change for change in batch if not change.is_sent]
             try:
                 self._senders = (*senders, process)
-                _write(self.target, unsent)
+                self._write(unsent)
             finally:
                 self._senders = senders
-            # An interrupted batch may yet land on top of these, so they have to be sent again.
-            if depth == 0:
+            # An outer batch may yet land on top of these changes, which must then be sent again.
+            if outer_sends == 0:
                 for change in unsent:
                     change.is_sent = True
 
-    def _settle(self, batch: list[Change], failure: BaseException | None) -> None:
+    def _write(self, batch: list[Change]) -> None:
+        """Only the last change to an id counts, so a batch can be written twice."""
+        last = {change.id: change.vector for change in batch}
+        removed = [id for id, vector in last.items() if vector is None]
+        put = {id: vector for id, vector in last.items() if vector is not None}
+        if removed:
+            self.index.remove(removed, threads=self._threads)
+        if put:
+            vectors = np.concatenate(list(put.values())).reshape(len(put), -1)
+            ids = np.fromiter(put, np.int64)
+            self.index.upsert(vectors, ids, threads=self._threads, progress=False)
+
+    def _note_outcome(self, batch: list[Change], failure: BaseException | None) -> None:
         with self._changed:
             self.failure = None if batch[-1].is_sent else failure
             self._changed.notify_all()
@@ -226,46 +241,40 @@ class Queue:
         self._changed.notify_all()
 
 
-def _write(target: Target, batch: list[Change]) -> None:
-    """Only the last change to an id counts, so a batch can be written twice."""
-    last = {change.id: change.vector for change in batch}
-    removed = [id for id, vector in last.items() if vector is None]
-    put = {id: vector for id, vector in last.items() if vector is not None}
-    if removed:
-        target.index.remove(removed, threads=target.threads)
-    if put:
-        vectors = np.concatenate(list(put.values())).reshape(len(put), -1)
-        ids = np.fromiter(put, np.int64)
-        target.index.upsert(vectors, ids, threads=target.threads, progress=False)
-
-
+# The queues whose threads still run.
 _unfinished: set[Queue] = set()
 
 
-def _send_accepted(owner: object) -> str:
-    """Bring an index up to date with its Ingestors, and return what it has refused."""
-    queues = [each for each in _unfinished.copy() if each.target.owner is owner]
-    refusals = [each.send_now() for each in queues if each.is_only_copy]
+def _send_accepted(index: object) -> str:
+    """Bring an index up to date with its Ingestors, and describe what it has refused."""
+    refusals = []
+    for queue in _unfinished.copy():
+        if queue.index is index and queue.is_only_copy:
+            refusals.append(queue.send_now())
     return "; ".join(filter(None, refusals))
 
 
-def before_pickling(owner: object) -> None:
-    if refused := _send_accepted(owner):
+def before_pickling(index: object) -> None:
+    refused = _send_accepted(index)
+    if refused:
         raise Error(f"a copy of the index would lack {refused}")
 
 
 @contextmanager
-def saving(owner: object) -> Iterator[None]:
-    """A save goes ahead after a refusal, since that is the way out of a full pool."""
-    refused = _send_accepted(owner)
+def saving(index: object) -> Iterator[None]:
+    """Wrap a save. It goes ahead after a refusal, since that is the way out of a full pool."""
+    refused = _send_accepted(index)
     yield
     if refused:
         raise Error(f"the index is saved, but without {refused}")
 
 
 def _close_all() -> None:
-    if losses := [loss for queue in list(_unfinished) for loss in queue.close_at_exit()]:
-        raise Error("; ".join(losses))
+    losses = []
+    for queue in _unfinished.copy():
+        losses.append(queue.close_at_exit())
+    if any(losses):
+        raise Error("; ".join(filter(None, losses)))
 
 
 _exit.handlers.append(_close_all)

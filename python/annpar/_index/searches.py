@@ -1,30 +1,27 @@
-"""Searches in every form but the one clean query that `BaseIndex._search` handles itself."""
+"""Checks a search's options, and runs every search but that of one clean query."""
 
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from annpar import _inputs
-from annpar._index import filters as _filter
+from annpar._index import costs, filters
+from annpar._index.filters import Filter, Ids
 from annpar._index.neighbors import Neighbors
-from annpar._native import devices as _devices
-from annpar._native import jobs as _jobs
-from annpar._native._ffi import ffi
-from annpar._native.library import FLOATS, INT64S, Handle, IndexHandle
+from annpar._native import devices, jobs
+from annpar._native.header import SearchOptions, new_search_options
+from annpar._native.index import IndexHandle
 
-# Up to this k and ef, one query is quick and its arrays are made before the size is known.
-_DIRECT_EFFORT = 16_384
-# About how many vectors a walk reads for each place in its queue.
-READS_PER_PLACE = 12
-# A GPU probes its lists at least so many times as fast as the CPU would scan.
-_GPU_SPEED_UP = 128
-# It reads each list once for all the queries of a chunk, so it takes larger ones.
+# A GPU reads each list once for all the queries of a chunk, so it is given larger chunks.
 _GPU_CHUNK_FACTOR = 8
+_EFFORTS = ("recall", "ef", "probes", "exact")
+_NO_WAIT = -1  # To the library, a timeout of 0 means for ever.
 
 
-def options(
+def checked_options(
     k: Any,
     threads: Any = None,
     recall: Any = None,
@@ -33,125 +30,123 @@ def options(
     exact: Any = False,
     timeout: Any = None,
     iqan: Any = "owners",
-) -> Any:
-    """Check the arguments of a search, and make an `annpar_search_options` of them."""
-    checked = ffi.new("annpar_search_options *")
-    checked.k = _inputs.whole_number("k", k)
-    checked.threads = _inputs.optional_count("threads", threads)
-    checked.ef = _inputs.optional_count("ef", ef)
-    checked.probes = _inputs.optional_count("probes", probes)
-    checked.exact = _inputs.flag("exact", exact)
-    checked.paper_iqan = _inputs.choice("iqan", iqan, ("owners", "paper"))
+) -> SearchOptions:
+    options = new_search_options()
+    options.k = _inputs.whole_number("k", k)
+    options.threads = _inputs.optional_count("threads", threads)
+    options.ef = _inputs.optional_count("ef", ef)
+    options.probes = _inputs.optional_count("probes", probes)
+    options.exact = _inputs.flag("exact", exact)
+    options.paper_iqan = _inputs.choice("iqan", iqan, ("owners", "paper"))
     if recall is not None:
-        checked.recall = _inputs.real_number("recall", recall)
-        if not 0 < checked.recall <= 1:
+        options.recall = _inputs.real_number("recall", recall)
+        if not 0 < options.recall <= 1:
             raise ValueError(f"recall is {recall}; expected more than 0 and at most 1")
-    if (seconds := _inputs.timeout(timeout)) is not None:
-        checked.timeout = seconds or -1
-    given = [name for name in ("recall", "ef", "probes", "exact") if getattr(checked, name)]
+    if timeout is not None:
+        options.timeout = _inputs.timeout(timeout) or _NO_WAIT
+
+    given = [name for name in _EFFORTS if getattr(options, name)]
     if len(given) > 1:
         raise ValueError(f"{' and '.join(given)} were given; expected only one of them")
-    return checked
+    return options
 
 
 @functools.lru_cache(maxsize=256, typed=True)
-def direct_options(*arguments: Any) -> Any:
-    """`options`, or None if one query with them may take long enough to need Ctrl-C."""
-    checked = options(*arguments)
-    is_long = (
-        max(checked.k, checked.ef, 8 * checked.probes) > _DIRECT_EFFORT
-        or checked.exact
-        or checked.recall == 1
-    )
-    return None if is_long else checked
+def options_if_short(*arguments: Any) -> SearchOptions | None:
+    """`checked_options`, or None if one query with them may take long enough to need Ctrl-C."""
+    options = checked_options(*arguments)
+    return options if costs.is_one_query_short(options) else None
 
 
-def stats(index: IndexHandle) -> Any:
-    found = ffi.new("annpar_stats *")
-    index.call("annpar_get_stats", found)
-    return found
+def dim_of(rows: _inputs.Rows, index: IndexHandle) -> int:
+    """The dimension to tell the library. An empty list has whichever the index would accept."""
+    if not rows.shapeless:
+        return rows.dim
+    stats = index.stats()
+    return int(stats.config.dim or 1)
 
 
-def contains(index: IndexHandle, ids: NDArray[np.int64]) -> NDArray[np.bool_]:
-    found = np.empty(len(ids), bool)
-    out = ffi.from_buffer("uint8_t[]", found)
-    index.call("annpar_contains", ffi.from_buffer(INT64S, ids), len(ids), out)
-    return found
+class Search:
+    """One call of `search` or `within`, which goes to the library a chunk of queries at a time."""
 
+    def __init__(
+        self,
+        index: IndexHandle,
+        options: SearchOptions,
+        queries: ArrayLike,
+        filter: Filter | Ids | None,
+    ) -> None:
+        self._index = index
+        self._options = options
+        self._first_row = options.first_row
+        self._queries = _inputs.Rows("queries", queries)
+        self._dim = dim_of(self._queries, index)
 
-def width_of(rows: _inputs.Rows, index: IndexHandle) -> int:
-    return int((stats(index).config.dim or 1) if rows.shapeless else rows.dim)
+        stats = index.stats()
+        self._index_size: int = stats.count
+        self._on_gpu: bool = stats.config.ivf.device != devices.CPU
+        if self._on_gpu:
+            self._queries.chunk_rows *= _GPU_CHUNK_FACTOR
+        self._filter, self._filter_size = filters.resolve(filter)
 
+    def nearest(self) -> Neighbors:
+        """k may be far above the index's size, so the arrays get room only for what it holds."""
+        k = self._options.k
+        size = self._index_size
+        while True:
+            room = min(k, size + size // 64 + 1)
+            found = self._nearest_up_to(room)
+            has_spare_room = found.ids.shape[-1] < room
+            if room == k or has_spare_room or self._queries.count == 0:
+                return found
+            # Another thread has added vectors since they were counted.
+            size = max(2 * room, self._index.stats().count)
 
-class _Call:
-    """What `search` and `within` both start from."""
+    def _nearest_up_to(self, k: int) -> Neighbors:
+        options = self._options
+        options.k = k
+        ids = np.empty((self._queries.count, k), np.int64)
+        distances = np.empty((self._queries.count, k), np.float32)
+        width = k
 
-    def __init__(self, index: IndexHandle, queries: ArrayLike, checked: Any, filter: Any) -> None:
-        self.rows, self.first_row = _inputs.Rows("queries", queries), checked.first_row
-        current = stats(index)
-        self.dim, self.size = width_of(self.rows, index), current.count
-        on_gpu = current.config.is_ivf and current.config.ivf.device != _devices.CPU
-        if on_gpu:
-            self.rows.chunk_rows *= _GPU_CHUNK_FACTOR
-        may_scan_on_cpu = not on_gpu or checked.exact or checked.recall == 1
-        self._scanned = self.size if may_scan_on_cpu else self.size // _GPU_SPEED_UP
-        self._filter, self._filter_size = _filter.resolve(filter)
-        self.filter = 0 if self._filter is None else self._filter.out[0]
+        def work(job: jobs.Job) -> None:
+            nonlocal width
+            for start, chunk in self._chunks():
+                filled = self._index.search(
+                    chunk, self._dim, options, self._filter, ids[start:], distances[start:], job
+                )
+                width = min(width, filled)  # Another thread may remove between two chunks.
 
-    def run(self, work: Any, results: int) -> None:
-        """Any search may come down to a scan, so that says whether it is short."""
-        scanned = self._scanned + self._filter_size
-        reads = scanned // 4 + min(results, self.size) * READS_PER_PLACE
-        _jobs.run(work, short=self.rows.is_short(reads))
+        self._run(work, beam=max(k, options.ef))
+        rows = 0 if self._queries.single else slice(None)
+        return Neighbors(
+            np.ascontiguousarray(ids[rows, :width]), np.ascontiguousarray(distances[rows, :width])
+        )
 
+    def within(self, radius: float) -> Neighbors | list[Neighbors]:
+        found: list[Neighbors] = []
 
-def search(index: IndexHandle, queries: ArrayLike, checked: Any, filter: Any) -> Neighbors:
-    call = _Call(index, queries, checked, filter)
-    wanted, room = checked.k, call.size
-    while True:  # another thread may add vectors after they were counted
-        checked.k = room = min(wanted, room + room // 64 + 1)
-        ids, distances = _search(index, call, checked)
-        if ids.shape[-1] < room or room == wanted or call.rows.count == 0:
-            return Neighbors(ids, distances)
-        room = max(2 * room, stats(index).count)
+        def work(job: jobs.Job) -> None:
+            for _, chunk in self._chunks():
+                matches = self._index.within(
+                    chunk, self._dim, radius, self._options, self._filter, job
+                )
+                ends = np.cumsum(matches.counts)
+                ids = np.split(matches.ids, ends)[:-1]
+                distances = np.split(matches.distances, ends)[:-1]
+                found.extend(map(Neighbors, ids, distances))
 
+        self._run(work, beam=self._index_size // 4)  # Much of the index may lie in the radius.
+        return found[0] if self._queries.single else found
 
-def _search(index: IndexHandle, call: _Call, checked: Any) -> Neighbors:
-    width = checked.k
-    ids = np.empty((call.rows.count, width), np.int64)
-    distances = np.empty((call.rows.count, width), np.float32)
+    def _chunks(self) -> Iterator[tuple[int, NDArray[np.float32]]]:
+        """Yield the chunks, and have the library's errors count rows from the start of all."""
+        for start, chunk in self._queries.chunks():
+            self._options.first_row = self._first_row + start
+            yield start, chunk
 
-    def work(state: Any) -> None:
-        nonlocal width
-        for start, chunk in call.rows.chunks():
-            checked.first_row = call.first_row + start
-            arguments = ffi.from_buffer(FLOATS, chunk), len(chunk), call.dim, checked, call.filter
-            out = ffi.from_buffer(INT64S, ids[start:]), ffi.from_buffer(FLOATS, distances[start:])
-            # Another thread may remove vectors between two chunks.
-            width = min(width, index.call("annpar_search_batch", *arguments, *out, state))
-
-    call.run(work, max(checked.k, checked.ef))
-    kept = (0 if call.rows.single else slice(None), slice(width))
-    return Neighbors(np.ascontiguousarray(ids[kept]), np.ascontiguousarray(distances[kept]))
-
-
-def within(
-    index: IndexHandle, queries: ArrayLike, radius: float, checked: Any, filter: Any
-) -> Neighbors | list[Neighbors]:
-    call = _Call(index, queries, checked, filter)
-    found: list[Neighbors] = []
-
-    def work(state: Any) -> None:
-        for start, chunk in call.rows.chunks():
-            checked.first_row, matches = call.first_row + start, Handle()
-            arguments = ffi.from_buffer(FLOATS, chunk), len(chunk), call.dim, radius, checked
-            total = index.call("annpar_within", *arguments, call.filter, matches.out, state)
-            ids, distances = np.empty(total, np.int64), np.empty(total, np.float32)
-            counts = np.empty(len(chunk), np.int64)
-            out = map(ffi.from_buffer, (INT64S, FLOATS, INT64S), (ids, distances, counts))
-            matches.library.call("annpar_matches_copy", matches.out[0], *out)
-            ends = np.cumsum(counts)
-            found.extend(map(Neighbors, np.split(ids, ends)[:-1], np.split(distances, ends)[:-1]))
-
-    call.run(work, call.size // 4)
-    return found[0] if call.rows.single else found
+    def _run(self, work: jobs.Work, beam: int) -> None:
+        reads = costs.reads_to_search(
+            self._options, beam, self._index_size, self._filter_size, self._on_gpu
+        )
+        jobs.run(work, short=costs.is_short(self._queries, reads))

@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 
-CUDA, CUDA_MANAGED = 2, 13  # of enum DLDeviceType
-_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}  # enum DLDataTypeCode
+# These are members of enum DLDeviceType.
+CUDA = 2
+CUDA_MANAGED = 13
+# These are members of enum DLDataTypeCode.
+_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
 _BOOL = 6
 
 
@@ -42,8 +45,9 @@ def _capsule_pointer() -> Any:
 
 
 def tensor_in(capsule: object) -> Tensor:
-    """It is valid while the capsule lives. The capsule stays unused, and so frees it."""
-    return Tensor.from_address(_capsule_pointer()(capsule, b"dltensor"))
+    """A view of a capsule's tensor. The capsule still owns it, and frees it when it dies."""
+    get_pointer = _capsule_pointer()
+    return Tensor.from_address(get_pointer(capsule, b"dltensor"))
 
 
 class _Carrier(np.ndarray):
@@ -64,6 +68,8 @@ def capsule(
     carrier.owner = owner
     made = carrier.__dlpack__()
     tensor = tensor_in(made)
-    tensor.data, tensor.byte_offset = address, 0
-    tensor.device_type, tensor.device_id = CUDA, gpu
+    tensor.data = address
+    tensor.byte_offset = 0
+    tensor.device_type = CUDA
+    tensor.device_id = gpu
     return made

@@ -1,4 +1,4 @@
-"""The values of Arrow, PyTorch, ml_dtypes and GPUs, of which numpy cannot read all as they are.
+"""Converts the values of Arrow, PyTorch, ml_dtypes and GPUs that numpy cannot read as they are.
 
 None of these is imported here: if a value comes from one of them, it has been imported already.
 """
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from annpar._inputs import gpu_arrays as _device_input
+from annpar._inputs import gpu_arrays
 
 # The types of tensor that numpy lacks. float32 holds all their values.
 _NARROW_FLOATS = ("bfloat16", "float8")
@@ -21,7 +21,7 @@ def plain(name: str, values: Any) -> Any:
         if any(map(_is_foreign, kinds)):
             return [plain(name, each) for each in values]
         return values
-    values = _device_input.on_host(name, values)
+    values = gpu_arrays.on_host(name, values)
     if _is_tensor(type(values)):
         return _from_tensor(values)
     if _is_arrow(type(values)):
@@ -45,7 +45,7 @@ def mantissa_bits(kind: type) -> int:
 
 
 def _is_foreign(kind: type) -> bool:
-    return _is_tensor(kind) or _is_arrow(kind) or _device_input.may_be_on_gpu(kind)
+    return _is_tensor(kind) or _is_arrow(kind) or gpu_arrays.may_be_on_gpu(kind)
 
 
 def _is_tensor(kind: type) -> bool:
@@ -68,7 +68,7 @@ def _from_arrow(name: str, values: Any) -> Any:
     arrow = sys.modules["pyarrow"]
     if isinstance(values, arrow.Scalar):
         return _from_arrow_scalar(name, values)
-    if values.null_count:  # numpy would make floats of a column of integers
+    if values.null_count:  # numpy would turn a column of integers with a null into floats.
         row = np.argmax(np.asarray(values.is_null()))
         raise ValueError(f"{name} row {row} is null; expected a value")
     return values

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from annpar._index.files import PathLike, require_regular
+from annpar._inputs.paths import PathLike, require_regular
 
 # Checking every row would read all of a file that may be larger than memory.
 _SAMPLED_ROWS = 256
+_SAMPLED_COLUMNS = 1024
+_SMALLEST_FILE = 5  # This is a .bvecs file with one value.
 
 
 def read_vectors(path: PathLike) -> NDArray[Any] | dict[str, NDArray[Any]]:
@@ -29,7 +31,7 @@ def read_vectors(path: PathLike) -> NDArray[Any] | dict[str, NDArray[Any]]:
     status = os.stat(name)
     require_regular(status.st_mode, name)
     try:
-        if status.st_size < 5:
+        if status.st_size < _SMALLEST_FILE:
             raise ValueError(f"it has only {status.st_size} bytes")
         return _READERS[ending](name)
     except ValueError as error:
@@ -39,23 +41,23 @@ def read_vectors(path: PathLike) -> NDArray[Any] | dict[str, NDArray[Any]]:
 
 
 def _sample(rows: NDArray[Any]) -> NDArray[Any]:
-    return rows[np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLED_ROWS), dtype=np.int64)]
+    count = min(len(rows), _SAMPLED_ROWS)
+    return rows[np.linspace(0, len(rows) - 1, count, dtype=np.int64)]
 
 
-def _plausible(vectors: NDArray[Any]) -> NDArray[Any]:
+def _require_plausible(vectors: NDArray[Any]) -> None:
     """Files of float32 and of int32 differ in nothing but what their values look like."""
-    if vectors.itemsize == 4 and (bits := _sample(vectors)[:, :1024].view("<u4")).any():
-        sizes = abs(bits[bits != 0].view("<f4"))
-        # As floats, ids below 700 million are tiny, and the filler -1 is NaN.
-        if (
-            vectors.dtype.kind == "i"
-            and np.all((sizes > 1e-12) & (sizes < 1e12))
-            and sizes.size > 16
-        ):
+    if vectors.itemsize != 4:
+        return
+    bits = _sample(vectors)[:, :_SAMPLED_COLUMNS].view("<u4")
+    # Read as floats, ids below 700 million are tiny, and the filler -1 is NaN.
+    magnitudes = abs(bits[bits != 0].view("<f4"))
+    if vectors.dtype.kind == "i":
+        is_ordinary = (magnitudes > 1e-12) & (magnitudes < 1e12)
+        if magnitudes.size > 16 and is_ordinary.all():
             raise ValueError("its values are floats")
-        if vectors.dtype.kind == "f" and not np.any(sizes > 1e-30) and np.any(sizes < 1e-30):
-            raise ValueError("its values are integers")
-    return vectors
+    elif np.any(magnitudes < 1e-30) and not np.any(magnitudes > 1e-30):
+        raise ValueError("its values are integers")
 
 
 def _vecs(dtype: str, name: str) -> NDArray[Any]:
@@ -66,9 +68,12 @@ def _vecs(dtype: str, name: str) -> NDArray[Any]:
     if dim < 1 or len(data) % row_bytes:
         raise ValueError(f"its {len(data):,} bytes are no whole number of rows of {dim:,} values")
     rows = data.reshape(-1, row_bytes)
-    if (_sample(rows[:, :4]).view("<i4") != dim).any():
+    sampled_dims = _sample(rows[:, :4]).view("<i4")
+    if (sampled_dims != dim).any():
         raise ValueError(f"not all of its rows have the {dim:,} values of the first")
-    return _plausible(rows[:, 4:].view(dtype))
+    vectors = rows[:, 4:].view(dtype)
+    _require_plausible(vectors)
+    return vectors
 
 
 def _bin(dtype: str, name: str) -> NDArray[Any]:
@@ -78,12 +83,16 @@ def _bin(dtype: str, name: str) -> NDArray[Any]:
         raise ValueError(f"it has only {len(data)} bytes")
     count, dim = data[:8].view("<u4").tolist()
     size = count * dim * np.dtype(dtype).itemsize
-    # In big-ann-benchmarks' ground truth, as many distances follow the ids.
-    if dim < 1 or len(data) - 8 not in (size, 2 * size if dtype == "<i4" else size):
+    allowed_sizes = [size]
+    if dtype == "<i4":  # In big-ann-benchmarks' ground truth, as many distances follow the ids.
+        allowed_sizes.append(2 * size)
+    if dim < 1 or len(data) - 8 not in allowed_sizes:
         raise ValueError(
             f"{count:,} rows of {dim:,} values need {size + 8:,} bytes, and it has {len(data):,}"
         )
-    return _plausible(data[8 : 8 + size].view(dtype).reshape(count, dim))
+    vectors = data[8 : 8 + size].view(dtype).reshape(count, dim)
+    _require_plausible(vectors)
+    return vectors
 
 
 def _npy(name: str) -> NDArray[Any]:
@@ -99,28 +108,33 @@ def _npy(name: str) -> NDArray[Any]:
 def _hdf5(name: str) -> dict[str, NDArray[Any]]:
     import h5py
 
-    def array(key: str, stored: Any) -> Any:
-        if stored.external or stored.is_virtual:
-            raise ValueError(f"its array {key!r} lies in other files")
-        offset = stored.id.get_offset()  # None if it is compressed or in chunks
-        if (
-            offset is None
-            or stored.dtype.kind not in "iuf"
-            or stored.nbytes != stored.id.get_storage_size()
-        ):
-            return stored[...]
-        return np.memmap(name, stored.dtype, "r", offset, stored.shape)
-
+    arrays = {}
     try:
         with h5py.File(name, "r") as file:
-            own = [key for key in file if isinstance(file.get(key, getlink=True), h5py.HardLink)]
-            return {
-                key: array(key, file[key]) for key in own if isinstance(file[key], h5py.Dataset)
-            }
+            for key in file:
+                is_own = isinstance(file.get(key, getlink=True), h5py.HardLink)
+                if is_own and isinstance(file[key], h5py.Dataset):
+                    arrays[key] = _hdf5_array(name, key, file[key])
     except (OSError, KeyError, RuntimeError) as error:
-        if getattr(error, "errno", None):
+        if getattr(error, "errno", None):  # The system has failed, and the file may be sound.
             raise
         raise ValueError(error) from None
+    return arrays
+
+
+def _hdf5_array(name: str, key: str, dataset: Any) -> Any:
+    """Map a dataset where its bytes lie in the file as they would in memory, or else read it."""
+    if dataset.external or dataset.is_virtual:
+        raise ValueError(f"its array {key!r} lies in other files")
+    offset = dataset.id.get_offset()  # It is None if the dataset is compressed or in chunks.
+    can_be_mapped = (
+        offset is not None
+        and dataset.dtype.kind in "iuf"
+        and dataset.nbytes == dataset.id.get_storage_size()
+    )
+    if can_be_mapped:
+        return np.memmap(name, dataset.dtype, "r", offset, dataset.shape)
+    return dataset[...]
 
 
 _READERS: dict[str, Callable[[str], NDArray[Any] | dict[str, NDArray[Any]]]] = {

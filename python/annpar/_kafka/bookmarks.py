@@ -3,25 +3,31 @@
 import json
 from typing import Any, NamedTuple
 
+from annpar._index.protocols import Resumable
+
 
 class Anchor(NamedTuple):
     """A place in a partition's log, by which to tell later whether that is still the same log."""
 
-    offset: int  # the one after the last message that was read, or where reading began
-    epoch: int | None  # the leader epoch there, unless the brokers have none
-    checksum: int | None = None  # of that last message
+    offset: int  # It follows the last message that was read, or is where reading began.
+    epoch: int | None  # This is the leader epoch there, unless the brokers have none.
+    checksum: int | None = None  # It identifies that last message.
 
 
 class Bookmark(NamedTuple):
+    """A place in a topic. Its dicts are keyed by partition."""
+
     topic_id: str
-    offsets: dict[int, int]  # the next one to read, for each partition
+    offsets: dict[int, int]  # These are the next ones to read.
     anchors: dict[int, Anchor]
-    caught_up_at: float | None  # a Unix time by which no unread message had been written
+    caught_up_at: float | None  # Every message written by this Unix time has been read.
 
 
 def _topics_in(blob: bytes) -> dict[str, Any]:
+    if not blob:
+        return {}
     try:
-        return dict(json.loads(blob or b'{"kafka": {}}')["kafka"])
+        return dict(json.loads(blob)["kafka"])
     except (ValueError, TypeError, KeyError):
         raise ValueError("the index has another program's blob where its offsets belong") from None
 
@@ -36,7 +42,7 @@ def read(blob: bytes, topic: str) -> Bookmark | None:
     return Bookmark(kept["id"], offsets, anchors, kept.get("caught_up_at"))
 
 
-def write(index: Any, topic: str, bookmark: Bookmark | None) -> None:
+def write(index: Resumable, topic: str, bookmark: Bookmark | None) -> None:
     """All that lies before the offsets must be in the index already."""
 
     def changed(blob: bytes) -> bytes:

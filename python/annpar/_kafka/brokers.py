@@ -18,9 +18,9 @@ log = logging.getLogger("annpar.kafka")
 
 LEAST_TIMEOUT = 1
 _RETRY_SECONDS = 0.1
-_DEFAULT_TOMBSTONE_SECONDS = 86_400  # Kafka's default for delete.retention.ms
+_DEFAULT_TOMBSTONE_SECONDS = 86_400  # This is Kafka's default for delete.retention.ms.
 # Any other error may mean that the client has passed over messages.
-_PASSING = {
+_TRANSIENT = {
     KafkaError._TRANSPORT,
     KafkaError._ALL_BROKERS_DOWN,
     KafkaError._TIMED_OUT,
@@ -36,7 +36,7 @@ _Result = TypeVar("_Result")
 
 
 class Brokers:
-    """Any thread may ask them."""
+    """Asks a cluster about one topic. Any thread may use it."""
 
     def __init__(self, topic: str, config: Mapping[str, Any]) -> None:
         self.topic = topic
@@ -64,12 +64,12 @@ class Brokers:
         known_epoch = -1 if epoch is None else epoch
         return TopicPartition(self.topic, partition, offset, leader_epoch=known_epoch)
 
-    def require_passing(self, error: Any) -> None:
+    def require_transient(self, error: Any) -> None:
         """Raise an error that a consumer has met, unless it does no harm to go on."""
         # librdkafka looks for its group's coordinator even though it never joins the group.
         if error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
             return
-        if not _is_passing(error):
+        if not _is_transient(error):
             raise Error(f"topic {self.topic!r} cannot be read: {error.str()}")
         log.warning("waiting for topic %r: %s", self.topic, error.str())
 
@@ -106,10 +106,13 @@ class Brokers:
     def _await(self, future: "Future[Any]") -> None:
         """A refused login shows only in the error callback, and the request would time out."""
         # The refusal may be an old one, so the client has a moment to log in again.
-        patience = time.monotonic() + LEAST_TIMEOUT
-        while wait([future], _RETRY_SECONDS).not_done:
+        login_deadline = time.monotonic() + LEAST_TIMEOUT
+        while True:
+            wait([future], _RETRY_SECONDS)
+            if future.done():
+                return
             self.run_callbacks()
-            if self._connection.is_refused and time.monotonic() > patience:
+            if self._connection.is_refused and time.monotonic() > login_deadline:
                 raise self._explained(self._connection.trouble)
 
     def _explained(self, cause: Any) -> Exception:
@@ -119,13 +122,13 @@ class Brokers:
         if self._connection.is_refused:
             return Error(f"{self._name} has refused the login: {trouble.str()}")
         message = f"{self._name} gave no answer about {self.topic!r}: {cause.str()}"
-        if not _is_passing(cause):
+        if not _is_transient(cause):
             return Error(message)
         return ConnectionError(message if trouble is None else f"{message} ({trouble.str()})")
 
     def bookmark(self, at_end: bool, timeout: float) -> Bookmark:
         """Where the topic starts or ends just now."""
-        return _persisting(lambda left: self._bookmark(at_end, left), timeout)
+        return _retrying(lambda left: self._bookmark(at_end, left), timeout)
 
     def _bookmark(self, at_end: bool, timeout: float) -> Bookmark:
         asked_at = time.time()
@@ -134,16 +137,19 @@ class Brokers:
         answers = self.list_offsets(partitions, at_end, timeout)
         found = {partition: self.answer(answers[partition]) for partition in partitions}
         offsets = {partition: each.offset for partition, each in found.items()}
-        anchors = {key: Anchor(each.offset, each.leader_epoch) for key, each in found.items()}
+        anchors = {
+            partition: Anchor(each.offset, each.leader_epoch) for partition, each in found.items()
+        }
         return Bookmark(str(described.topic_id), offsets, anchors, asked_at)
 
     def tombstone_seconds(self, timeout: float) -> float:
         """How long compaction leaves a null value in the topic."""
         try:
-            settings = _persisting(self._settings, timeout)
-            is_compacted = "compact" in settings["cleanup.policy"].value
-            return int(settings["delete.retention.ms"].value) / 1000 if is_compacted else math.inf
-        except (Error, KeyError):  # the right to read a topic does not cover its settings
+            settings = _retrying(self._settings, timeout)
+            if "compact" not in settings["cleanup.policy"].value:
+                return math.inf
+            return int(settings["delete.retention.ms"].value) / 1000
+        except (Error, KeyError):  # The right to read a topic does not cover its settings.
             return _DEFAULT_TOMBSTONE_SECONDS
 
     def _settings(self, timeout: float) -> Any:
@@ -175,11 +181,11 @@ class _Connection:
         return "Local: " not in error.str()
 
 
-def _is_passing(error: Any) -> bool:
-    return error.code() in _PASSING or bool(error.retriable())
+def _is_transient(error: Any) -> bool:
+    return error.code() in _TRANSIENT or bool(error.retriable())
 
 
-def _persisting(ask: Callable[[float], _Result], timeout: float) -> _Result:
+def _retrying(ask: Callable[[float], _Result], timeout: float) -> _Result:
     """Ask until the time is up, since a partition may be between two leaders."""
     deadline = time.monotonic() + timeout
     while True:

@@ -7,14 +7,15 @@ from collections.abc import Callable
 class Checkpoints:
     def __init__(self, save: Callable[[], None]) -> None:
         self._save = save
-        self._changed = threading.Condition()  # guards the rest
-        self._is_saving = self._is_closed = False
+        self._changed = threading.Condition()  # It guards the fields below.
+        self._is_saving = False
+        self._is_closed = False
         self._failure: BaseException | None = None
         self._thread = threading.Thread(target=self._run, name="annpar.checkpoints", daemon=True)
         self._thread.start()
 
     def is_saving(self) -> bool:
-        """Raise what the last save has, if it failed."""
+        """Whether a save is under way. If the last one has failed, this raises its error."""
         with self._changed:
             if self._failure is not None:
                 raise self._failure
@@ -44,6 +45,7 @@ class Checkpoints:
                 self._failure = failure
 
     def _await_start(self) -> bool:
+        """Wait until a save is asked for, and return False if `close` comes instead."""
         with self._changed:
             self._changed.wait_for(lambda: self._is_saving or self._is_closed)
             return not self._is_closed

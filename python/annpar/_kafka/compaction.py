@@ -15,6 +15,7 @@ class Compaction:
     def __init__(self, tombstone_seconds: float, caught_up_at: float | None = None) -> None:
         """`caught_up_at` is None for a reader that is new to the topic."""
         self.tombstone_seconds = tombstone_seconds
+        # This is a time and the partitions' ends then. A reader that reaches them has caught up.
         self._goal: tuple[float, dict[int, int]] | None = None
         if caught_up_at is None:
             self.caught_up(time.time())

@@ -11,8 +11,10 @@ import numpy as np
 from annpar._errors import Error
 
 _INTEGER = re.compile(rb"\s*[-+]?\d+\s*")
+# This matches 8 or more characters of a list of numbers, with a comma or a bracket among them.
 _NUMBERS = re.compile(rb"(?=.*[,\[])[-+.,eE\d\s\[\]]{8,}", re.DOTALL)
-_TEXT = re.compile(rb"(?:\xef\xbb\xbf)?\s*([!-~])[\s!-~]*")
+# This matches printable ASCII, perhaps after a byte order mark.
+_TEXT = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?P<first>[!-~])[\s!-~]*")
 # Fewer floats than this can spell the start of some JSON by chance.
 _TELLING_DIM = 8
 
@@ -52,7 +54,9 @@ def vector_of(value: bytes, dim: int | None) -> Any:
             return json.loads(value)
         except ValueError as error:
             raise ValueError(f"its value is text, but no JSON: {error}") from None
-    if len(value) != 4 * (dim or max(len(value) // 4, 1)):
+    floats, spare_bytes = divmod(len(value), 4)
+    has_right_count = floats == dim if dim else floats > 0
+    if spare_bytes or not has_right_count:
         size = f"{4 * dim} bytes" if dim else "a whole number"
         raise ValueError(
             f"its value has {len(value)} bytes; expected {size} of float32, or a JSON array"
@@ -68,8 +72,12 @@ def vector_of(value: bytes, dim: int | None) -> Any:
 def _is_json(value: bytes, dim: int | None) -> bool:
     """Floats can be text, too: 0.7 is b"333?". So text of a vector's size must look the part."""
     text = _TEXT.fullmatch(value)
-    if text is None or dim is None or len(value) != 4 * dim:
-        return text is not None
+    if text is None:
+        return False
+    if dim is None or len(value) != 4 * dim:
+        return True
     if _NUMBERS.fullmatch(value):
         return True
-    return text[1] in b"[{" and (dim >= _TELLING_DIM or value.rstrip()[-1] in b"]}")
+    opens_as_json = text["first"] in b"[{"
+    closes_as_json = value.rstrip()[-1] in b"]}"
+    return opens_as_json and (closes_as_json or dim >= _TELLING_DIM)

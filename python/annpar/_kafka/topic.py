@@ -42,51 +42,56 @@ class Topic:
         self._skip_lost = skip_lost
         self._brokers = Brokers(name, config)
         self._compaction = Compaction(math.inf)
-        self._epochs: dict[int, int | None] = {}  # of the leaders, when the log was last checked
+        # The partitions had these leader epochs when their logs were last checked.
+        self._epochs: dict[int, int | None] = {}
         self._refresh: _Refresh | None = None
         self._refresh_due = time.monotonic() + _REFRESH_SECONDS
 
     def bookmark(self, at_end: bool, timeout: float) -> Bookmark:
         return self._brokers.bookmark(at_end, timeout)
 
-    def begun(self, at_end: bool, timeout: float) -> Bookmark:
-        """The bookmark of an index that has never read this topic."""
+    def begin(self, at_end: bool, timeout: float) -> Bookmark:
+        """Return where an index that has never read this topic starts."""
         bookmark = self.bookmark(at_end, timeout)
         self._compaction = Compaction(self._brokers.tombstone_seconds(timeout))
         self._epochs = _epochs(bookmark)
         return bookmark
 
-    def resumed(self, kept: Bookmark, timeout: float) -> Bookmark:
-        """Check a bookmark against the topic as it is now."""
+    def resume(self, kept: Bookmark, timeout: float) -> Bookmark:
+        """Check a bookmark against the topic as it is now, and return where reading goes on."""
         asked_at = time.time()
-        first, last = self.bookmark(False, timeout), self.bookmark(True, timeout)
+        first = self.bookmark(at_end=False, timeout=timeout)
+        last = self.bookmark(at_end=True, timeout=timeout)
         if kept.topic_id != first.topic_id:
             self._raise_or_skip(self._replaced())
-            return self.begun(False, timeout)
+            return self.begin(at_end=False, timeout=timeout)
 
         truncated = truncation.truncated(self._brokers, kept, first, timeout)
         self._epochs = _epochs(last)
-        offsets, anchors = {}, {}
+        # A partition that has lost messages is read from its start.
+        offsets = dict(first.offsets)
+        anchors = dict(first.anchors)
         for partition, start in first.offsets.items():
             offset = kept.offsets.get(partition, 0)
-            anchor = kept.anchors.get(partition, Anchor(offset, self._epochs[partition]))
-            is_truncated = partition in truncated or offset > last.offsets[partition]
-            if is_truncated or offset < start:
-                describe = self._truncated if is_truncated else self._lost
-                self._raise_or_skip(describe(partition, offset))
-                offset, anchor = start, first.anchors[partition]
-            offsets[partition], anchors[partition] = offset, anchor
+            if partition in truncated or offset > last.offsets[partition]:
+                self._raise_or_skip(self._truncated(partition, offset))
+            elif offset < start:
+                self._raise_or_skip(self._lost(partition, offset))
+            else:
+                offsets[partition] = offset
+                new_anchor = Anchor(offset, self._epochs[partition])
+                anchors[partition] = kept.anchors.get(partition, new_anchor)
 
         self._compaction = Compaction(self._brokers.tombstone_seconds(timeout), kept.caught_up_at)
         self._compaction.note_ends(asked_at, last.offsets)
         return kept._replace(offsets=offsets, anchors=anchors)
 
     def require_intact(self, read: Bookmark, ends: Bookmark, timeout: float) -> None:
-        """Under a new leader, equal offsets do not show that all is read until this has passed."""
+        """Raise if a new leader has cut off messages that were read, which offsets cannot show."""
         epochs = _epochs(ends)
         if self._skip_lost or read.topic_id != ends.topic_id or epochs == self._epochs:
             return
-        first = self.bookmark(False, timeout)
+        first = self.bookmark(at_end=False, timeout=timeout)
         for partition in truncation.truncated(self._brokers, read, first, timeout):
             self._raise_or_skip(self._truncated(partition, read.offsets[partition]))
         self._epochs = epochs
@@ -109,14 +114,17 @@ class Topic:
         self._id = bookmark.topic_id
         self._offsets: dict[int, int] = {}
         self._anchors = dict(bookmark.anchors)
-        self._last_taken: dict[int, Any] = {}  # the messages that are to become anchors
+        self._last_taken: dict[int, Any] = {}  # These messages are to become anchors.
         reset = "earliest" if self._skip_lost else "error"
         self._consumer = self._brokers.consumer({"auto.offset.reset": reset})
         self._assign(bookmark.offsets, self._epochs)
 
     def _assign(self, offsets: dict[int, int], epochs: dict[int, int | None]) -> None:
         self._offsets |= offsets
-        places = [self._brokers.place(key, offsets[key], epochs.get(key)) for key in offsets]
+        places = [
+            self._brokers.place(partition, offset, epochs.get(partition))
+            for partition, offset in offsets.items()
+        ]
         self._consumer.incremental_assign(places)
 
     def position(self) -> Bookmark:
@@ -137,21 +145,23 @@ class Topic:
         """Give the next messages to `take`. Each counts as read once that has returned."""
         self._keep_informed()
         for message in self._consumer.consume(_BATCH, _BATCH_SECONDS):
-            partition, error = message.partition(), message.error()
+            partition = message.partition()
+            error = message.error()
             if error is None:
                 offset = message.offset()
                 self._pass_gap(partition, offset)
                 take(message)
                 self._offsets[partition] = offset + 1
                 self._last_taken[partition] = message
-            elif error.code() == KafkaError._PARTITION_EOF:  # past the marks of transactions
+            elif error.code() == KafkaError._PARTITION_EOF:
+                # The end may lie past the last message, after the marks of transactions.
                 self._pass_gap(partition, message.offset())
                 self._offsets[partition] = message.offset()
             elif error.code() in truncation.OFFSET_IS_GONE:
                 offset = self._offsets[partition]
                 self._raise_or_skip(f"{self._lost(partition, offset)} ({error.str()})")
             else:
-                self._brokers.require_passing(error)
+                self._brokers.require_transient(error)
 
     def _pass_gap(self, partition: int, next_offset: int) -> None:
         offset = self._offsets[partition]
@@ -161,7 +171,7 @@ class Topic:
                 f"{self.name!r} at offset {offset}, since the index has been behind for longer "
                 f"than delete.retention.ms ({self._compaction.tombstone_seconds:g} s)"
             )
-            self._compaction.caught_up(time.time())  # so that the loss is logged once
+            self._compaction.caught_up(time.time())  # The loss is then logged only once.
 
     def _keep_informed(self) -> None:
         """Every few seconds, learn which partitions there are, and where they end."""
@@ -170,9 +180,11 @@ class Topic:
         if refresh is None:
             if time.monotonic() >= self._refresh_due:
                 self._refresh = _Refresh(
-                    time.time(),
-                    self._brokers.describe(_REFRESH_SECONDS),
-                    self._brokers.list_offsets(self._offsets, True, _REFRESH_SECONDS),
+                    asked_at=time.time(),
+                    described=self._brokers.describe(_REFRESH_SECONDS),
+                    ends=self._brokers.list_offsets(
+                        self._offsets, at_end=True, timeout=_REFRESH_SECONDS
+                    ),
                 )
         elif refresh.is_done():
             self._refresh = None
@@ -185,10 +197,10 @@ class Topic:
             return
         topic_id = str(described.topic_id)
         is_same_topic = topic_id == self._id
-        self._adopt(topic_id, (each.id for each in described.partitions))
+        self._follow(topic_id, (each.id for each in described.partitions))
         if not is_same_topic or refresh.ends.keys() != self._offsets.keys():
             return
-        ends = {key: self._answer_or_log(end) for key, end in refresh.ends.items()}
+        ends = {partition: self._answer_or_log(end) for partition, end in refresh.ends.items()}
         if None not in ends.values():
             offsets = {partition: end.offset for partition, end in ends.items()}
             self._compaction.note_ends(refresh.asked_at, offsets)
@@ -200,14 +212,18 @@ class Topic:
             log.warning("%s", error)
             return None
 
-    def _adopt(self, topic_id: str, partitions: Iterable[int]) -> None:
+    def _follow(self, topic_id: str, partitions: Iterable[int]) -> None:
+        """Start to read any new partitions. If the topic was replaced, all of them are new."""
         if topic_id != self._id:
             self._raise_or_skip(self._replaced())
             self._consumer.incremental_unassign(self._consumer.assignment())
             self._id = topic_id
-            self._offsets, self._anchors, self._last_taken = {}, {}, {}
+            self._offsets = {}
+            self._anchors = {}
+            self._last_taken = {}
             self._compaction = Compaction(self._compaction.tombstone_seconds)
-        if new := {partition: 0 for partition in partitions if partition not in self._offsets}:
+        new = {partition: 0 for partition in partitions if partition not in self._offsets}
+        if new:
             self._assign(new, epochs={})
 
     def close(self) -> None:

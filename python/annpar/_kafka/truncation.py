@@ -33,7 +33,8 @@ def anchor_after(message: Any) -> Anchor:
 def _checksum(message: Any) -> int:
     """It leaves the value out, so that a file keeps no trace of a vector that is removed."""
     _, written_at = message.timestamp()
-    return zlib.crc32(f"{message.leader_epoch()} {written_at} ".encode() + (message.key() or b""))
+    header = f"{message.leader_epoch()} {written_at} ".encode()
+    return zlib.crc32(header + (message.key() or b""))
 
 
 def truncated(brokers: Brokers, kept: Bookmark, first: Bookmark, timeout: float) -> set[int]:
@@ -41,10 +42,9 @@ def truncated(brokers: Brokers, kept: Bookmark, first: Bookmark, timeout: float)
     places = {}
     for partition, anchor in kept.anchors.items():
         start = first.offsets[partition]
-        if anchor.offset >= max(start, 1):  # else nothing is left to compare
-            places[partition] = brokers.place(
-                partition, max(anchor.offset - 1, start), anchor.epoch
-            )
+        if anchor.offset >= max(start, 1):  # Otherwise nothing is left to compare.
+            last_read = max(anchor.offset - 1, start)
+            places[partition] = brokers.place(partition, last_read, anchor.epoch)
     if not places:
         return set()
 
@@ -56,12 +56,16 @@ def truncated(brokers: Brokers, kept: Bookmark, first: Bookmark, timeout: float)
             if time.monotonic() > deadline:
                 raise ConnectionError(f"Kafka gave no answer from {brokers.topic!r} {list(places)}")
             message = consumer.poll(_POLL_SECONDS)
-            is_intact = None if message is None else _is_intact(brokers, kept, message)
-            if is_intact is None or message.partition() not in places:
+            if message is None:
                 continue
-            consumer.incremental_unassign([places.pop(message.partition())])
+            partition = message.partition()
+            is_intact = _is_intact(brokers, kept, message)
+            if is_intact is None or partition not in places:
+                continue
+            place = places.pop(partition)
+            consumer.incremental_unassign([place])
             if not is_intact:
-                lost.add(message.partition())
+                lost.add(partition)
     return lost
 
 
@@ -73,7 +77,7 @@ def _is_intact(brokers: Brokers, kept: Bookmark, message: Any) -> bool | None:
             return True
         if error.code() in OFFSET_IS_GONE:
             return False
-        brokers.require_passing(error)
+        brokers.require_transient(error)
         return None
 
     anchor = kept.anchors[message.partition()]

@@ -4,53 +4,77 @@ import sys
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any
+from typing import Protocol
 
-from annpar._native import threads as _threads
+from annpar._native import threads
 from annpar._native._ffi import ffi
 from annpar._progress import Bar
 
 _POLL_SECONDS = 0.02
 _BEGINNING_POLL_SECONDS = 0.0002
 
-# Where no Ctrl-C can come, this is told the rows done, and cancels the work by raising.
+# Code that no Ctrl-C can reach sets this. It is told the rows done, and cancels by raising.
 watcher: ContextVar[Callable[[int], None]] = ContextVar("watcher", default=lambda done: None)
 
 
+class Job(Protocol):
+    """An `annpar_progress`, through which a native call and its caller talk."""
+
+    done: int  # The call counts its rows here.
+    cancel: int  # The caller sets this to stop the call.
+    brief: int  # The caller sets this to have long upkeep put off.
+    put_off: int  # The call sets this if it has put off some upkeep.
+    alarm: int  # The call sets this if it has left an IVF index's pool nearly full.
+
+
+Work = Callable[[Job], object]
+
+
 def run(
-    work: Callable[[Any], object],
+    work: Work,
     *,
     short: bool,
     rows: int = 0,
     progress: bool | None = False,
     once_begun: Callable[[], object] | None = None,
-) -> Any:
-    """Call `work` with an `annpar_progress`, through which it is cancelled on any exception.
+) -> Job:
+    """Call `work` with a new job, and return that job. Any exception in the caller cancels it.
 
-    Work that is known to be `short` runs on the calling thread. The result is that
-    `annpar_progress`, which says whether it has put off some upkeep that is not.
-    `once_begun` is called on this thread as soon as other work has made any progress.
+    Args:
+        short: The work is over in a moment, so it can run on the calling thread.
+        rows: The total for the progress bar.
+        progress: Whether to show that bar. None shows it where a person would see it.
+        once_begun: Is called on this thread as soon as long work has made any progress.
     """
-    state = ffi.new("annpar_progress *")
+    job: Job = ffi.new("annpar_progress *")
     if short and not progress:
-        state.brief = 1
-        work(state)
-        return state
+        job.brief = 1
+        work(job)
+    elif sys.is_finalizing():  # A thread would start, and never run.
+        work(job)
+    else:
+        _run_on_thread(work, job, rows, progress, once_begun)
+    return job
 
-    if sys.is_finalizing():  # a thread would start, and never run
-        work(state)
-        return state
 
-    # Bare locks and threads, since an interrupt can strike inside those of `threading`.
-    working, unfinished = _threads.allocate_lock(), _threads.allocate_lock()
+def _run_on_thread(
+    work: Work,
+    job: Job,
+    rows: int,
+    progress: bool | None,
+    once_begun: Callable[[], object] | None,
+) -> None:
+    # These are bare locks, because an interrupt can strike inside the classes of `threading`.
+    working = threads.allocate_lock()  # The thread holds it while it is in `work`.
+    unfinished = threads.allocate_lock()  # It is held until the thread has ended.
     unfinished.acquire()
     failures: list[BaseException] = []
 
     def target() -> None:
         try:
             with working:
-                if not state.cancel:
-                    work(state)
+                if not job.cancel:
+                    work(job)
         except BaseException as error:
             failures.append(error)
         finally:
@@ -59,22 +83,23 @@ def run(
     bar = Bar(rows, progress, "vectors")
     try:
         try:
-            _threads.start(target, ())
-        except RuntimeError:  # no thread starts while the interpreter exits, as in an atexit save
+            threads.start(target, ())
+        except RuntimeError:  # No thread starts while the interpreter exits, as in an atexit save.
             target()
         if once_begun is not None:
-            while unfinished.locked() and not state.done:
+            while unfinished.locked() and not job.done:
                 time.sleep(_BEGINNING_POLL_SECONDS)
             once_begun()
-        while not _threads.acquire(unfinished, _POLL_SECONDS):
-            bar.show(state.done)
-            watcher.get()(state.done)
+        while not threads.acquire(unfinished, _POLL_SECONDS):
+            bar.show(job.done)
+            watch = watcher.get()
+            watch(job.done)
         if not failures:
             bar.show(rows)
     finally:
-        state.cancel = 1
+        # After an interrupt, wait until the work has stopped using the caller's arrays.
+        job.cancel = 1
         with working:
             bar.close()
     if failures:
         raise failures.pop()
-    return state

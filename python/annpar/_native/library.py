@@ -7,125 +7,83 @@ from typing import Any, NoReturn
 
 from annpar import _exit
 from annpar._errors import BusyError, CorruptIndexError, DeviceError, Error, PoolFullError
-from annpar._native import loader as _loader
-from annpar._native import threads as _threads
+from annpar._native import header, loader, threads
 from annpar._native._ffi import ffi
-from annpar._native.save_order import SaveOrder
 
-FLOATS = ffi.typeof("float[]")
-INT64S = ffi.typeof("int64_t[]")
+_SYSTEM_STATUS = header.constant("ANNPAR_SYSTEM")
+_EXCEPTIONS: dict[int, type[Exception]] = {
+    header.constant("ANNPAR_INVALID"): ValueError,
+    header.constant("ANNPAR_UNKNOWN_ID"): KeyError,
+    header.constant("ANNPAR_NO_MEMORY"): MemoryError,
+    header.constant("ANNPAR_CORRUPT"): CorruptIndexError,
+    header.constant("ANNPAR_DEVICE"): DeviceError,
+    header.constant("ANNPAR_BUSY"): BusyError,
+    header.constant("ANNPAR_POOL_FULL"): PoolFullError,
+}
 
 
 class _Message(threading.local):
-    def __init__(self, size: int) -> None:
-        self.buffer = ffi.new("char[]", size)
+    """Each thread's own buffer, to which a failed call writes its cause."""
+
+    def __init__(self) -> None:
+        self.buffer = ffi.new("char[]", header.MESSAGE_BYTES)
 
 
 class Library:
     """One loaded copy of the library. `c` has the functions of annpar.h."""
 
     def __init__(self) -> None:
-        self.c: Any = _loader.load()
-        self.message = _Message(self.c.ANNPAR_MESSAGE_BYTES)
-        self.inherited = False  # a fork has left its threads behind, so a call would hang
+        self.c: Any = loader.load()
+        self.message = _Message()
+        # A fork leaves Go's threads behind, so a call to an inherited copy would hang.
+        self.inherited = False
         os.register_at_fork(after_in_child=partial(setattr, self, "inherited", True))
-        self.c.annpar_close(0)  # any call waits until the runtime has started
+        self.c.annpar_close(0)  # Any call waits until Go's runtime has started.
 
     def call(self, function: str, *arguments: object) -> int:
-        """Call a function whose last parameter is the message buffer."""
+        """Call a function whose last parameter is the message buffer, and raise if it fails."""
         result: int = getattr(self.c, function)(*arguments, self.message.buffer)
         if result < 0:
             self.fail(result)
         return result
 
     def fail(self, status: int) -> NoReturn:
-        if (errno := self.c.ANNPAR_SYSTEM - status) > 0:
+        """Raise the exception for the status that this thread's last call has returned."""
+        if status < _SYSTEM_STATUS:
+            errno = _SYSTEM_STATUS - status
             raise OSError(errno, os.strerror(errno))
-        kinds = {
-            self.c.ANNPAR_INVALID: ValueError,
-            self.c.ANNPAR_UNKNOWN_ID: KeyError,
-            self.c.ANNPAR_NO_MEMORY: MemoryError,
-            self.c.ANNPAR_CORRUPT: CorruptIndexError,
-            self.c.ANNPAR_DEVICE: DeviceError,
-            self.c.ANNPAR_BUSY: BusyError,
-            self.c.ANNPAR_POOL_FULL: PoolFullError,
-        }
-        raise kinds.get(status, Error)(ffi.string(self.message.buffer).decode(errors="replace"))
+        exception = _EXCEPTIONS.get(status, Error)
+        raise exception(header.text_of(self.message.buffer))
 
 
-class Handle:
-    """Owns an object in the library. A call fills `out`, so no interrupt can lose the object."""
-
-    def __init__(self) -> None:
-        self.library = library()
-        self.out = _owner(self.library)
-
-
-def _owner(native: Library) -> Any:
-    # The finalizer is C. In a __del__, Ctrl-C would be swallowed.
-    return ffi.gc(ffi.new("uint64_t *"), native.c.annpar_release)
-
-
-class IndexHandle(Handle):
-    """An index, which a forked child adopts on first use."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.number = 0
-        self.paths: set[str] = set()
-        self._adopter = self.library
-        self._address = ffi.new("uintptr_t *")
-        # The library has its own lock, but Ctrl-C cannot end a wait for that one.
-        self.writing = threading.RLock()
-        self.saves = SaveOrder()
-
-    def opened(self) -> "IndexHandle":
-        self.library.call("annpar_address", self.out[0], self._address)
-        self.number = self.out[0]
-        return self
-
-    def here(self) -> "IndexHandle":
-        """Make the handle usable in this process."""
-        if self.library.inherited:
-            with _lock:
-                if self.library.inherited:
-                    self._adopt(library())
-        return self
-
-    def _adopt(self, fresh: Library) -> None:
-        self.writing = threading.RLock()
-        self.saves = SaveOrder()
-        if self._adopter is not fresh:  # an interrupt must not make it adopt twice
-            self._adopter, self.out = fresh, _owner(fresh)
-        if self._address[0] and not self.out[0]:
-            fresh.call("annpar_adopt", ffi.cast("void *", self._address[0]), self.out)
-        if self.out[0]:
-            fresh.call("annpar_address", self.out[0], self._address)
-        self.number, self.library = self.out[0], fresh
-
-    def call(self, function: str, *arguments: object) -> int:
-        return self.here().library.call(function, self.number, *arguments)
-
-    def close(self) -> None:
-        try:
-            self.here()
-        except DeviceError:  # the GPU's index is the parent's, and this process has nothing to free
-            self._address[0] = 0
-        with self.here().writing:
-            self._address[0] = 0
-            self.library.c.annpar_close(self.number)
-
-
-_lock = _threads.RLock()  # guards `_current`, and is held through a fork
+# It guards `_current` and the adoption of indexes, and is held through a fork.
+lock = threads.RLock()
 _current: Library | None = None
 
 
 def library() -> Library:
+    """This process's own copy of the library."""
     global _current
-    with _lock:
+    with lock:
         if _current is None or _current.inherited:
             _current = Library()
         return _current
+
+
+class Handle:
+    """Owns an object in the library, and frees it when it is collected.
+
+    The call that makes the object writes its number to `out`, so no interrupt can lose it.
+    """
+
+    def __init__(self) -> None:
+        self.library = library()
+        self.out = owning_pointer(self.library)
+
+
+def owning_pointer(native: Library) -> Any:
+    # The finalizer is a C function, because a __del__ would swallow Ctrl-C.
+    return ffi.gc(ffi.new("uint64_t *"), native.c.annpar_release)
 
 
 def _halt_upkeep() -> None:
@@ -133,9 +91,7 @@ def _halt_upkeep() -> None:
         _current.c.annpar_halt_upkeep()
 
 
-_exit.handlers.insert(0, _halt_upkeep)  # it comes last, since the others may write
+_exit.handlers.insert(0, _halt_upkeep)  # It runs last, since the other handlers may write.
 
-# Fork hooks are no Python functions, which a signal could cut short.
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
+# The hooks are not Python functions, because a signal could cut those short.
+os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)

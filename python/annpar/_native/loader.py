@@ -20,7 +20,8 @@ _ADDRESS_SPACE_BYTES = 1220 << 20
 _WRITABLE_BYTES = 200 << 20
 _WRITABLE_BYTES_PER_CPU = 6 << 20
 
-_image = b""  # the loaded file: a child needs the same code, even after an upgrade on disk
+# These are the bytes of the loaded file. A child needs the same code, even after an upgrade.
+_image = b""
 _copies = itertools.count(1)
 
 
@@ -34,7 +35,11 @@ def load() -> Any:
         _image = image
         return functions
 
-    # The system's loader would hand back the inherited copy for the same file.
+    return _open_copy()
+
+
+def _open_copy() -> Any:
+    """The system's loader would hand a child the inherited library for the same file."""
     failures = []
     for new_file in (_file_in_memory, _file_in_temporary_folder):
         try:
@@ -71,7 +76,7 @@ def _require_room() -> None:
 
 @contextmanager
 def _file_in_memory() -> Iterator[str]:
-    import ctypes  # not every build of Python has os.memfd_create
+    import ctypes  # Not every build of Python has os.memfd_create.
 
     libc = ctypes.CDLL(None, use_errno=True)
     if not hasattr(libc, "memfd_create"):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 class SaveOrder:
-    """Saves may overlap. Each draws a ticket as it takes its snapshot, and shows that to rename."""
+    """Saves may overlap. Each draws a ticket with its snapshot, and passes it to `rename`."""
 
     def __init__(self) -> None:
         self._tickets = itertools.count()

@@ -25,14 +25,16 @@ def _unpatched_module() -> Any:
 
 # A later patch changes the module, and not these.
 _module = _unpatched_module()
-start, allocate_lock, RLock = _module.start_new_thread, _module.allocate_lock, _module.RLock
+start = _module.start_new_thread
+allocate_lock = _module.allocate_lock
+RLock = _module.RLock
 
 
 def acquire(lock: Any, seconds: float) -> bool:
     """Wait up to so long for a lock from `allocate_lock`. Green threads run meanwhile."""
     if not _are_green():
         return bool(lock.acquire(timeout=seconds))
-    if lock.acquire(timeout=_GREEN_POLL_SECONDS):
-        return True
-    time.sleep(_GREEN_POLL_SECONDS)
-    return False
+    is_acquired = bool(lock.acquire(timeout=_GREEN_POLL_SECONDS))
+    if not is_acquired:
+        time.sleep(_GREEN_POLL_SECONDS)
+    return is_acquired

@@ -12,93 +12,87 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import ray
-from ray.exceptions import OutOfMemoryError, RayActorError, RayTaskError
 
+from annpar import _inputs
 from annpar._errors import Error
 from annpar._progress import Bar
 from annpar._ray.shard import Batch, Shard
+from annpar._ray.waiting import DEATHS, DiedError, results
 
 # Ray never restarts an actor, since it would come back empty. It repeats a call that got no
 # answer until the actor has given one or is known to be dead.
-FIXED_OPTIONS = {"max_restarts": 0, "max_task_retries": -1, "max_concurrency": 32}
+_FIXED_OPTIONS = {"max_restarts": 0, "max_task_retries": -1, "max_concurrency": 32}
 # Recording each call for the dashboard would take a quarter of its time.
 _DEFAULT_OPTIONS = {"scheduling_strategy": "SPREAD", "enable_task_events": False}
 _ATTEMPTS = 3
-_POLL_SECONDS = 0.1
 _CLOSED = "the index is closed"
 _RELOAD = "close this index, and open the last save with ShardedIndex.load"
 
 _log = logging.getLogger("annpar.ray")
 
-Origin = Callable[[], Any]  # makes a shard's index, on its actor
+# An origin makes a shard's index, on its actor.
+Origin = Callable[[], Any]
 _Result = TypeVar("_Result")
 _RemoteShard: Any = ray.remote(Shard)
 
 
 @dataclass(frozen=True)
 class Placement:
+    """How the actors are started. Pickles name this module and these fields."""
+
     actor_options: dict[str, Any]
     start_timeout: float
+
+
+def checked_placement(actor_options: Any, start_timeout: Any) -> Placement:
+    if actor_options is not None and not isinstance(actor_options, Mapping):
+        raise TypeError(f"actor_options is a {type(actor_options).__name__}; expected a dict")
+    options = dict(actor_options or {})
+    reserved = options.keys() & {*_FIXED_OPTIONS, "name", "lifetime"}
+    if reserved:
+        raise ValueError(f"actor_options has {min(reserved)!r}, which is the index's own to set")
+    return Placement(options, _inputs.seconds("start_timeout", start_timeout))
 
 
 class ShardLostError(Error):
     """A shard has died, and cannot be brought back as it was."""
 
 
-class _DiedError(Exception):
-    pass
-
-
-def results(
-    references: Mapping[int, Any],
-    died: Callable[[int], None] | None = None,
-    waiting: Callable[[], None] | None = None,
-) -> dict[int, Any]:
-    """Wait in a way that Ctrl-C can end, and raise a remote error as if it were local."""
-    pending = {own[-1] if type(own) is list else own: key for key, own in references.items()}
-    found = {}
-    while pending:
-        ready, _ = ray.wait(list(pending), num_returns=len(pending), timeout=_POLL_SECONDS)
-        for reference in ready:
-            key = pending.pop(reference)
-            try:
-                found[key] = ray.get(references[key])
-            except RayTaskError as error:
-                raise error.cause from None
-            except (RayActorError, OutOfMemoryError) as error:
-                if died is None:
-                    raise
-                died(key)
-                raise _DiedError(key) from error
-        if pending and waiting is not None:
-            waiting()
-    return {key: found[key] for key in references}
-
-
 class Actors:
-    """Any thread may `ask`. Calls that change a shard need a `turn`."""
+    """Any thread may `ask`. Calls that change a shard need a `turn`.
+
+    A write is numbered, and sent to its shards. If all apply it, it is acknowledged. If any
+    fails, it is withdrawn from all of them before the next call goes ahead.
+    """
 
     def __init__(self, origins: Sequence[Origin], placement: Placement, on_gpu: bool) -> None:
-        self._writing = threading.RLock()
         self.placement = placement
         defaults = _DEFAULT_OPTIONS | ({"num_gpus": 1} if on_gpu else {})
-        self._options: dict[str, Any] = defaults | placement.actor_options | FIXED_OPTIONS
-        self._writes, self._sending = 0, False
-        self._lock = threading.RLock()  # guards the rest
-        self._origins: list[Origin | None] = list(origins)  # None once written to
+        self._options: dict[str, Any] = defaults | placement.actor_options | _FIXED_OPTIONS
+
+        self._writing = threading.RLock()  # A turn holds it, and it guards the next two fields.
+        self._writes = 0  # This is the number of the last write.
+        self._is_sending = False
+
+        self._lock = threading.RLock()  # It guards the fields below.
+        # A shard's origin becomes None once it is written to, since it could not be restored.
+        self._origins: list[Origin | None] = list(origins)
         self._hosts: dict[int, str] = {}
         self._dead: set[int] = set()
-        self._unacknowledged: dict[int, Any] = {}  # the actors that the last write went to
-        self._failed_restore = -math.inf, ""  # when, and why
-        self._closing = self._closed = False
+        self._unacknowledged: dict[int, Any] = {}  # The last write went to these actors.
+        self._restore_failed_at = -math.inf
+        self._restore_failure = ""
+        self._is_closing = False
+        self._is_closed = False
         self._actors = tuple(self._started(dict(enumerate(origins))).values())
         self._session = _session()
 
     def _started(self, origins: Mapping[int, Origin]) -> dict[int, Any]:
+        """Start an actor for each origin, or none if any fails."""
         deadline = time.monotonic() + self.placement.start_timeout
         actors = {shard: _RemoteShard.options(**self._options).remote() for shard in origins}
 
-        def waiting() -> None:
+        def require_time_left() -> None:
             self._require_not_closing()
             if time.monotonic() > deadline:
                 raise TimeoutError(
@@ -108,25 +102,27 @@ class Actors:
 
         try:
             hosts = {shard: actor.host.remote() for shard, actor in actors.items()}
-            self._hosts |= results(hosts, waiting=waiting)
-            sharers, cpus = Counter(self._hosts.values()), self._options.get("num_cpus")
-            opened = {
-                shard: actors[shard].open.remote(
-                    origin, sharers[self._hosts[shard]], cpus and math.ceil(cpus)
-                )
-                for shard, origin in origins.items()
-            }
-            results(opened, waiting=self._require_not_closing)
+            self._hosts |= results(hosts, on_poll=require_time_left)
+            self._open_indexes(actors, origins)
         except BaseException as error:
             for actor in actors.values():
                 ray.kill(actor)
-            if isinstance(error, RayActorError | OutOfMemoryError):
+            if isinstance(error, DEATHS):
                 raise ShardLostError(f"a shard has died as it started: {error}") from error
             raise
         return actors
 
+    def _open_indexes(self, actors: Mapping[int, Any], origins: Mapping[int, Origin]) -> None:
+        shards_on = Counter(self._hosts.values())
+        cpus = math.ceil(self._options.get("num_cpus") or 0)
+        calls = {}
+        for shard, origin in origins.items():
+            sharers = shards_on[self._hosts[shard]]
+            calls[shard] = actors[shard].open.remote(origin, sharers, cpus)
+        results(calls, on_poll=self._require_not_closing)
+
     def _require_not_closing(self) -> None:
-        if self._closing:
+        if self._is_closing:
             raise ValueError(_CLOSED)
 
     @property
@@ -136,15 +132,16 @@ class Actors:
 
     def usable(self) -> tuple[Any, ...]:
         """The actors, once all are alive and hold no write that has failed."""
-        if self._closed:
+        if self._is_closed:
             raise ValueError(_CLOSED)
         if not self.are_own:
             raise Error("a ShardedIndex outlives neither ray.shutdown() nor a fork; load it again")
-        if self._dead or (self._unacknowledged and not self._sending):
+        has_failed_write = bool(self._unacknowledged) and not self._is_sending
+        if self._dead or has_failed_write:
             arrival = time.monotonic()
             with self._lock:
                 self._require_not_closing()
-                if not self._sending:
+                if not self._is_sending:
                     self._withdraw()
                 if self._dead:
                     self._restore(arrival)
@@ -152,38 +149,50 @@ class Actors:
 
     @contextmanager
     def turn(self) -> Iterator[None]:
+        """Keep other threads from writing, with all shards usable at the start."""
         self.usable()
         with self._writing:
-            self._sending = False  # in case a second Ctrl-C has cut the last write short
+            self._is_sending = False  # A second Ctrl-C may have cut the last write short.
             self.usable()
             yield
 
     def _restore(self, arrival: float) -> None:
+        """Start the dead shards again from their origins, for a caller who came at `arrival`."""
         dead = sorted(self._dead)
-        origins = {shard: origin for shard in dead if (origin := self._origins[shard])}
-        if lost := [shard for shard in dead if shard not in origins]:
-            raise ShardLostError(
-                f"shard {lost[0]} has died, and had been written to since the last save: {_RELOAD}"
-            )
-        if self._failed_restore[0] < arrival:  # else this thread has waited for that attempt
+        origins = {}
+        for shard in dead:
+            origin = self._origins[shard]
+            if origin is None:
+                raise ShardLostError(
+                    f"shard {shard} has died, and had been written to since the last save: "
+                    f"{_RELOAD}"
+                )
+            origins[shard] = origin
+
+        # A caller who has waited for another thread's failed attempt does not repeat it.
+        if self._restore_failed_at < arrival:
             try:
                 fresh = self._started(origins)
             except (OSError, Error, MemoryError) as error:
-                self._failed_restore = time.monotonic(), str(error)
+                self._restore_failure = str(error)
+                self._restore_failed_at = time.monotonic()
             else:
-                self._actors = tuple(fresh.get(n, old) for n, old in enumerate(self._actors))
+                self._actors = tuple(
+                    fresh.get(shard, old) for shard, old in enumerate(self._actors)
+                )
                 self._dead.clear()
                 _log.warning("shards %s had died, and are restored with nothing lost", dead)
                 return
         raise ShardLostError(
-            f"shard {dead[0]} has died, and was not restored ({self._failed_restore[1]}): "
+            f"shard {dead[0]} has died, and was not restored ({self._restore_failure}): "
             f"try again, or {_RELOAD}"
         )
 
     def _withdraw(self) -> None:
+        """Have the shards take back the last write, which has failed."""
         for shard, actor in list(self._unacknowledged.items()):
             try:
-                with suppress(_DiedError):
+                with suppress(DiedError):
                     self._results({shard: actor}, {shard: actor.withdraw.remote(self._writes)})
             except Exception as error:
                 raise ShardLostError(
@@ -193,31 +202,32 @@ class Actors:
             del self._unacknowledged[shard]
 
     def _results(
-        self, actors: Any, references: Mapping[int, Any], waiting: Callable[[], None] | None = None
+        self, actors: Any, references: Mapping[int, Any], on_poll: Callable[[], None] | None = None
     ) -> dict[int, Any]:
-        def died(shard: int) -> None:
+        def note_death(shard: int) -> None:
             with self._lock:
-                if self._actors[shard] is actors[shard]:
+                if self._actors[shard] is actors[shard]:  # Otherwise it is restored already.
                     self._dead.add(shard)
 
-        return results(references, died, waiting)
+        return results(references, note_death, on_poll)
 
-    def _persisting(self, attempt: Callable[[tuple[Any, ...]], _Result]) -> _Result:
+    def _retrying(self, attempt: Callable[[tuple[Any, ...]], _Result]) -> _Result:
+        """Make an attempt again if a shard dies during it and can be restored."""
         for _ in range(_ATTEMPTS):
             try:
                 return attempt(self.usable())
-            except _DiedError as error:
+            except DiedError as error:
                 last = error
         self.usable()
         raise ShardLostError(f"shard {last} keeps dying during this call") from last.__cause__
 
     def _acknowledge(self, actors: tuple[Any, ...], changed: Iterable[int]) -> None:
-        """A search may have found a shard dead, and restored it, since it took the change."""
+        """Let a change stand, unless a search has found one of its shards dead in the meantime."""
         with self._lock:
             shards = list(changed)
             for shard in shards:
                 if shard in self._dead or self._actors[shard] is not actors[shard]:
-                    raise _DiedError(shard)
+                    raise DiedError(shard)
             for shard in shards:
                 self._origins[shard] = None
             self._unacknowledged = {}
@@ -229,21 +239,24 @@ class Actors:
         changes: bool = False,
         returns: int = 1,
     ) -> dict[int, Any]:
-        """Make a call that does no harm if it is repeated, with each shard's own arguments."""
+        """Make a call that does no harm if it is repeated, with each shard's own arguments.
+
+        `changes` says that the call changes the shards, and `returns` how many values it gives.
+        """
 
         def attempt(actors: tuple[Any, ...]) -> dict[int, Any]:
             calls = {}
             for shard, own in arguments.items():
                 call = getattr(actors[shard], method)
-                calls[shard] = (call.options(num_returns=returns) if returns > 1 else call).remote(
-                    *own
-                )
+                if returns > 1:
+                    call = call.options(num_returns=returns)
+                calls[shard] = call.remote(*own)
             found = self._results(actors, calls)
             if changes:
                 self._acknowledge(actors, arguments)
             return found
 
-        return self._persisting(attempt)
+        return self._retrying(attempt)
 
     def ask_all(self, method: str, *arguments: Any, changes: bool = False) -> list[Any]:
         same = dict.fromkeys(range(len(self._actors)), arguments)
@@ -252,7 +265,7 @@ class Actors:
     def write(self, batches: Mapping[int, Batch], bar: Bar | None = None) -> int:
         """Apply every batch or none, and return how many vectors have changed."""
         for _ in range(_ATTEMPTS):
-            count = self._persisting(lambda actors: self._write(actors, batches, bar))
+            count = self._retrying(lambda actors: self._write(actors, batches, bar))
             if count is not None:
                 return count
         raise Error(f"a signal handler has interrupted this write {_ATTEMPTS} times; it is undone")
@@ -261,7 +274,8 @@ class Actors:
         self, actors: tuple[Any, ...], batches: Mapping[int, Batch], bar: Bar | None
     ) -> int | None:
         """None means that a signal handler has taken a `turn`, which withdraws a running write."""
-        number = self._writes = self._writes + 1
+        number = self._writes + 1
+        self._writes = number
         writers = {shard: actors[shard] for shard in batches}
 
         def show_progress() -> None:
@@ -269,21 +283,23 @@ class Actors:
                 calls = {shard: actor.rows_done.remote(number) for shard, actor in writers.items()}
                 bar.show(sum(self._results(actors, calls).values()))
 
-        standing = writers.copy()  # `_withdraw` takes the shards out of it
+        standing = writers.copy()  # `_withdraw` takes shards out of this.
         try:
-            self._sending, self._unacknowledged = True, standing
+            self._is_sending = True
+            self._unacknowledged = standing
             calls = {shard: actors[shard].write.remote(number, batches[shard]) for shard in batches}
             counts = self._results(actors, calls, show_progress)
             self._acknowledge(actors, (shard for shard, count in counts.items() if count))
         except BaseException as error:
-            self._sending = False
+            self._is_sending = False
             for actor in list(self._unacknowledged.values()):
                 actor.withdraw.remote(number)
-            if isinstance(error, Exception):  # after Ctrl-C, it is the next call that waits
+            if isinstance(error, Exception):  # After Ctrl-C, the next call does the waiting.
                 self.usable()
             raise
-        self._sending = False
-        if len(standing) < len(writers):
+        self._is_sending = False
+        was_withdrawn = len(standing) < len(writers)
+        if was_withdrawn:
             return None
         for actor in writers.values():
             actor.settled.remote(number)
@@ -294,12 +310,12 @@ class Actors:
             self._origins = list(origins)
 
     def close(self) -> None:
-        if not self.are_own:  # in a forked child, the lock may be held for ever
-            self._closed = True
+        if not self.are_own:  # In a forked child, the locks may be held for ever.
+            self._is_closed = True
             return
-        self._closing = True
+        self._is_closing = True
         with self._writing, self._lock:
-            self._closed = True
+            self._is_closed = True
             for actor in self._actors:
                 ray.kill(actor)
 

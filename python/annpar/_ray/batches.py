@@ -9,9 +9,8 @@ import ray
 from numpy.typing import NDArray
 
 from annpar import _inputs
-from annpar._index import writes as _writes
-from annpar._ray.actors import results
 from annpar._ray.layout import Layout
+from annpar._ray.waiting import results
 
 
 class Source(Protocol):
@@ -34,12 +33,13 @@ class _Array:
     def __init__(self, vectors: Any, ids: Any) -> None:
         self._rows = _inputs.Rows("vectors", vectors)
         self.count = self._rows.count
-        self.ids = None if ids is None else _writes.ids_for(self._rows, ids).copy()
+        self.ids = None if ids is None else _inputs.ids_for(self.count, ids).copy()
 
     def by_shard(self, layout: Layout, ids: NDArray[np.int64]) -> dict[int, Any]:
         chunks = layout.split(self._rows, ids)
         if self.count <= self._rows.chunk_rows:
             return next(chunks)
+        # A large array goes to the object store a chunk at a time, so no whole copy is held here.
         stored = defaultdict(list)
         for chunk in chunks:
             for shard, part in chunk.items():
@@ -56,24 +56,32 @@ class _Dataset:
                 raise TypeError(f"{name} is a {type(value).__name__}; expected a column's name")
         self._columns = ids, column
         blocks = _blocks_in_order(dataset)
-        found = results({n: _count.remote(block, ids, column) for n, block in enumerate(blocks)})
-        self._blocks = [(blocks[n], count) for n, (count, _) in found.items() if count]
+        tasks = [_count.remote(block, ids, column) for block in blocks]
+        counted = results(dict(enumerate(tasks))).values()
+
+        self._blocks = []  # Each is a block that has rows, and how many.
+        id_parts = [np.empty(0, np.int64)]
+        for block, (count, block_ids) in zip(blocks, counted, strict=True):
+            if count:
+                self._blocks.append((block, count))
+                id_parts.append(block_ids)
         self.count = sum(count for _, count in self._blocks)
-        given = [own for count, own in found.values() if count]
-        self.ids: NDArray[np.int64] | None = None
-        if all(own is not None for own in given):
-            self.ids = np.concatenate([np.empty(0, np.int64), *given])
+        has_ids = all(part is not None for part in id_parts)
+        self.ids: NDArray[np.int64] | None = np.concatenate(id_parts) if has_ids else None
 
     def by_shard(self, layout: Layout, ids: NDArray[np.int64]) -> dict[int, Any]:
-        stored, outcomes, start = defaultdict(list), {}, 0
         task = _split.options(num_returns=layout.shards + 1)
+        stored = defaultdict(list)
+        outcomes = {}
+        start = 0
         for block, count in self._blocks:
-            own = ids[start : start + count]
-            *parts, outcomes[start] = task.remote(block, self._columns, layout, own, start)
-            for shard in layout.places(own):
+            block_ids = ids[start : start + count]
+            *parts, outcome = task.remote(block, self._columns, layout, block_ids, start)
+            outcomes[start] = outcome
+            for shard in layout.rows_by_shard(block_ids):
                 stored[shard].append(parts[shard])
             start += count
-        results(outcomes)
+        results(outcomes)  # This raises for a bad vector.
         return stored
 
 
@@ -89,6 +97,7 @@ def _blocks_in_order(dataset: Any) -> Any:
 
 
 def _names(table: Any, ids: str | None, column: str | None) -> tuple[str | None, str]:
+    """The names of a block's column of ids, if it has one, and of its column of vectors."""
     names = table.column_names
     if ids is None and "id" in names and column != "id":
         ids = "id"
@@ -111,7 +120,8 @@ def _array(table: Any, name: str) -> Any:
 
 
 def _count_block(table: Any, ids: str | None, column: str | None) -> tuple[int, Any]:
-    if not table.num_rows:  # then it may have no columns either
+    """How many rows a block has, and its ids or None."""
+    if not table.num_rows:  # An empty block may have no columns either.
         return 0, None
     ids, _ = _names(table, ids, column)
     if ids is None:
@@ -134,9 +144,13 @@ def _split_block(
             f"the Dataset's column {column!r} has rows of shape {shape}; expected (dim,)"
         )
     rows = _inputs.Rows(f"the block of vectors from row {first_row}", values)
-    chunks, none = list(layout.split(rows, ids, first_row)), np.empty((0, layout.dim), np.float32)
-    parts = [[chunk.get(shard, none) for chunk in chunks] for shard in range(layout.shards)]
-    return [*map(np.concatenate, parts), None]
+    chunks = list(layout.split(rows, ids, first_row))
+    no_rows = np.empty((0, layout.dim), np.float32)
+    vectors = [
+        np.concatenate([chunk.get(shard, no_rows) for chunk in chunks])
+        for shard in range(layout.shards)
+    ]
+    return [*vectors, None]
 
 
 _count: Any = ray.remote(_count_block)

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from annpar._errors import CorruptIndexError
-from annpar._index import files as _files
+from annpar._index import atomic
 from annpar._index.files import MANIFEST
 from annpar._index.loading import load
 from annpar._ray.actors import Actors
@@ -50,16 +50,20 @@ def read(folder: Path) -> Manifest:
             raise CorruptIndexError(f"{str(path)!r} has format {whole['format']}: upgrade annpar")
         contents = whole["index"]
         manifest = Manifest(**contents | {"layout": Layout(**contents["layout"])})
-        if (
-            (whole["format"], whole["crc32"]) == (_FORMAT, _checksum(contents))
-            and _SAVE.fullmatch(manifest.save)
-            and manifest.layout.shards in range(1, MAX_SHARDS + 1)
-            and manifest.layout.kind in KINDS
-        ):
+        is_intact = whole["format"] == _FORMAT and whole["crc32"] == _checksum(contents)
+        if is_intact and _is_sound(manifest):
             return manifest
     except (ValueError, TypeError, KeyError, RecursionError):
         pass
     raise CorruptIndexError(f"{str(path)!r} is damaged, or is no manifest of a ShardedIndex")
+
+
+def _is_sound(manifest: Manifest) -> bool:
+    return (
+        _SAVE.fullmatch(manifest.save) is not None
+        and manifest.layout.shards in range(1, MAX_SHARDS + 1)
+        and manifest.layout.kind in KINDS
+    )
 
 
 @contextmanager
@@ -75,28 +79,33 @@ def locked(folder: Path, *, writing: bool) -> Iterator[None]:
 
 def save(folder: Path, manifest: Manifest, actors: Actors, mapped: str | None) -> None:
     """The files of a `mapped` save stay: over NFS, deleting them would crash the actors."""
-    contents, files = asdict(manifest), manifest.files(folder)
-    whole = {"format": _FORMAT, "crc32": _checksum(contents), "index": contents}
+    files = manifest.files(folder)
     folder.mkdir(exist_ok=True)
-    _files.sync_folder(folder.parent)
+    atomic.sync_folder(folder.parent)
     with locked(folder, writing=True):
         try:
             (folder / manifest.save).mkdir()
-            _files.sync_folder(folder)
+            atomic.sync_folder(folder)
             try:
                 actors.ask("call", {shard: ("save", file) for shard, file in enumerate(files)})
             except FileNotFoundError:
                 cause = "A shard cannot see the folder, which all nodes have to share"
                 raise OSError(errno.ENOENT, cause, str(folder)) from None
-            with (
-                _files.replacing(folder / MANIFEST) as descriptor,
-                open(descriptor, "w", closefd=False) as file,
-            ):
-                print(json.dumps(whole, indent=1), file=file, flush=True)
-                os.fsync(descriptor)
+            _write(folder, manifest)  # The new save counts from here on.
             actors.set_origins([partial(load, file) for file in files])
         finally:
             _delete_other_saves(folder, mapped)
+
+
+def _write(folder: Path, manifest: Manifest) -> None:
+    contents = asdict(manifest)
+    whole = {"format": _FORMAT, "crc32": _checksum(contents), "index": contents}
+    with (
+        atomic.replacing(folder / MANIFEST) as descriptor,
+        open(descriptor, "w", closefd=False) as file,
+    ):
+        print(json.dumps(whole, indent=1), file=file, flush=True)
+        os.fsync(descriptor)
 
 
 def delete_earlier_saves(folder: Path) -> None:

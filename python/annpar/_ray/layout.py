@@ -7,18 +7,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from annpar import _inputs
-from annpar._index.base import DTYPES, METRICS
 from annpar._index.graph import Index
 from annpar._index.ivf import IVFIndex
-from annpar._native._ffi import ffi
-from annpar._native.library import FLOATS, library
+from annpar._native.index import check_vectors
 
 MAX_SHARDS = 4096
 KINDS = {"graph": Index, "ivf": IVFIndex}
 
+# For each shard that has some ids of an array, their rows in that array, in ascending order.
+RowsByShard = dict[int, NDArray[np.intp]]
+
+
+def check_device(kind: str, device: object) -> None:
+    _inputs.choice("device", device, ("cpu", "cuda") if kind == "ivf" else ("cpu",))
+
 
 @dataclass(frozen=True)
 class Layout:
+    """Manifests store these fields, and pickles also name this module."""
+
     shards: int
     kind: str
     dim: int
@@ -27,14 +34,17 @@ class Layout:
     device: str
 
     def shard_of(self, ids: NDArray[np.int64]) -> NDArray[np.uint16]:
-        """SplitMix64's finalizer, so that ids with a stride spread, too. Saved folders need it."""
+        """Hash with SplitMix64's finalizer, so that ids with a stride spread, too.
+
+        Saved folders depend on this hash, so it can never change.
+        """
         mixed = ids.astype(np.uint64)
         mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
         mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        return ((mixed ^ (mixed >> np.uint64(31))) % np.uint64(self.shards)).astype(np.uint16)
+        mixed ^= mixed >> np.uint64(31)
+        return (mixed % np.uint64(self.shards)).astype(np.uint16)
 
-    def places(self, ids: NDArray[np.int64]) -> dict[int, NDArray[np.intp]]:
-        """For each shard that has some of the ids, their rows in order."""
+    def rows_by_shard(self, ids: NDArray[np.int64]) -> RowsByShard:
         shards = self.shard_of(ids)
         ends = np.cumsum(np.bincount(shards))
         parts = np.split(np.argsort(shards, kind="stable"), ends[:-1])
@@ -48,9 +58,7 @@ class Layout:
             raise ValueError(
                 f"vectors have {vectors.dim} dimensions; expected {self.dim}, as the index has"
             )
-        kind = METRICS.index(self.metric), DTYPES.index(self.dtype)
         for start, chunk in vectors.chunks():
-            rows = ffi.from_buffer(FLOATS, chunk), len(chunk), self.dim, first_row + start
-            library().call("annpar_check_vectors", *kind, *rows)
-            places = self.places(ids[start : start + len(chunk)])
-            yield {shard: chunk[own] for shard, own in places.items()}
+            check_vectors(self.metric, self.dtype, chunk, len(chunk), self.dim, first_row + start)
+            shard_rows = self.rows_by_shard(ids[start : start + len(chunk)])
+            yield {shard: chunk[rows] for shard, rows in shard_rows.items()}

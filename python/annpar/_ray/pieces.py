@@ -4,11 +4,12 @@ That skips Ray's serializer, a third of the time of a short call, and its object
 adds some 10 ms between two busy nodes.
 """
 
+import math
 import pickle
 from collections.abc import Sequence
 from typing import Any
 
-_PIECE_BYTES = 90_000  # Ray stores an argument or a result of over 100 KB
+_PIECE_BYTES = 90_000  # Ray stores an argument or a result of over 100 KB.
 _MOST_PIECES = 32
 
 
@@ -21,7 +22,7 @@ def count_for(size: int) -> int:
 def packed(value: Any, count: int | None = None) -> list[bytes]:
     whole = pickle.dumps(value)
     count = count or count_for(len(whole))
-    step = -(-len(whole) // count)
+    step = math.ceil(len(whole) / count)
     return [whole[n * step : (n + 1) * step] for n in range(count)]
 
 
