@@ -10,7 +10,7 @@ from langchain_core.vectorstores import VectorStore, VectorStoreRetriever
 from langchain_core.vectorstores.utils import maximal_marginal_relevance
 
 from annpar import _inputs
-from annpar._index.files import PathLike
+from annpar._inputs.paths import PathLike
 from annpar._rag.passages import Hit, Passage, cosine
 from annpar._rag.retriever import Retriever, Where
 from annpar._rag.where import selection
@@ -61,7 +61,7 @@ class AnnparVectorStore(VectorStore):
         *,
         ids: list[str] | None = None,
         progress: bool | None = None,
-        batch_size: int | None = None,  # LangChain's `index` passes the size of its own batches
+        batch_size: int | None = None,  # LangChain's `index` passes the size of its own batches.
     ) -> list[str]:
         return self._retriever.add(texts, metadatas, ids, progress=progress)
 
@@ -81,11 +81,10 @@ class AnnparVectorStore(VectorStore):
         filter: Where | None = None,
         *,
         score_threshold: float | None = None,
-        fetch_k: int | None = None,  # for stores that filter after the search
+        fetch_k: int | None = None,  # Only stores that filter after the search need it.
     ) -> list[tuple[Document, float]]:
-        hits = self._collection.search(
-            np.asarray(embedding, np.float32), k, selection(None, filter)
-        )
+        query = np.asarray(embedding, np.float32)
+        hits = self._collection.search(query, k, selection(None, filter))
         scored = [(_document(hit), max(cosine(hit), 0.0)) for hit in hits]
         return [(document, score) for document, score in scored if score >= (score_threshold or 0)]
 
@@ -137,8 +136,11 @@ class AnnparVectorStore(VectorStore):
 
     def as_retriever(self, **options: Any) -> VectorStoreRetriever:
         """Keywords that LangChain would drop, such as `filter`, go to the search."""
-        own = {key: options.pop(key) for key in VectorStoreRetriever.model_fields.keys() & options}
-        own["search_kwargs"] = {**(own.get("search_kwargs") or {}), **options}
+        fields = VectorStoreRetriever.model_fields
+        own = {key: value for key, value in options.items() if key in fields}
+        others = {key: value for key, value in options.items() if key not in fields}
+        search_options = own.get("search_kwargs") or {}
+        own["search_kwargs"] = {**search_options, **others}
         return super().as_retriever(**own)
 
     def close(self) -> None:

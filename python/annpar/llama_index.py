@@ -20,13 +20,13 @@ from llama_index.core.vector_stores.types import (
 )
 from llama_index.core.vector_stores.utils import metadata_dict_to_node, node_to_metadata_dict
 
-from annpar._index.files import PathLike
-from annpar._rag import folders, llama_filters, passages, where
+from annpar._inputs.paths import PathLike
+from annpar._rag import checks, folders, llama_filters, passages, where
 from annpar._rag.collection import Collection
 from annpar._rag.passages import NODE_KEY
 from annpar._rag.where import Condition
 
-_DOCUMENT = "_annpar_document"  # a key beside the node's own metadata
+_DOCUMENT = "_annpar_document"  # This key holds the document's id, beside the node's own metadata.
 
 
 def _selection(
@@ -42,7 +42,7 @@ def _selection(
 
 def _metadata(node: BaseNode) -> dict[str, Any]:
     flat = node_to_metadata_dict(node, remove_text=True)
-    whole = {key: flat.pop(key) for key in ("_node_content", "_node_type")}
+    whole = {"_node_content": flat.pop("_node_content"), "_node_type": flat.pop("_node_type")}
     # LlamaIndex has put the document's id over any `doc_id` of the user's own.
     own = node.model_dump(mode="json", include={"metadata"})["metadata"]
     return {**flat, **own, _DOCUMENT: node.ref_doc_id, NODE_KEY: whole}
@@ -78,7 +78,7 @@ class AnnparVectorStore(BasePydanticVectorStore):
         super().__init__(stores_text=True)
         subfolder = None
         if path is not None:
-            # Where `persist` would put it, so that either way opens what the other wrote.
+            # `persist` would put it here, too, so either way opens what the other wrote.
             subfolder = _folder(_persist_path(path))
             folders.refuse_retriever_folder(subfolder.parent.resolve(), subfolder.resolve())
         self._collection = Collection(subfolder)
@@ -95,10 +95,11 @@ class AnnparVectorStore(BasePydanticVectorStore):
     def add(self, nodes: Sequence[BaseNode], **unused: Any) -> list[str]:
         if not nodes:
             return []
-        texts, ids = [node.get_content() for node in nodes], [node.node_id for node in nodes]
-        vectors = passages.unit_vectors([node.get_embedding() for node in nodes], range(len(nodes)))
+        texts = [node.get_content() for node in nodes]
+        ids = [node.node_id for node in nodes]
+        vectors = checks.unit_vectors([node.get_embedding() for node in nodes], range(len(nodes)))
         digests = [passages.digest(vector, b"vector") for vector in vectors]
-        rows = passages.rows(texts, map(_metadata, nodes), ids)
+        rows = checks.rows(texts, map(_metadata, nodes), ids)
         rows = [row._replace(digest=digest) for row, digest in zip(rows, digests, strict=True)]
         return self._collection.put(rows, dict(zip(digests, vectors, strict=True)))
 
@@ -128,9 +129,8 @@ class AnnparVectorStore(BasePydanticVectorStore):
     def get_nodes(
         self, node_ids: list[str] | None = None, filters: MetadataFilters | None = None
     ) -> list[BaseNode]:
-        return [
-            _node(passage) for passage in self._collection.select(_selection(node_ids, filters))
-        ]
+        found = self._collection.select(_selection(node_ids, filters))
+        return [_node(passage) for passage in found]
 
     def delete(self, ref_doc_id: str) -> None:  # type: ignore[override]
         self._collection.remove(_selection(None, None, [ref_doc_id]))

@@ -11,13 +11,14 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from annpar import _inputs
-from annpar._index import searches as _queries
 from annpar._index.graph import Index
 from annpar._index.neighbors import Neighbors
+from annpar._index.searches import checked_options
 
 _FLOATS = (np.float64, np.float32)
 _EUCLIDEAN = ("euclidean", "l2", "minkowski")
 _METRICS = (*_EUCLIDEAN, "sqeuclidean", "cosine")
+_MEDIAN_ROWS = 1000
 
 
 class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -57,14 +58,16 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         self.n_jobs = n_jobs
 
     def fit(self, X: ArrayLike, y: object = None) -> "KNeighborsTransformer":
-        _queries.options(self._width(), recall=self.recall)
+        checked_options(self._width(), recall=self.recall)  # Bad settings fail before the build.
         _inputs.choice("metric", self.metric, _METRICS)
         if self.metric == "minkowski" and self.p != 2:
             raise ValueError(f"p is {self.p!r}; expected 2, the Euclidean distance")
         rows = validate_data(self, X, dtype=_FLOATS)
         # float32 would round off the differences within columns far from zero, such as timestamps.
-        is_centred = rows.dtype == np.float64 and self.metric != "cosine"
-        self.centre_ = np.median(rows[:: len(rows) // 1000 + 1], axis=0) if is_centred else None
+        self.centre_ = None
+        if rows.dtype == np.float64 and self.metric != "cosine":
+            step = len(rows) // _MEDIAN_ROWS + 1
+            self.centre_ = np.median(rows[::step], axis=0)
         if self.metric == "cosine":
             self._fit_cosine(rows)
         else:
@@ -72,7 +75,8 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
             index.add(self._centred(rows), threads=self._threads(), progress=False)
             self.index_ = index
         self.effective_metric_ = "euclidean" if self.metric == "minkowski" else self.metric
-        self.n_samples_fit_ = self._n_features_out = len(rows)
+        self.n_samples_fit_ = len(rows)
+        self._n_features_out = len(rows)
         return self
 
     def transform(self, X: ArrayLike) -> csr_matrix:
@@ -117,21 +121,26 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
 
         has_direction = rows.any(axis=1)
         found = self._search(_directions(rows[has_direction]), width)
-        ids[has_direction], distances[has_direction] = _merged(found, self._zero_rows, width)
+        found = _merged(found, self._zero_rows, width)
+        ids[has_direction] = found.ids
+        distances[has_direction] = found.distances
 
-        if (
-            len(self._zero_rows) and _checksum(rows) == self._fitted_checksum
-        ):  # these are the fitted rows
-            own = self._zero_rows
-            listed = own[own < width]
-            ids[listed, listed] = 0  # such a row trades places with row 0, to come first
-            ids[own, 0] = own
-            distances[own, 0] = 0
+        zero_rows = self._zero_rows
+        are_fitted_rows = len(zero_rows) > 0 and _checksum(rows) == self._fitted_checksum
+        if are_fitted_rows:
+            # Each row of zeros comes first in its own list. If it is there already, row 0 takes
+            # its old place.
+            listed = zero_rows[zero_rows < width]
+            ids[listed, listed] = 0
+            ids[zero_rows, 0] = zero_rows
+            distances[zero_rows, 0] = 0
         return Neighbors(ids, distances)
 
     def _width(self) -> int:
-        is_connectivity = _inputs.choice("mode", self.mode, ("distance", "connectivity"))
-        return _inputs.whole_number("n_neighbors", self.n_neighbors) + 1 - is_connectivity
+        """How many entries each row of the graph has."""
+        _inputs.choice("mode", self.mode, ("distance", "connectivity"))
+        count = _inputs.whole_number("n_neighbors", self.n_neighbors)
+        return count + 1 if self.mode == "distance" else count
 
     def _threads(self) -> int | None:
         return None if self.n_jobs is None else int(effective_n_jobs(self.n_jobs))
@@ -139,7 +148,8 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
     def _centred(self, rows: NDArray[Any]) -> NDArray[Any]:
         if self.centre_ is None:
             return rows
-        np.subtract(rows, self.centre_, out=(centred := np.empty(rows.shape, np.float32)))
+        centred = np.empty(rows.shape, np.float32)
+        np.subtract(rows, self.centre_, out=centred)
         return centred
 
     def __sklearn_tags__(self) -> Any:

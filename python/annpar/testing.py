@@ -1,23 +1,24 @@
 """Checks of an index for a test suite."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from annpar._index.neighbors import Neighbors, recall
+from annpar._index.graph import Index
+from annpar._index.ivf import IVFIndex
+from annpar._index.neighbors import Neighbors
+from annpar._index.recall import recall
 from annpar._inputs import Rows
 
-if TYPE_CHECKING:
-    from annpar._index.graph import Index
-    from annpar._index.ivf import IVFIndex
-
 _WORST_SHOWN = 5
+_MOST_DOUBLINGS = 12
 _HIGHER_RECALLS = (0.9, 0.95, 0.99, 0.995, 0.999, 0.9999)
 
 
 def assert_recall(
-    index: "Index | IVFIndex",
+    index: Index | IVFIndex,
     queries: ArrayLike,
     k: int = 10,
     at_least: float = 0.97,
@@ -37,47 +38,64 @@ def assert_recall(
         result = index.search(queries, k, **arguments)
         return _by_dot_product(index, queries, result) if index.metric == "ip" else result
 
-    truth, found = search(exact=True, **shared), search(**search_args)
+    truth = search(exact=True, **shared)
+    found = search(**search_args)
     if truth.ids.size == 0:
         raise ValueError("recall is undefined: the queries, the index or the filter are empty")
     measured = recall(found, truth)
     if measured >= at_least:
         return measured
 
-    def remedy() -> str:
-        name = next((name for name in ("ef", "probes") if search_args.get(name)), None)
-        trials: list[dict[str, Any]] = (
-            [
-                {"recall": each}
-                for each in _HIGHER_RECALLS
-                if each > (search_args.get("recall") or 0)
-            ]
-            if name is None
-            else [
-                {name: max(search_args[name], k if name == "ef" else 1) << doublings}
-                for doublings in range(1, 13)
-            ]
-        )
-        for trial in trials:
-            if (reached := recall(search(**shared, **trial), truth)) >= at_least:
-                [(setting, value)] = trial.items()
-                return f"{setting}={value} would pass, with {reached:.4f}."
-        return "Only exact=True would pass."
+    def recall_with(setting: str, value: float) -> float:
+        return recall(search(**shared, **{setting: value}), truth)
 
-    each = [recall(*pair) for pair in zip(_rows(found), _rows(truth), strict=True)]
-    worst = [row for row in np.argsort(each, kind="stable")[:_WORST_SHOWN] if each[row] < 1]
+    recalls = [recall(*pair) for pair in zip(_rows(found), _rows(truth), strict=True)]
+    remedy = _remedy(recall_with, k, search_args, at_least)
     raise AssertionError(
-        f"recall@{k} is {measured:.4f} over {len(each)} queries; expected at least {at_least}.\n"
-        f"The worst queries: {', '.join(f'row {row} ({each[row]:.2f})' for row in worst)}.\n"
-        f"{remedy()} If these queries are unlike the stored vectors, call index.tune(queries)."
+        f"recall@{k} is {measured:.4f} over {len(recalls)} queries; expected at least {at_least}.\n"
+        f"The worst queries: {_worst(recalls)}.\n"
+        f"{remedy} If these queries are unlike the stored vectors, call index.tune(queries)."
     )
 
 
-def _by_dot_product(index: "Index | IVFIndex", queries: ArrayLike, result: Neighbors) -> Neighbors:
+def _worst(recalls: list[float]) -> str:
+    rows = np.argsort(recalls, kind="stable")[:_WORST_SHOWN]
+    return ", ".join(f"row {row} ({recalls[row]:.2f})" for row in rows if recalls[row] < 1)
+
+
+def _remedy(
+    recall_with: Callable[[str, float], float], k: int, search_args: dict[str, Any], at_least: float
+) -> str:
+    setting, values = _higher_efforts(k, search_args)
+    for value in values:
+        reached = recall_with(setting, value)
+        if reached >= at_least:
+            return f"{setting}={value} would pass, with {reached:.4f}."
+    return "Only exact=True would pass."
+
+
+def _higher_efforts(k: int, search_args: dict[str, Any]) -> tuple[str, list[float]]:
+    """The setting that has set the search's effort, and rising values to try for it."""
+    if search_args.get("ef"):
+        return "ef", _doublings(max(search_args["ef"], k))
+    if search_args.get("probes"):
+        return "probes", _doublings(search_args["probes"])
+    asked = search_args.get("recall") or 0
+    return "recall", [each for each in _HIGHER_RECALLS if each > asked]
+
+
+def _doublings(start: int) -> list[float]:
+    return [start << times for times in range(1, _MOST_DOUBLINGS + 1)]
+
+
+def _by_dot_product(index: Index | IVFIndex, queries: ArrayLike, result: Neighbors) -> Neighbors:
     """Small dot products all round to a distance of 1, and would count as ties."""
     rows = (query for _, chunk in Rows("queries", queries).chunks() for query in chunk)
-    pairs = zip(np.atleast_2d(result.ids), rows, strict=True)
-    scores = [-(index.get(ids) * query).sum(axis=1) for ids, query in pairs if len(ids)]
+    scores = []
+    for ids, query in zip(np.atleast_2d(result.ids), rows, strict=True):
+        if len(ids):
+            dot_products = (index.get(ids) * query).sum(axis=1)
+            scores.append(-dot_products)
     return Neighbors(result.ids, np.reshape(scores, result.ids.shape))
 
 

@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from annpar import _exit
 from annpar._errors import CorruptIndexError
-from annpar._index.files import PathLike
 from annpar._index.graph import Index
-from annpar._rag import erasure, folders, model, passages, schema, tables
+from annpar._inputs.paths import PathLike
+from annpar._rag import checks, erasure, folders, model, passages, schema, tables
 from annpar._rag.database import FILE_NAME, Database
 from annpar._rag.matcher import Matcher, Matches
 from annpar._rag.passages import Hit, Passage, Row
@@ -33,9 +33,11 @@ _Work = Callable[[sqlite3.Cursor], _Result]
 class Collection:
     def __init__(self, path: PathLike | None) -> None:
         self.folder = None if path is None else folders.resolved(path)
-        self.probe = model.Probe()  # of the model whose vectors the caller passes
-        self._database, self._replica = Database(self.folder), Replica(self.folder)
-        self._matcher, self._matched_epoch = Matcher(), -1
+        self.probe = model.Probe()  # It identifies the model whose vectors the caller passes.
+        self._database = Database(self.folder)
+        self._replica = Replica(self.folder)
+        self._matcher = Matcher()
+        self._matched_epoch = -1
         self._stand_in: schema.StandIn | None = None
         if self.folder:
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -46,22 +48,27 @@ class Collection:
         if not self.folder or not self._database.is_writable:
             return
         if needs_write:
-            with suppress(OSError):  # on a full disk, it can still be searched
-                self.write(State.of)
+            with suppress(OSError):  # On a full disk, the folder can still be searched.
+                self.write(_no_change)
         if self._is_erasure_abandoned():
             _to_erase[self.folder] = weakref.ref(self)
 
     def read(self, work: _Work[_Result], *, write: bool = False) -> _Result:
+        """Do work in one transaction, once the index has caught up with the database."""
+
         def caught_up(db: sqlite3.Cursor) -> _Result:
             self._state = self._replica.catch_up(db)
-            if self._matched_epoch != self._state.epoch:  # the folder may be another by now
-                self._matcher, self._stand_in = Matcher(), None
+            if self._matched_epoch != self._state.epoch:  # The folder may have been replaced.
+                self._matcher = Matcher()
+                self._stand_in = None
                 self._matched_epoch = self._state.epoch
             return work(db)
 
         return self._database.run(caught_up, write=write)
 
     def write(self, change: _Work[_Result], progress: bool | None = False) -> _Result:
+        """Make a change in one transaction, with any upgrade or snapshot that is due."""
+
         def work(db: sqlite3.Cursor) -> tuple[_Result, Path | None]:
             upgrades = schema.is_outdated(db)
             if upgrades:
@@ -70,12 +77,13 @@ class Collection:
             has_removed = State.of(db).removed > self._state.removed
             if self.folder and (has_removed or upgrades):
                 _to_erase[self.folder] = weakref.ref(self)
-            return result, self._replica.save_if_due(db, progress)
+            outdated_snapshot = self._replica.save_if_due(db, progress)
+            return result, outdated_snapshot
 
-        result, outdated = self.read(work, write=True)
-        if outdated:
+        result, outdated_snapshot = self.read(work, write=True)
+        if outdated_snapshot:
             with suppress(OSError):
-                outdated.unlink()
+                outdated_snapshot.unlink()
         self._database.run(lambda db: self._replica.follow_write(db, progress))
         return result
 
@@ -83,6 +91,7 @@ class Collection:
         return model.check(db, self.probe, self.folder)
 
     def known_vectors(self, digests: Iterable[bytes]) -> dict[bytes, bytes]:
+        """The vectors that are stored already, by digest, which need not be embedded again."""
         wanted = set(digests)
 
         def work(db: sqlite3.Cursor) -> dict[bytes, bytes]:
@@ -90,16 +99,20 @@ class Collection:
                 return {}
             known = {}
             for digest in wanted:
-                query = "SELECT vector FROM vectors WHERE digest = ?"
-                if found := db.execute(query, (digest,)).fetchone():
-                    known[digest] = found[0]
-                elif found := db.execute(
-                    "SELECT number FROM passages WHERE digest = ? LIMIT 1", (digest,)
-                ).fetchone():
-                    known[digest] = self._replica.index.get(found[0]).tobytes()
+                vector = self._stored_vector(db, digest)
+                if vector is not None:
+                    known[digest] = vector
             return known
 
         return self.read(work)
+
+    def _stored_vector(self, db: sqlite3.Cursor, digest: bytes) -> bytes | None:
+        """A collection in memory keeps its vectors only in the index."""
+        vector = tables.vector_with(db, digest)
+        if vector is not None:
+            return vector
+        number = tables.any_number_with(db, digest)
+        return None if number is None else self._replica.index.get(number).tobytes()
 
     def keep_vectors(self, vectors: Mapping[bytes, bytes]) -> None:
         """Hold vectors whose passages are yet to come, so that a failed add has not wasted them."""
@@ -132,7 +145,9 @@ class Collection:
             return sorted(tables.all_numbers(db))
         matches = self._matches(db, condition)
         numbers = set(matches.numbers.tolist())
-        return sorted(tables.all_numbers(db) - numbers if matches.negated else numbers)
+        if matches.negated:
+            numbers = tables.all_numbers(db) - numbers
+        return sorted(numbers)
 
     def remove(self, condition: Condition | None) -> int:
         return self.write(lambda db: tables.delete(db, self._numbers(db, condition)))
@@ -148,12 +163,13 @@ class Collection:
 
     def get(self, ids: Any) -> list[Passage]:
         """The passages in the order of the ids. Unknown ones are passed over."""
-        wanted = passages.strings("ids", ids)
-        return self.read(
-            lambda db: tables.passages_at(
-                db, filter(None, (tables.number_of(db, id) for id in wanted))
-            )
-        )
+        wanted = checks.strings("ids", ids)
+
+        def work(db: sqlite3.Cursor) -> list[Passage]:
+            numbers = [tables.number_of(db, id) for id in wanted]
+            return tables.passages_at(db, filter(None, numbers))
+
+        return self.read(work)
 
     def _nearest(
         self,
@@ -163,7 +179,8 @@ class Collection:
         where: Condition | None,
         exact: bool,
     ) -> tuple[list[Hit], NDArray[np.int64]]:
-        # An emptied index keeps the dimension of the model that it had.
+        """The hits, and the numbers of their passages."""
+        # An emptied index keeps the dimension of another model, so a new one answers for it.
         index = self._replica.index if self.check_model(db) else Index(metric="cosine")
         allowed = self._matches(db, where).filter if where else None
         numbers, distances = index.search(
@@ -174,10 +191,11 @@ class Collection:
         found = tables.passages_at(db, numbers.tolist())
         if len(found) != len(numbers):
             raise CorruptIndexError(f"the index in {self.folder} is not that of its {FILE_NAME}")
-        return [
-            Hit(*passage, min(max(1 - distance / 2, 0.0), 1.0))
+        hits = [
+            Hit(*passage, score=passages.score(distance))
             for passage, distance in zip(found, distances.tolist(), strict=True)
-        ], numbers
+        ]
+        return hits, numbers
 
     def search(
         self, vector: ArrayLike, k: int, where: Condition | None, exact: bool = False
@@ -203,11 +221,10 @@ class Collection:
 
         def contents(db: sqlite3.Cursor) -> tuple[list[Row], dict[bytes, bytes]]:
             numbers = self._numbers(db, None)
-            rows = [row for number in numbers if (row := tables.row_at(db, number))]
-            vectors = self._replica.index.get(np.array(numbers, np.int64))
-            return rows, {
-                row.digest: each.tobytes() for row, each in zip(rows, vectors, strict=True)
-            }
+            rows = list(tables.rows_at(db, numbers))
+            matrix = self._replica.index.get(np.array(numbers, np.int64))
+            pairs = zip(rows, matrix, strict=True)
+            return rows, {row.digest: vector.tobytes() for row, vector in pairs}
 
         def become(db: sqlite3.Cursor) -> None:
             model.claim(db, self.probe, target.folder)
@@ -222,14 +239,16 @@ class Collection:
     @classmethod
     def copy_of(cls, path: PathLike) -> "Collection":
         """A copy in memory of a folder that exists."""
-        (folders.resolved(path) / FILE_NAME).stat()
-        source, copy = cls(path), cls(None)
+        (folders.resolved(path) / FILE_NAME).stat()  # This raises if it is missing.
+        source = cls(path)
+        copy = cls(None)
         try:
             source.read(copy._database.overwrite_with)
         finally:
             source._database.close()
-        copy._replica, copy._replica.folder = source._replica, None
-        copy.write(State.of)
+        copy._replica = source._replica
+        copy._replica.folder = None
+        copy.write(_no_change)
         return copy
 
     def _is_erasure_abandoned(self) -> bool:
@@ -239,7 +258,8 @@ class Collection:
         """Erase removed passages, unless that is left to another process that has the folder."""
         if not (self.folder and self._database.is_usable and self._database.is_writable):
             return
-        is_own_task = _to_erase.pop(self.folder, None) is not None
+        is_own_task = self.folder in _to_erase
+        _to_erase.pop(self.folder, None)
         if is_own_task or self._is_erasure_abandoned():
             erasure.erase(self._database, self._replica)
 
@@ -252,20 +272,24 @@ class Collection:
             self._replica.index.close()
 
 
+def _no_change(db: sqlite3.Cursor) -> None:
+    """A write of nothing still does the upgrade or the snapshot that is due."""
+
+
 # The folders that this process has yet to erase removed passages from.
 _to_erase: dict[Path, weakref.ref[Collection]] = {}
 
 
 def _erase_unclosed(folder: Path, collection: Collection | None) -> None:
     if collection is not None and collection._database.is_usable:
-        collection._erase()  # it stays open, for exit handlers that come later
+        collection._erase()  # It stays open for exit handlers that come later.
     elif (folder / FILE_NAME).exists():
         Collection(folder).close()
 
 
 def _erase_at_exit() -> None:
     """Programs that use LangChain or LlamaIndex seldom close their stores."""
-    with ExitStack() as stack:  # an error in one folder does not stop the others
+    with ExitStack() as stack:  # An error in one folder does not stop the others.
         for folder, reference in list(_to_erase.items()):
             stack.callback(_erase_unclosed, folder, reference())
 

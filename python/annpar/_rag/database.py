@@ -15,9 +15,10 @@ from annpar._errors import CorruptIndexError, Error
 from annpar._rag import schema
 
 FILE_NAME = "passages.sqlite"
-_OLDEST_SQLITE = (3, 16, 0)  # the first with pragmas as tables
+_OLDEST_SQLITE = (3, 16, 0)  # It is the first with pragmas as tables.
 _WAIT_SECONDS = 0.002
-_LOG_WAIT_SECONDS = 5  # for other processes' reads to end
+_LOG_WAIT_SECONDS = 5  # Other processes' reads get this long to end.
+_BUSY_MESSAGES = ("database is locked", "locking protocol")
 
 _SETTINGS = """
 PRAGMA trusted_schema = OFF;
@@ -40,9 +41,8 @@ class _BusyError(Exception):
 
 def _require_sqlite() -> None:
     if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
-        found, oldest = (
-            ".".join(map(str, each)) for each in (sqlite3.sqlite_version_info, _OLDEST_SQLITE)
-        )
+        found = ".".join(map(str, sqlite3.sqlite_version_info))
+        oldest = ".".join(map(str, _OLDEST_SQLITE))
         raise Error(f"this Python has SQLite {found}; storing passages needs {oldest} or later")
 
 
@@ -50,7 +50,7 @@ def _may_write(path: Path) -> bool:
     return os.access(path, os.W_OK, effective_ids=True)
 
 
-def _roll_back(db: sqlite3.Cursor) -> None:
+def _roll_back_if_open(db: sqlite3.Cursor) -> None:
     if db.connection.in_transaction:
         db.execute("ROLLBACK")
 
@@ -59,13 +59,16 @@ class Database:
     """The database in a folder, or with None in memory."""
 
     def __init__(self, folder: Path | None) -> None:
-        self._file = folder and folder / FILE_NAME
-        self._lock = threading.RLock()  # guards the rest, and whatever `run`'s work touches
+        self._file = None if folder is None else folder / FILE_NAME
+        self._lock = threading.RLock()  # It guards the fields below, and whatever work touches.
         # There is one cursor, since any other that an exception left half read would keep
         # the connection from seeing later writes.
         self._db: sqlite3.Cursor | None = None
-        self._identity: os.stat_result | None = None
-        self._is_frozen = self._is_running = self._is_closed = self._has_write_lock = False
+        self._identity: os.stat_result | None = None  # It is the file's when it was first opened.
+        self._is_frozen = False  # SQLite has been told that the file cannot change.
+        self._is_running = False
+        self._is_closed = False
+        self._has_write_lock = False
         _require_sqlite()
         with _all_lock:
             _all.add(self)
@@ -130,6 +133,7 @@ class Database:
         return Path(f"{self._file}-wal").exists()
 
     def _in_turn(self, attempt: Callable[[], _Result]) -> _Result:
+        """Repeat an attempt until the database is free, and translate SQLite's errors."""
         while True:
             with self._lock:
                 self._require_usable()
@@ -138,7 +142,7 @@ class Database:
                 except (_BusyError, StaleReadError):
                     pass
                 except sqlite3.OperationalError as error:
-                    if str(error) not in ("database is locked", "locking protocol"):
+                    if str(error) not in _BUSY_MESSAGES:
                         raise OSError(f"{self._file}: {error}") from None
                 except sqlite3.DataError as error:
                     raise ValueError(f"a passage cannot be stored: {error}") from None
@@ -152,11 +156,9 @@ class Database:
             raise ValueError("the retriever is closed")
         if self._is_running:
             raise Error("the retriever was called from a signal handler, during another call")
-        if (
-            self._file
-            and self._identity
-            and not os.path.samestat(self._file.stat(), self._identity)
-        ):
+        if self._file is None or self._identity is None:
+            return
+        if not os.path.samestat(self._file.stat(), self._identity):
             raise OSError(f"{self._file} has been replaced since it was opened; open it again")
 
     def _with_write_lock(self, steps: Callable[[], _Result]) -> _Result:
@@ -178,7 +180,7 @@ class Database:
                 return steps()
             finally:
                 self._has_write_lock = False
-                fcntl.flock(folder, fcntl.LOCK_UN)  # a child may have inherited the descriptor
+                fcntl.flock(folder, fcntl.LOCK_UN)  # A child may have inherited the descriptor.
         finally:
             os.close(folder)
 
@@ -186,11 +188,11 @@ class Database:
         db = self._db or self._connect()
         try:
             self._is_running = True
-            _roll_back(db)  # in case an interrupt kept the last call from it
+            _roll_back_if_open(db)  # An interrupt may have kept the last call from doing so.
             return work(db)
         finally:
             self._is_running = False
-            _roll_back(db)
+            _roll_back_if_open(db)
             if self._is_frozen or self._is_closed:
                 self._disconnect()
 
@@ -200,39 +202,45 @@ class Database:
             # SQLite cannot lock in a read-only folder unless a writer has the log open. It then
             # takes the file as unchanging, which holds for one call.
             self._is_frozen = not _may_write(self._file.parent) and not self._has_log()
-            name = self._file.as_uri() + "?immutable=1" * self._is_frozen
-        db = sqlite3.connect(
+            name = self._file.as_uri()
+            if self._is_frozen:
+                name += "?immutable=1"
+        connection = sqlite3.connect(
             name, timeout=0, isolation_level=None, check_same_thread=False, uri=True
-        ).cursor()
+        )
+        db = connection.cursor()
         try:
             db.executescript(_SETTINGS)
-            application, version, tables = db.execute(
-                "SELECT *, (SELECT count(*) FROM sqlite_master) "
-                "FROM pragma_application_id, pragma_user_version"
-            ).fetchall()[0]
-            if not tables:
-                self._with_write_lock(lambda: db.executescript(schema.CREATE))
-            elif application != schema.APPLICATION:
-                raise CorruptIndexError(f"{self._file} is another program's database")
-            elif version > schema.FORMAT:
-                raise CorruptIndexError(
-                    f"{self._file} has format {version}, and needs a newer annpar"
-                )
+            self._create_or_check_tables(db)
         except BaseException:
-            db.connection.close()
+            connection.close()
             raise
         if self._file and not self._identity:
             self._identity = self._file.stat()
         self._db = db
         return db
 
+    def _create_or_check_tables(self, db: sqlite3.Cursor) -> None:
+        [(application, version, table_count)] = db.execute(
+            "SELECT *, (SELECT count(*) FROM sqlite_master) "
+            "FROM pragma_application_id, pragma_user_version"
+        ).fetchall()
+        if table_count == 0:
+            self._with_write_lock(lambda: db.executescript(schema.CREATE))
+        elif application != schema.APPLICATION:
+            raise CorruptIndexError(f"{self._file} is another program's database")
+        elif version > schema.FORMAT:
+            raise CorruptIndexError(f"{self._file} has format {version}, and needs a newer annpar")
+
     def overwrite_with(self, source: sqlite3.Cursor) -> None:
         """Become a copy of another database. No other thread may know this one yet."""
-        source.connection.backup((self._db or self._connect()).connection)
+        db = self._db or self._connect()
+        source.connection.backup(db.connection)
 
     def _disconnect(self) -> None:
         # A signal handler can get here within a statement, and closing that would crash.
-        if (db := self._db) and not self._is_running:
+        db = self._db
+        if db is not None and not self._is_running:
             self._db = None
             db.close()
             db.connection.close()
@@ -251,7 +259,7 @@ class Database:
 
 
 _all: weakref.WeakSet[Database] = weakref.WeakSet()
-_all_lock = threading.RLock()  # guards `_all` and `_held`, and is held through a fork
+_all_lock = threading.RLock()  # It guards `_all` and `_held`, and is held through a fork.
 _held: list[Database] = []
 
 
@@ -260,7 +268,7 @@ def _before_fork() -> None:
     _all_lock.acquire()
     for database in list(_all):
         while database not in _held:
-            with suppress(KeyboardInterrupt, SystemExit):  # the fork would go ahead regardless
+            with suppress(KeyboardInterrupt, SystemExit):  # The fork would go ahead regardless.
                 database._lock.acquire()
                 _held.append(database)
         if database._file:
@@ -269,7 +277,8 @@ def _before_fork() -> None:
 
 def _after_fork() -> None:
     while _held:
-        _held.pop()._lock.release()
+        database = _held.pop()
+        database._lock.release()
     _all_lock.release()
 
 

@@ -4,7 +4,7 @@ import os
 from contextlib import closing
 from pathlib import Path
 
-from annpar._index.files import PathLike
+from annpar._inputs.paths import PathLike
 from annpar._rag.database import FILE_NAME, Database
 from annpar._rag.tables import State
 

@@ -84,7 +84,8 @@ class _Key:
 
 
 def _filter(given: MetadataFilter) -> Condition:
-    key, value = _Key(given.key), given.value
+    key = _Key(given.key)
+    value = given.value
     match given.operator:
         case FilterOperator.EQ:
             return key.equals([value])

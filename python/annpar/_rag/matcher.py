@@ -14,7 +14,7 @@ from annpar._rag.ranges import Ranges
 from annpar._rag.where import All, Caseless, Condition, Lookup, Not, Range
 
 _REMEMBERED = 64
-_LEAST_UNION = 1 << 18  # fewer numbers than this are not worth sorting
+_LEAST_UNION = 1 << 18  # Fewer numbers than this are not worth sorting.
 _NONE = np.empty(0, np.int64)
 
 
@@ -33,8 +33,8 @@ class Matches:
 @dataclass(frozen=True)
 class _Memory:
     matches: Matches
-    last: int  # the highest number that has been looked at
-    limit: int  # with more numbers than this, many may be of removed passages
+    last: int  # Passages up to this number have been looked at.
+    limit: int  # With more numbers than this, many may be of removed passages.
 
 
 class Matcher:
@@ -51,18 +51,20 @@ class Matcher:
             memory = _Memory(found, last, 2 * len(found.numbers) + 1024)
         elif memory.last < last:
             found = memory.matches
-            if len(new := self._find(db, condition, memory.last, last).numbers):
+            new = self._find(db, condition, memory.last, last).numbers
+            if len(new):
                 found = replace(found, numbers=np.concatenate([found.numbers, new]))
             memory = _Memory(found, last, memory.limit)
         self._recent[condition] = memory
         while len(self._recent) > _REMEMBERED:
-            del self._recent[next(iter(self._recent))]
+            oldest = next(iter(self._recent))
+            del self._recent[oldest]
         return memory.matches
 
     def _find(self, db: sqlite3.Cursor, condition: Condition, after: int, last: int) -> Matches:
         """The matches among the numbers above `after`."""
 
-        def of(part: Condition) -> Matches:
+        def matches_of(part: Condition) -> Matches:
             whole = self.matches(db, part, last)
             if not after:
                 return whole
@@ -80,24 +82,27 @@ class Matcher:
                 holding = (number for number, text in strings if lowered in text.lower())
                 return Matches(np.fromiter(holding, np.int64))
             case Not(part):
-                found = of(part)
+                found = matches_of(part)
                 return replace(found, negated=not found.negated)
             case All(parts):
-                return _common(of(part) for part in parts)
+                return _common(map(matches_of, parts))
 
 
 class _Union:
     """Gathers numbers, and drops the repeats before they outweigh the rest."""
 
     def __init__(self) -> None:
-        self._parts, self._size, self._limit = [_NONE], 0, _LEAST_UNION
+        self._parts = [_NONE]
+        self._size = 0
+        self._limit = _LEAST_UNION
 
     def add(self, numbers: NDArray[np.int64]) -> None:
         self._parts.append(numbers)
         self._size += len(numbers)
         if self._size > self._limit:
             distinct = np.unique(self.numbers())
-            self._parts, self._size = [distinct], len(distinct)
+            self._parts = [distinct]
+            self._size = len(distinct)
             self._limit = _LEAST_UNION + 2 * len(distinct)
 
     def numbers(self) -> NDArray[np.int64]:
@@ -106,7 +111,8 @@ class _Union:
 
 def _common(parts: Iterable[Matches]) -> Matches:
     """What all parts match. It takes them one at a time, since each may hold every passage."""
-    required, forbidden = None, _Union()
+    required = None
+    forbidden = _Union()
     for part in parts:
         if part.negated:
             forbidden.add(part.numbers)

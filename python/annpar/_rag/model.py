@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from annpar._rag import passages, tables
+from annpar._rag import checks, passages, tables
 
 Embed = Callable[[list[str]], ArrayLike]
 
@@ -31,12 +31,15 @@ class Probe(NamedTuple):
     def of_a_passage(cls, db: sqlite3.Cursor) -> "Probe | None":
         query = "SELECT text, vector FROM passages CROSS JOIN vectors USING (digest) LIMIT 1"
         found = db.execute(query).fetchone()
-        return cls(passages.decoded(found[0]), found[1]) if found else None
+        if found is None:
+            return None
+        text, vector = found
+        return cls(passages.decoded(text), vector)
 
     @classmethod
     def of_model(cls, embed: Embed, text: str | None) -> "Probe":
         text = _PROBE_TEXT if text is None else text
-        [vector] = passages.embeddings(embed([text]), 1)
+        [vector] = checks.embeddings(embed([text]), 1)
         if not np.isfinite(vector).all():
             raise ValueError(f"embed gave NaN or infinity for {text!r}")
         length = np.linalg.norm(vector) or 1
@@ -56,7 +59,8 @@ def _difference(earlier: Probe, own: Probe) -> str | None:
         return "holds vectors of an unknown model, such as LlamaIndex stores"
     if own.vector is None:
         return "holds the passages of a Retriever, which were not added through LlamaIndex"
-    theirs, ours = np.frombuffer(earlier.vector, "<f4"), np.frombuffer(own.vector, "<f4")
+    theirs = np.frombuffer(earlier.vector, "<f4")
+    ours = np.frombuffer(own.vector, "<f4")
     if len(theirs) != len(ours):
         given = f"{len(theirs)} values, and this one gives {len(ours)}"
     elif np.linalg.norm(theirs - ours) > _SAME_MODEL_DISTANCE:
@@ -70,7 +74,8 @@ def _difference(earlier: Probe, own: Probe) -> str | None:
 
 
 def require_same(earlier: Probe, own: Probe, folder: Path | None) -> None:
-    if difference := _difference(earlier, own):
+    difference = _difference(earlier, own)
+    if difference:
         raise ValueError(f"{folder} {difference}")
 
 
@@ -91,6 +96,6 @@ def claim(db: sqlite3.Cursor, own: Probe, folder: Path | None) -> None:
     """Make the folder this model's, before its vectors are written."""
     if check(db, own, folder):
         return
-    db.execute("DELETE FROM vectors")  # those that a failed add has left
+    db.execute("DELETE FROM vectors")  # A failed add may have left some.
     dim = len(own.vector) // 4 if own.vector else None
     db.execute("UPDATE state SET probe_text = ?, probe = ?, dim = ?", (*own, dim))

@@ -19,10 +19,19 @@ _LEAST_STALE = 1000
 
 
 def _span(ordered: list[Any], wanted: Range) -> slice:
-    start, end = 0, len(ordered)
+    """The part of a sorted list that meets every bound."""
+    start = 0
+    end = len(ordered)
     for sign, limit in wanted.bounds:
-        place = (bisect_right if sign in (">", "<=") else bisect_left)(ordered, limit)
-        start, end = (max(start, place), end) if ">" in sign else (start, min(end, place))
+        match sign:
+            case ">":
+                start = max(start, bisect_right(ordered, limit))
+            case ">=":
+                start = max(start, bisect_left(ordered, limit))
+            case "<":
+                end = min(end, bisect_left(ordered, limit))
+            case "<=":
+                end = min(end, bisect_right(ordered, limit))
     return slice(start, end)
 
 
@@ -32,7 +41,8 @@ class _Column:
     def __init__(self, db: sqlite3.Cursor, name: tuple[bytes, int], last: int) -> None:
         query = "SELECT value, number FROM field_index WHERE key = ? AND kind = ? ORDER BY value"
         pairs = db.execute(query, name).fetchall()
-        self._name, self._last = name, last
+        self._name = name
+        self._last = last
         self._values = [value for value, _ in pairs]
         self._numbers = array("q", (number for _, number in pairs))
         self.stale_after = last + _LEAST_STALE + _STALE_SHARE * len(pairs)
@@ -40,7 +50,7 @@ class _Column:
         self._new_values: list[Any] = []
         self._new_numbers = array("q")
 
-    def within(self, db: sqlite3.Cursor, wanted: Range, last: int) -> NDArray[np.int64]:
+    def catch_up(self, db: sqlite3.Cursor, last: int) -> None:
         query = "SELECT number, metadata FROM passages WHERE number > ? AND number <= ?"
         for number, metadata in db.execute(query, (self._last, last)).fetchall():
             for key, kind, value in passages.fields(metadata):
@@ -49,8 +59,11 @@ class _Column:
                     self._new_values.insert(place, value)
                     self._new_numbers.insert(place, number)
         self._last = last
-        found = self._numbers[_span(self._values, wanted)]
-        return np.frombuffer(found + self._new_numbers[_span(self._new_values, wanted)], np.int64)
+
+    def within(self, wanted: Range) -> NDArray[np.int64]:
+        old = self._numbers[_span(self._values, wanted)]
+        new = self._new_numbers[_span(self._new_values, wanted)]
+        return np.frombuffer(old + new, np.int64)
 
 
 class Ranges:
@@ -68,15 +81,22 @@ class Ranges:
         if column is None and self._rows_read[name] > last:
             column = _Column(db, name, last)
             del self._rows_read[name]
-        if column is not None:
-            found = column.within(db, wanted, last)
-            self._columns[name] = column  # only now, since Ctrl-C may leave it half changed
-            if len(self._columns) > _KEPT_COLUMNS:
-                del self._columns[next(iter(self._columns))]
-            return found
+        if column is None:
+            return self._ask_sqlite(db, wanted)
+
+        column.catch_up(db, last)
+        self._columns[name] = column  # It goes back only now, since Ctrl-C may cut that short.
+        if len(self._columns) > _KEPT_COLUMNS:
+            oldest = next(iter(self._columns))
+            del self._columns[oldest]
+        return column.within(wanted)
+
+    def _ask_sqlite(self, db: sqlite3.Cursor, wanted: Range) -> NDArray[np.int64]:
+        name = wanted.key, wanted.kind
         signs, limits = zip(*wanted.bounds, strict=True)
         tests = "".join(f" AND value {sign} ?" for sign in signs)
         source = f"field_index WHERE key = ? AND kind = ?{tests}"
-        if len(found := tables.numbers_in(db, source, [(*name, *limits)])):
+        found = tables.numbers_in(db, source, [(*name, *limits)])
+        if len(found):
             self._rows_read[name] += len(found)
         return found

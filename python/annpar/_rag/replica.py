@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from annpar._errors import CorruptIndexError
-from annpar._index.files import sync_folder
+from annpar._index.atomic import sync_folder
 from annpar._index.graph import Index
 from annpar._index.loading import load
+from annpar._rag import tables
 from annpar._rag.database import StaleReadError
 from annpar._rag.tables import State
 
@@ -27,8 +28,10 @@ class Replica:
         self.index = Index(metric="cosine")
         self.lacks_snapshot = False
         self._epoch: int | None = None
-        self._gone_epoch: int | None = None
-        self._last = self._removed = 0
+        self._gone_epoch: int | None = None  # This epoch's snapshot has failed to load once.
+        # The index has the passages up to this number, and the removals up to this serial.
+        self._last = 0
+        self._removed = 0
 
     def catch_up(self, db: sqlite3.Cursor) -> State:
         state = State.of(db)
@@ -42,46 +45,43 @@ class Replica:
         return self.folder / f"index-{epoch:016x}.annpar"
 
     def _start_from_snapshot(self, state: State) -> None:
-        self._epoch, self._last, self._removed = None, 0, 0
-        self.index, self.lacks_snapshot = Index(metric="cosine"), False
+        self._epoch = None
+        self._last = 0
+        self._removed = 0
+        self.index = Index(metric="cosine")
+        self.lacks_snapshot = False
         if state.saved:
             try:
                 loaded = load(self._file(state.epoch))
                 assert isinstance(loaded, Index)
-                self.index, self._last = loaded, state.saved
+                self.index = loaded
+                self._last = state.saved
             except (FileNotFoundError, CorruptIndexError):
                 if self._gone_epoch != state.epoch:
                     self._gone_epoch = state.epoch
-                    raise StaleReadError from None  # another process may have just replaced it
+                    raise StaleReadError from None  # Another process may have just replaced it.
                 self.lacks_snapshot = True
         self._epoch = state.epoch
 
     def _replay(self, db: sqlite3.Cursor, state: State, progress: bool | None = False) -> None:
         if state.removed > self._removed:
-            gone = db.execute("SELECT number FROM removals WHERE serial > ?", (self._removed,))
-            self.index.remove(np.fromiter((number for (number,) in gone), np.int64))
+            self.index.remove(tables.removed_after(db, self._removed))
             self._removed = state.removed
         if state.last > self._last:
-            numbers, vectors = [], bytearray()
-            for number, vector in db.execute(
-                "SELECT number, vector FROM passages CROSS JOIN vectors USING (digest) "
-                "WHERE number > ?",
-                (self._last,),
-            ):
-                numbers.append(number)
-                vectors += vector
+            numbers, vectors = tables.vectors_after(db, self._last)
             if numbers:
                 matrix = np.frombuffer(vectors, "<f4").reshape(len(numbers), -1)
-                if self.index.dim != state.dim:  # it is empty then
+                if self.index.dim != state.dim:  # Only an empty index can differ.
                     self.index = Index(state.dim, "cosine")
                 self.index.upsert(matrix, numbers, progress=progress)
             self._last = state.last
 
     def follow_write(self, db: sqlite3.Cursor, progress: bool | None) -> None:
         """Take in this process's own write, once that is committed."""
-        if (state := State.of(db)).epoch == self._epoch:
+        state = State.of(db)
+        if state.epoch == self._epoch:
             self._replay(db, state, progress)
-        if not self.folder:  # no other process needs the log, and the index has the vectors
+        if not self.folder:  # No other process needs the log, and the index has the vectors.
             db.execute("DELETE FROM removals")
             db.execute("DELETE FROM vectors")
 
@@ -97,8 +97,10 @@ class Replica:
     def delete_stale_snapshots(self, db: sqlite3.Cursor) -> None:
         """Delete all but the one in force, such as a kill leaves. No other process may write."""
         assert self.folder
-        files = {*self.folder.glob(f"index-{'?' * 16}.annpar"), *self.folder.glob(".annpar-*.tmp")}
-        stale = files - {self._file(State.of(db).epoch)}
+        snapshots = self.folder.glob(f"index-{'?' * 16}.annpar")
+        drafts = self.folder.glob(".annpar-*.tmp")
+        current = self._file(State.of(db).epoch)
+        stale = {*snapshots, *drafts} - {current}
         for file in stale:
             file.unlink(missing_ok=True)
         if stale:
@@ -111,11 +113,13 @@ class Replica:
         with suppress(OSError):
             self.delete_stale_snapshots(db)
         # If the write is rolled back, this epoch is not the database's, and the index is dropped.
-        self._epoch = epoch = secrets.randbits(63)
+        epoch = secrets.randbits(63)
+        self._epoch = epoch
         self._replay(db, state, progress)
         self.index.save(self._file(epoch))
         db.execute("UPDATE state SET epoch = ?, saved = last, removed = 0", (epoch,))
         db.execute("DELETE FROM removals")
         db.execute("DELETE FROM vectors WHERE digest NOT IN (SELECT digest FROM passages)")
-        self._removed, self.lacks_snapshot = 0, False
+        self._removed = 0
+        self.lacks_snapshot = False
         return outdated

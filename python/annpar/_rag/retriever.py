@@ -2,14 +2,15 @@
 
 import reprlib
 from collections.abc import Iterable, Mapping
+from contextlib import closing
 from typing import Any, overload
 
 import numpy as np
 
 from annpar import _inputs
-from annpar._index.files import PathLike
+from annpar._inputs.paths import PathLike
 from annpar._progress import Bar
-from annpar._rag import folders, model, passages
+from annpar._rag import checks, folders, model, passages
 from annpar._rag.collection import Collection
 from annpar._rag.model import Embed, Probe
 from annpar._rag.passages import Hit, Passage, Row
@@ -37,7 +38,8 @@ class Retriever:
         embed_query: Embed | None = None,
         batch_size: int = 256,
     ) -> None:
-        self._embed, self._embed_query = embed, embed if embed_query is None else embed_query
+        self._embed = embed
+        self._embed_query = embed if embed_query is None else embed_query
         for name, function in (("embed", self._embed), ("embed_query", self._embed_query)):
             if not callable(function):
                 raise TypeError(f"{name} is {reprlib.repr(function)}; expected a function of texts")
@@ -55,9 +57,13 @@ class Retriever:
 
     def _check_model(self) -> None:
         collection = self._collection
-        collection.probe = Probe.of_model(self._embed, collection.read(Probe.stored).text)
+        stored = collection.read(Probe.stored)
+        collection.probe = Probe.of_model(self._embed, stored.text)
         collection.read(collection.check_model)
-        earlier = collection.read(Probe.of_a_passage) if collection.probe.is_zero else None
+        if not collection.probe.is_zero:
+            return
+        # A zero vector tells no models apart, so a stored passage is embedded again instead.
+        earlier = collection.read(Probe.of_a_passage)
         if earlier:
             own = Probe.of_model(self._embed, earlier.text)
             model.require_same(earlier, own, collection.folder)
@@ -81,35 +87,42 @@ class Retriever:
             progress: Whether to show a bar. None shows one after a second, on a terminal
                 or in a notebook.
         """
-        rows = passages.rows(texts, metadatas, ids)
+        rows = checks.rows(texts, metadatas, ids)
         progress = _inputs.optional_flag("progress", progress)
-        return self._collection.put(rows, self._vectors(rows, progress), progress and None)
+        vectors = self._vectors(rows, progress)
+        # Indexing is quick beside embedding, so it gets a second bar only if it takes a while.
+        indexing_progress = None if progress else progress
+        return self._collection.put(rows, vectors, indexing_progress)
 
     def _vectors(self, rows: list[Row], progress: bool | None) -> dict[bytes, bytes]:
+        """The rows' vectors by digest. Each text that is new is embedded once."""
         vectors = self._collection.known_vectors(row.digest for row in rows)
-        firsts: dict[bytes, int] = {}
-        for place, row in enumerate(rows):
+        first_positions: dict[bytes, int] = {}
+        for position, row in enumerate(rows):
             if row.digest not in vectors:
-                firsts.setdefault(row.digest, place)
-        places = list(firsts.values())
-        bar = Bar(len(places), progress, "texts")
-        try:
-            for start in range(0, len(places), self._batch_size):
-                batch = places[start : start + self._batch_size]
-                given = self._embed([passages.decoded(rows[place].text) for place in batch])
-                digests = (rows[place].digest for place in batch)
-                fresh = dict(zip(digests, passages.unit_vectors(given, batch), strict=True))
-                if len(places) > self._batch_size:
+                first_positions.setdefault(row.digest, position)
+        positions = list(first_positions.values())
+
+        with closing(Bar(len(positions), progress, "texts")) as bar:
+            for start in range(0, len(positions), self._batch_size):
+                batch = positions[start : start + self._batch_size]
+                fresh = self._embedded(rows, batch)
+                if len(positions) > self._batch_size:
                     self._collection.keep_vectors(fresh)
                 vectors |= fresh
                 bar.show(start + len(batch))
-        finally:
-            bar.close()
         return vectors
+
+    def _embedded(self, rows: list[Row], positions: list[int]) -> dict[bytes, bytes]:
+        texts = [passages.decoded(rows[position].text) for position in positions]
+        digests = [rows[position].digest for position in positions]
+        vectors = checks.unit_vectors(self._embed(texts), positions)
+        return dict(zip(digests, vectors, strict=True))
 
     def remove(self, ids: str | Iterable[str] | None = None, *, where: Where | None = None) -> int:
         """Remove the passages that have one of the ids and meet `where`, and count them."""
-        if (condition := selection(ids, where)) is None:
+        condition = selection(ids, where)
+        if condition is None:
             raise ValueError("neither ids nor where was given; to remove everything, pass ids()")
         return self._collection.remove(condition)
 
@@ -119,8 +132,8 @@ class Retriever:
     def get(self, ids: Iterable[str]) -> list[Passage]: ...
     def get(self, ids: str | Iterable[str]) -> Passage | list[Passage]:
         """The passage with an id, or a list for many. An unknown id is a KeyError."""
-        ids = passages.from_arrow(ids)
-        wanted = [passages.decoded(id) for id in passages.strings("ids", ids)]
+        ids = checks.from_arrow(ids)
+        wanted = [passages.decoded(id) for id in checks.strings("ids", ids)]
         found = self._collection.get(wanted)
         if len(found) < len(wanted):
             known = {passage.id for passage in found}
@@ -138,14 +151,15 @@ class Retriever:
 
         `exact` scans them all, which gives the ground truth.
         """
-        k, condition = _inputs.whole_number("k", k), selection(None, where)
+        k = _inputs.whole_number("k", k)
+        condition = selection(None, where)
         return self._collection.search(self._query_vector(text), k, condition, exact)
 
     def _query_vector(self, text: str) -> np.ndarray:
-        text = passages.from_arrow(text)
+        text = checks.from_arrow(text)
         if not isinstance(text, str):
             raise TypeError(f"text is {reprlib.repr(text)}; expected a string")
-        [vector] = passages.embeddings(self._embed_query([text]), 1)
+        [vector] = checks.embeddings(self._embed_query([text]), 1)
         if not vector.any():
             raise ValueError(
                 f"the embedding of {reprlib.repr(text)} is zero, so it has no direction"
@@ -163,7 +177,7 @@ class Retriever:
         return self._collection.size()
 
     def __contains__(self, id: object) -> bool:
-        id = passages.from_arrow(id)
+        id = checks.from_arrow(id)
         return isinstance(id, str) and self._collection.has(id)
 
     def __enter__(self) -> "Retriever":

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from annpar._rag import passages
+from annpar._rag import checks, passages
 
 FIELDS = "field_index WHERE key = ?"
 _RANGES = {"$gt": ">", "$gte": ">=", "$lt": "<", "$lte": "<="}
@@ -72,7 +72,7 @@ def selection(ids: Any, where: Any) -> Condition | None:
     """The passages that have one of the ids and meet `where`. None for either allows all."""
     parts = [] if where is None else [parse(where)]
     if ids is not None:
-        wanted = tuple((id,) for id in passages.strings("ids", ids))
+        wanted = tuple((id,) for id in checks.strings("ids", ids))
         parts.append(Lookup("passages WHERE id = ?", wanted))
     return all_of(parts) if parts else None
 
@@ -98,13 +98,16 @@ def _entry(key: object, value: Any, depth: int) -> Condition:
         raise ValueError(
             f"where has the unknown operator {key!r}; expected $and, $or, $not or a key"
         )
-    if not (parts := [parse(part, depth) for part in checked_list(f"where[{key!r}]", value)]):
-        raise ValueError(f"where[{key!r}] is empty; expected at least one condition")
+    name = f"where[{key!r}]"
+    parts = [parse(part, depth) for part in checked_list(name, value)]
+    if not parts:
+        raise ValueError(f"{name} is empty; expected at least one condition")
     return all_of(parts) if key == "$and" else any_of(parts)
 
 
 def _on_key(key: str, tests: Mapping[str, Any]) -> Condition:
-    name, stored = f"where[{key!r}]", passages.encoded(key)
+    name = f"where[{key!r}]"
+    stored_key = passages.encoded(key)
     if not tests:
         raise ValueError(f"{name} is an empty condition; expected a value or an operator")
     parts: list[Condition] = []
@@ -115,32 +118,45 @@ def _on_key(key: str, tests: Mapping[str, Any]) -> Condition:
                 f"A key of a nested dict is written '{key}.{operator}'"
             )
         if operator == "$exists":
-            kind, wanted = checked_field(name, value)
-            if kind != passages.BOOLEAN:
-                raise TypeError(
-                    f"{name} has $exists: {reprlib.repr(value)}; expected True or False"
-                )
-            # A list counts only by its items.
-            found = Lookup(f"{FIELDS} AND kind != ?", ((stored, passages.LIST),))
-            parts.append(found if wanted else Not(found))
+            parts.append(_existence(name, stored_key, value))
         elif operator not in _RANGES:
-            values = checked_list(name, value) if operator in ("$in", "$nin") else [value]
-            found = equal_to(stored, (checked_field(name, each) for each in values))
-            parts.append(found if operator in ("$eq", "$in") else Not(found))
-    if bounds := {
-        sign: checked_field(name, tests[each]) for each, sign in _RANGES.items() if each in tests
-    }:
-        kinds, limits = zip(*bounds.values(), strict=True)
-        if set(kinds) not in ({passages.NUMBER}, {passages.STRING}):
-            raise TypeError(
-                f"{name} is {reprlib.repr(tests)}; expected a range of numbers or strings"
-            )
-        parts.append(Range(stored, kinds[0], tuple(zip(bounds, limits, strict=True))))
+            parts.append(_equality(name, stored_key, operator, value))
+    if not tests.keys().isdisjoint(_RANGES):  # All bounds together make one range.
+        parts.append(_range(name, stored_key, tests))
     return all_of(parts)
 
 
+def _existence(name: str, key: bytes, value: object) -> Condition:
+    kind, must_exist = checked_field(name, value)
+    if kind != passages.BOOLEAN:
+        raise TypeError(f"{name} has $exists: {reprlib.repr(value)}; expected True or False")
+    # A list counts only by its items.
+    exists = Lookup(f"{FIELDS} AND kind != ?", ((key, passages.LIST),))
+    return exists if must_exist else Not(exists)
+
+
+def _equality(name: str, key: bytes, operator: str, value: object) -> Condition:
+    values = checked_list(name, value) if operator in ("$in", "$nin") else [value]
+    equals = equal_to(key, (checked_field(name, each) for each in values))
+    return equals if operator in ("$eq", "$in") else Not(equals)
+
+
+def _range(name: str, key: bytes, tests: Mapping[str, Any]) -> Range:
+    kinds = set()
+    bounds = []
+    for operator, sign in _RANGES.items():
+        if operator in tests:
+            kind, limit = checked_field(name, tests[operator])
+            kinds.add(kind)
+            bounds.append((sign, limit))
+    if kinds not in ({passages.NUMBER}, {passages.STRING}):
+        raise TypeError(f"{name} is {reprlib.repr(tests)}; expected a range of numbers or strings")
+    [kind] = kinds
+    return Range(key, kind, tuple(bounds))
+
+
 def checked_list(name: str, values: object) -> Iterable[Any]:
-    values = passages.from_arrow(values)
+    values = checks.from_arrow(values)
     if values is None:
         raise ValueError(f"{name} has None; expected a list")
     if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
@@ -149,10 +165,11 @@ def checked_list(name: str, values: object) -> Iterable[Any]:
 
 
 def checked_field(name: str, value: object) -> passages.Field:
-    value = passages.from_arrow(value)
+    value = checks.from_arrow(value)
     if isinstance(value, np.generic) and value.dtype.kind in "biuf":
         value = value.item()
-    if found := passages.field(value):
+    found = passages.field(value)
+    if found is not None:
         return found
     if value is None or isinstance(value, float):
         raise ValueError(f"{name} has {value}, which nothing equals; expected a value")
