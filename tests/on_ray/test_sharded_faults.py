@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import random
 import shutil
 import signal
@@ -282,6 +283,12 @@ def test_a_folder_of_format_1_opens():
     with ShardedIndex.load(ROOT / "tests" / "data" / "sharded-1") as index:
         assert index.get(range(-3, 17)).tolist() == [[id, 1] for id in range(-3, 17)]
         assert index.add([0, 0]).tolist() == [17]
+
+
+def test_a_pickle_of_version_0_1_0_opens():
+    with pickle.loads((ROOT / "tests" / "data" / "sharded-1.pickle").read_bytes()) as index:
+        assert index.get(range(6)).tolist() == np.arange(24).reshape(6, 4).tolist()
+        assert index.add([0, 0, 0, 0]).tolist() == [6]
 
 
 def test_kafka_feeds_it_and_resumes_after_a_loss(tmp_path):
