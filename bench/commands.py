@@ -25,5 +25,5 @@ def saved(index: annpar.Index, queries: np.ndarray) -> Iterator[tuple[str, str]]
 def run(title: str, name: str, *arguments: str, **environment: str) -> None:
     """Prints a title, and then the table of the command in the folder of that name."""
     print(f"\n{title}:\n", flush=True)
-    command = ["go", "run", f"annpar/bench/{name}", *arguments]
+    command = ["go", "run", "-tags", "trials", f"annpar/bench/{name}", *arguments]
     subprocess.run(command, check=True, env=os.environ | environment)

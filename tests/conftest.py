@@ -1,4 +1,5 @@
 import ctypes
+import fcntl
 import os
 import signal
 import subprocess
@@ -9,6 +10,7 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("helpers")
 
+import suites  # noqa: E402
 from helpers import ROOT, VARIANTS  # noqa: E402
 
 from bench import ray_cluster  # noqa: E402
@@ -25,16 +27,19 @@ ON_EVERY_CODING = ("test_results", "test_files")
 
 def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="use the real driver, not the emulated one")
+    parser.addoption("--suite", choices=suites.SUITES, help="run one suite, and not all of them")
 
 
 def pytest_configure(config):
-    """Put the emulated driver where this process and its children will find it."""
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts without it
-    if not config.getoption("gpu"):
-        subprocess.run(["make", "-sj2", f"PYTHON={sys.executable}"], cwd=EMULATOR, check=True)
-        ctypes.CDLL(str(EMULATOR / "build" / "libcuda.so.1"))
-        paths = [str(EMULATOR / "build"), os.environ.get("LD_LIBRARY_PATH")]
-        os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, paths))
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts without it.
+
+
+def pytest_ignore_collect(collection_path, config):
+    """Another suite's files may import packages that are not installed."""
+    chosen = config.getoption("suite")
+    if chosen and suites.WHOLE.get(collection_path.name, chosen) != chosen:
+        return True
+    return None
 
 
 def pytest_generate_tests(metafunc):
@@ -50,9 +55,31 @@ def pytest_generate_tests(metafunc):
             metafunc.parametrize(name, variants, ids=lambda each: each.name)
 
 
-def pytest_collection_modifyitems(items):
-    """The longest starts first, so that no worker ends up waiting for it."""
+def pytest_collection_modifyitems(config, items):
+    chosen = config.getoption("suite")
+    if chosen:
+        others = [item for item in items if suites.suite_of(item) != chosen]
+        config.hook.pytest_deselected(items=others)
+        items[:] = [item for item in items if suites.suite_of(item) == chosen]
+    # The longest starts first, so that no worker ends up waiting for it.
     items.sort(key=lambda item: item.name != "test_on_ray")
+
+
+def pytest_collection_finish(session):
+    if session.config.getoption("gpu") or session.config.getoption("collectonly"):
+        return
+    if any(suites.suite_of(item) in suites.ON_GPU for item in session.items):
+        load_emulator()
+
+
+def load_emulator():
+    """Build the emulated driver, and put it where this process and its children will find it."""
+    with open(EMULATOR / "Makefile") as makefile:
+        fcntl.flock(makefile, fcntl.LOCK_EX)  # Each of pytest's workers gets here.
+        subprocess.run(["make", "-sj2", f"PYTHON={sys.executable}"], cwd=EMULATOR, check=True)
+    ctypes.CDLL(str(EMULATOR / "build" / "libcuda.so.1"))
+    paths = [str(EMULATOR / "build"), os.environ.get("LD_LIBRARY_PATH")]
+    os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, paths))
 
 
 class Emulator:

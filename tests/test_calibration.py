@@ -26,6 +26,7 @@ def effort_of(index):
 
 
 @pytest.mark.parametrize("k", [1, 10, 37, 100, 300])
+@pytest.mark.suite("slow")
 def test_the_recall_asked_for_is_given(index, k):
     for recall, least in ((0.9, 0.88), (None, 0.98), (0.999, 0.995), (1, 1)):
         assert_recall(index, QUERIES, k, at_least=least, recall=recall)
@@ -44,6 +45,7 @@ def test_small_indexes_and_noise_are_scanned():
         assert true_recall(index.search(noise[6000:]).ids, vectors, noise[6000:]) >= 0.999
 
 
+@pytest.mark.suite("slow")
 def test_calibration_follows_the_data(variant):
     index = variant.built(sample(20_000, 128, freedom=3), **SETTINGS)
     assert effort_of(index) <= (80 if variant.name == "graph-1bit" else 20)
@@ -102,6 +104,7 @@ def test_assert_recall_judges_within_the_filter(index):
 
 
 @pytest.mark.parametrize("batch", [3000, 100])
+@pytest.mark.suite("slow")
 def test_new_vectors_of_a_harder_kind_are_noticed(variant, batch):
     index = variant.built(sample(20_000, 128, freedom=3), "cosine", **SETTINGS)
     harder = sample(3100, 128, seed=4, freedom=100)
@@ -111,6 +114,7 @@ def test_new_vectors_of_a_harder_kind_are_noticed(variant, batch):
 
 
 @pytest.mark.parametrize("removed", [1500, 4500])
+@pytest.mark.suite("slow")
 def test_losing_the_longest_vectors_is_noticed(variant, removed):
     vectors = VECTORS * np.random.default_rng(0).lognormal(0, 0.5, (len(VECTORS), 1))
     index = variant.built(vectors, "ip", ef_construction=60)
@@ -136,6 +140,7 @@ def test_tune_checks_even_the_queries_that_it_leaves_out():
 
 @pytest.mark.parametrize("metric", ["l2", "ip"])
 @pytest.mark.parametrize(("copies", "noise"), [(5, 0), (12, 0.01), (150, 0)])
+@pytest.mark.suite("slow")
 def test_copies_do_not_make_the_samples_look_easy(variant, copies, noise, metric):
     random = np.random.default_rng(0)
     vectors = np.repeat(random.normal(size=(24_000 // copies, 16)), copies, axis=0)

@@ -131,6 +131,7 @@ def recall_by_hand(variant, index, vectors, metric="l2"):
 @pytest.mark.parametrize("share", [0.04, 0.15, 0.3, 0.9])
 @pytest.mark.parametrize("clustered", [False, True])
 @pytest.mark.heavy
+@pytest.mark.suite("slow")
 def test_recall_holds_after_removing(variant, share, calls, clustered):
     index = variant.built(VECTORS, ef_construction=100)
     order = np.argsort(distances(VECTORS, QUERIES[0])) if clustered else np.arange(len(VECTORS))
@@ -164,6 +165,7 @@ def test_new_vectors_are_found_where_a_cluster_was_removed(variant):
     ("metric", "batch"), [("l2", 50), ("ip", 50), ("cosine", 600), ("l2", 3000)]
 )
 @pytest.mark.heavy
+@pytest.mark.suite("slow")
 def test_replacing_every_vector_ten_times(variant, metric, batch):
     index = variant.built(VECTORS[:3000], metric, ef_construction=60)
     for turn in range(10):

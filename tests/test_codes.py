@@ -77,6 +77,7 @@ def test_auto_keeps_to_bytes_where_a_sketch_cannot_pay():
 
 
 @pytest.mark.parametrize("shape", HARD)
+@pytest.mark.suite("slow")
 def test_auto_keeps_recall_on_hard_wide_data(shape):
     rows = np.float32(HARD[shape](sample(6100, 256, freedom=12)))
     held_out = np.arange(len(rows)) % 61 == 0

@@ -137,6 +137,7 @@ def test_a_full_disk_leaves_the_earlier_file(path):
     assert os.listdir(path.parent) == ["index"]
 
 
+@pytest.mark.suite("slow")
 def test_100_kills_during_save_leave_the_old_index_or_the_new(tmp_path):
     code = """
         import itertools, os

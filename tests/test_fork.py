@@ -59,6 +59,7 @@ def test_children_of_children(variant, between):
         """)
 
 
+@pytest.mark.suite("slow")
 def test_forking_while_other_threads_use_the_index(variant):
     variant.run(f"""{PRELUDE}
         stop = threading.Event()

@@ -250,9 +250,10 @@ def test_strays_do_not_end_a_filtered_search_early(ivf):
     assert_recall(ivf.built(vectors, "ip"), vectors[:200], at_least=0.98, filter=allowed)
 
 
-def test_searches_on_many_streams_see_each_vector_once_beside_writes(ivf, emulator_if_any):
+def test_searches_on_many_streams_see_each_vector_once_beside_writes(ivf, request):
     """Every search asks for the whole index, so nothing unwritten, doubled or lost can hide."""
-    steady, emulator = 300, emulator_if_any if ivf.on_gpu else None
+    steady = 300
+    emulator = request.getfixturevalue("emulator_if_any") if ivf.on_gpu else None
     index = ivf.built(VECTORS[:steady], lists=3, block_size=32)
     added, stop = [steady], threading.Event()
     if emulator:
@@ -319,7 +320,9 @@ def test_a_graph_has_no_device(tmp_path):
         annpar.load(tmp_path / "index", device="cuda")
 
 
-@pytest.mark.parametrize("device", [None, "cpu"])
+@pytest.mark.parametrize(
+    "device", [pytest.param(None, marks=pytest.mark.suite("emulated-gpu")), "cpu"]
+)
 def test_the_ivf_file_of_format_1_opens_whole(device):
     """The file is never made again. It holds what `format-1.npz` does, and was saved from a GPU."""
     index = annpar.load(ROOT / "tests" / "data" / "format-1-ivf.annpar", device=device)

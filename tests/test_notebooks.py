@@ -9,7 +9,7 @@ from nbclient import NotebookClient
 @pytest.mark.parametrize("name", ["quick-start", "recall-and-threads", "rag", "ivf-inserts-gpu"])
 def test_the_notebook_runs(name, tmp_path, monkeypatch, pytestconfig):
     if not pytestconfig.getoption("gpu"):
-        monkeypatch.delenv("LD_LIBRARY_PATH")  # the emulated driver is too slow
+        monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)  # The emulated driver is too slow.
     notebook = nbformat.read(ROOT / "notebooks" / f"{name}.ipynb", 4)
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]

@@ -94,6 +94,7 @@ LONG_CALLS = {
 
 @pytest.mark.parametrize("call", LONG_CALLS)
 @pytest.mark.heavy
+@pytest.mark.suite("slow")
 def test_ctrl_c_leaves_a_valid_index(variant, call, tmp_path):
     code = f"""
         import os, pickle, signal, time
@@ -142,6 +143,7 @@ def test_running_out_of_memory_is_an_error_and_the_index_lives(variant):
 
 
 @pytest.mark.cpu_only
+@pytest.mark.suite("slow")
 def test_every_call_survives_a_tight_memory_limit(variant):
     variant.run("""
         import pickle, resource
@@ -191,6 +193,7 @@ def test_pending_upkeep_gives_its_memory_to_an_add():
 
 
 @pytest.mark.cpu_only
+@pytest.mark.suite("slow")
 def test_dropped_indexes_return_their_memory(variant):
     variant.run("""
         resident = lambda: int(open("/proc/self/statm").read().split()[1]) * 4096
@@ -221,6 +224,7 @@ def test_progress_shows_by_itself_only_on_a_terminal():
     assert b" vectors" in os.read(screen, 4096)
 
 
+@pytest.mark.suite("slow")
 def test_the_interpreter_exits_while_threads_search_and_write(variant):
     for _ in range(3):
         done = variant.run("""

@@ -42,6 +42,7 @@ def verify_neighbours(index, by_hand):
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("kind", HARD)
 @pytest.mark.heavy
+@pytest.mark.suite("slow")
 def test_hard_data_keeps_its_recall(variant, kind, metric, batch):
     vectors, queries = np.float32(HARD[kind](VECTORS)), np.float32(HARD[kind](QUERIES))
     index = variant.new(metric=metric)
@@ -83,6 +84,7 @@ def test_a_large_k_gives_every_vector(variant, k, ef, threads):
 @pytest.mark.parametrize("metric", ["l2", "cosine"])
 @pytest.mark.parametrize("batch", [8000, 100])
 @pytest.mark.heavy
+@pytest.mark.suite("slow")
 def test_identical_vectors_all_come_back_and_trap_nothing(variant, metric, batch):
     vectors = np.concatenate([np.tile(QUERIES[0], (3000, 1)), VECTORS])
     index = variant.new(metric=metric)

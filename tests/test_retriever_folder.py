@@ -18,7 +18,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import ROOT, run
-from sklearn.feature_extraction.text import CountVectorizer
 from texts import AWKWARD, FORK, Model, contents, in_children, names, without_write_access
 
 import annpar
@@ -70,7 +69,10 @@ def test_another_model_is_refused(tmp_path, other, message):
     assert len(contents(rounded)) == 5
 
 
+@pytest.mark.suite("frameworks")
 def test_word_counts_of_another_vocabulary_are_refused(tmp_path):
+    from sklearn.feature_extraction.text import CountVectorizer
+
     def counts(*words):
         return lambda texts: CountVectorizer(vocabulary=words).transform(texts).toarray()
 
@@ -187,6 +189,7 @@ def after(expected, number):
 
 @pytest.mark.usefixtures("many_snapshots")
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.suite("slow")
 def test_what_has_returned_survives_being_stopped(tmp_path, stop):
     """After Ctrl-C, the same object must also agree with the folder."""
     chance, expected, done = random.Random(0), {}, 0

@@ -117,7 +117,13 @@ def test_a_scrubbed_mapped_index_leaves_its_file_alone(tmp_path):
 
 
 @pytest.mark.parametrize("mmap", [False, True])
-@pytest.mark.parametrize("name", ["format-1.annpar", "format-1-ivf.annpar"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "format-1.annpar",
+        pytest.param("format-1-ivf.annpar", marks=pytest.mark.suite("emulated-gpu")),
+    ],
+)
 def test_the_leftovers_of_an_old_file_are_not_saved_again(name, mmap, tmp_path):
     old = ROOT / "tests" / "data" / name
     with pytest.raises(AssertionError):

@@ -35,17 +35,20 @@ def verify_recall(variant, name):
 
 @pytest.mark.parametrize("kind", ["graph", "flat"])
 @pytest.mark.parametrize("name", hard_queries.CASES)
+@pytest.mark.suite("slow")
 def test_unlike_queries_get_their_recall(name, kind):
     verify_recall(VARIANTS[kind], name)
 
 
 @pytest.mark.parametrize("kind", ["nsg-4bit", "graph-1bit", "pq"])
 @pytest.mark.parametrize("name", SOME_CASES)
+@pytest.mark.suite("slow")
 def test_they_do_with_other_codes(name, kind):
     verify_recall(VARIANTS[kind], name)
 
 
 @pytest.mark.parametrize("name", hard_queries.CASES)
+@pytest.mark.suite("slow")
 def test_lists_give_a_lower_recall_too(name):
     case, truth = case_with_truth(name)
     index = VARIANTS["flat"].new(metric=case.metric)
@@ -56,6 +59,7 @@ def test_lists_give_a_lower_recall_too(name):
             assert truth.recall(found.ids) >= 1 - 1.5 * (1 - recall), (k, recall)
 
 
+@pytest.mark.suite("emulated-gpu")
 def test_a_gpu_goes_on_as_the_cpu_does():
     case = hard_queries.make("removed_topic", 3000)
     truth = hard_queries.Truth(case)
