@@ -154,7 +154,7 @@ def test_a_lost_node_is_waited_for_once_by_all_threads(cluster, tmp_path):
             errors = [pool.submit(len, index) for _ in range(8)]
         for each in errors:
             assert "within start_timeout" in str(each.exception())
-        assert len(attempts) < 8
+        assert len(attempts) == 1
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
         index._actors.placement = patient

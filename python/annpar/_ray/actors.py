@@ -130,15 +130,19 @@ class Actors:
         """False after a fork, or after `ray.shutdown()`."""
         return self._session == _session()
 
-    def usable(self) -> tuple[Any, ...]:
-        """The actors, once all are alive and hold no write that has failed."""
+    def usable(self, arrival: float | None = None) -> tuple[Any, ...]:
+        """The actors, once all are alive and hold no write that has failed.
+
+        `arrival` is when the caller began to wait for them, which by default is now.
+        """
         if self._is_closed:
             raise ValueError(_CLOSED)
         if not self.are_own:
             raise Error("a ShardedIndex outlives neither ray.shutdown() nor a fork; load it again")
         has_failed_write = bool(self._unacknowledged) and not self._is_sending
         if self._dead or has_failed_write:
-            arrival = time.monotonic()
+            if arrival is None:
+                arrival = time.monotonic()
             with self._lock:
                 self._require_not_closing()
                 if not self._is_sending:
@@ -213,12 +217,13 @@ class Actors:
 
     def _retrying(self, attempt: Callable[[tuple[Any, ...]], _Result]) -> _Result:
         """Make an attempt again if a shard dies during it and can be restored."""
+        arrival = time.monotonic()
         for _ in range(_ATTEMPTS):
             try:
-                return attempt(self.usable())
+                return attempt(self.usable(arrival))
             except DiedError as error:
                 last = error
-        self.usable()
+        self.usable(arrival)
         raise ShardLostError(f"shard {last} keeps dying during this call") from last.__cause__
 
     def _acknowledge(self, actors: tuple[Any, ...], changed: Iterable[int]) -> None:
