@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import random
 import shutil
 import signal
@@ -56,7 +57,7 @@ def saved(tmp_path):
 
 
 def test_a_shard_is_restored_unless_it_had_been_written_to(saved, tmp_path):
-    before, places = saved.search(QUERIES), saved._layout.places(np.arange(4000))
+    before, places = saved.search(QUERIES), saved._layout.rows_by_shard(np.arange(4000))
     saved.remove([10**9])
     saved.upsert(VECTORS[places[1][0]] + 1000, places[1][0])
     kill(saved, 0)
@@ -153,7 +154,7 @@ def test_a_lost_node_is_waited_for_once_by_all_threads(cluster, tmp_path):
             errors = [pool.submit(len, index) for _ in range(8)]
         for each in errors:
             assert "within start_timeout" in str(each.exception())
-        assert len(attempts) < 8
+        assert len(attempts) == 1
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
         index._actors.placement = patient
@@ -211,10 +212,10 @@ def test_ctrl_c_takes_an_upsert_back(saved):
 
 def test_a_shard_takes_repeated_and_late_calls():
     shard, ids = Shard(), np.arange(10)
-    shard.open(annpar.Index, 1, None)
+    shard.open(annpar.Index, 1, cpus=0)
     for _ in range(2):
         assert shard.write(1, Batch("add", ids, VECTORS[:10])) == 10
-        shard.open(annpar.Index, 1, None)
+        shard.open(annpar.Index, 1, cpus=0)
     shard.settled(1)
     shard.withdraw(2)
     assert shard.write(2, Batch("remove", ids)) == 0
@@ -227,7 +228,7 @@ def test_a_shard_takes_repeated_and_late_calls():
 @pytest.mark.filterwarnings("ignore:annpar's pool")
 def test_an_upsert_is_taken_back_in_a_pool_with_no_room_for_both():
     shard, ids = Shard(), np.arange(1000)
-    shard.open(lambda: annpar.IVFIndex(pool_bytes=300_000, lists=4), 1, None)
+    shard.open(lambda: annpar.IVFIndex(pool_bytes=300_000, lists=4), 1, cpus=0)
     shard.write(1, Batch("add", ids, VECTORS[:1000]))
     shard.write(2, Batch("upsert", ids, VECTORS[1000:2000]))
     with pytest.raises(annpar.PoolFullError):
@@ -282,6 +283,12 @@ def test_a_folder_of_format_1_opens():
     with ShardedIndex.load(ROOT / "tests" / "data" / "sharded-1") as index:
         assert index.get(range(-3, 17)).tolist() == [[id, 1] for id in range(-3, 17)]
         assert index.add([0, 0]).tolist() == [17]
+
+
+def test_a_pickle_of_version_0_1_0_opens():
+    with pickle.loads((ROOT / "tests" / "data" / "sharded-1.pickle").read_bytes()) as index:
+        assert index.get(range(6)).tolist() == np.arange(24).reshape(6, 4).tolist()
+        assert index.add([0, 0, 0, 0]).tolist() == [6]
 
 
 def test_kafka_feeds_it_and_resumes_after_a_loss(tmp_path):
