@@ -37,9 +37,9 @@ func (e Element) Widen(row []byte, out []float32) {
 	}
 }
 
-// Acorn converts values to such a row, and returns how many it got through: a float16 is rounded, but
+// Narrow converts values to such a row, and returns how many it got through: a float16 is rounded, but
 // must not overflow, and an integer must be exact.
-func (e Element) Acorn(values []float32, row []byte) int {
+func (e Element) Narrow(values []float32, row []byte) int {
 	for i, x := range values {
 		switch e {
 		case Float16:

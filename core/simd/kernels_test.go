@@ -105,7 +105,7 @@ func TestValueKernels(t *testing.T) {
 				rows, scales := guarded[byte](t, len(values)*e.Size()), paddedRows(t, testRows, 1, 1, normal)
 				if e == Float32 {
 					copy(rows, unsafe.Slice(Address(values), len(rows)))
-				} else if e.Acorn(values, rows) < len(values) {
+				} else if e.Narrow(values, rows) < len(values) {
 					t.Fatalf("element %d refuses a value", e)
 				}
 				for m, term := range []func(q, x, scale float64) float64{

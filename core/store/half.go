@@ -36,7 +36,7 @@ func (v *Vectors) losesPrecision(vector []float32) bool {
 		}
 	}
 	halves, rounded := make([]byte, len(vector)*v.Element.Size()), make([]float32, len(vector))
-	v.Element.Acorn(vector, halves)
+	v.Element.Narrow(vector, halves)
 	v.Element.Widen(halves, rounded)
 	return L2.preciseScore(vector, rounded) > toleratedError*toleratedError*square
 }

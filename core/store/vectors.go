@@ -125,7 +125,7 @@ func (v *Vectors) set(slot uint32, vector []float32, buffer *Buffer) error {
 	clear(row[len(vector)*v.Element.Size():])
 	if v.Element == simd.Float32 {
 		copy(v.Row(slot), vector)
-	} else if column := v.Element.Acorn(vector, row); column < len(vector) {
+	} else if column := v.Element.Narrow(vector, row); column < len(vector) {
 		return fmt.Errorf("has %v in column %d; expected %s, as the index stores %s", vector[column], column, elementRanges[v.Element], ElementNames[v.Element])
 	}
 	scale, err := v.Metric.check(v.Values(slot, buffer))
