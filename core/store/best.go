@@ -18,10 +18,11 @@ func (h Hit) before(other Hit) bool {
 	return h.Score < other.Score || h.Score == other.Score && h.ID < other.ID
 }
 
-// Best keeps the k best hits offered to it, by score and then id.
+// Best keeps the k best hits offered to it, by score and then id. It gathers
+// hits unsorted, and cuts them back to k whenever its buffer is full.
 type Best struct {
 	buffer   arena.Array[Hit]
-	hits     []Hit
+	hits     []Hit // the used part of the buffer
 	k        int
 	progress *parallel.Progress
 	worst    Hit // the k-th, as of the last cut
@@ -38,14 +39,16 @@ func (b *Best) Reset(k int, bound float32, progress *parallel.Progress) error {
 	if err := b.buffer.Reserve(room); err != nil {
 		return err
 	}
-	b.hits, b.k, b.worst = b.buffer.Items[:0:room], k, Hit{bound, math.MaxInt64}
+	b.hits = b.buffer.Items[:0:room]
+	b.k = k
+	b.worst = Hit{Score: bound, ID: math.MaxInt64}
 	return nil
 }
 
 // Release frees the collection's memory.
 func (b *Best) Release() { b.buffer.Release() }
 
-// Bound is a score that no hit above can be among the best.
+// Bound is the highest score that can still be among the best.
 func (b *Best) Bound() float32 { return b.worst.Score }
 
 // Offer considers some visible slots with the given scores.
@@ -75,6 +78,7 @@ func (b *Best) Settle() []Hit {
 	return b.hits
 }
 
+// cut drops all hits but the first k. The k-th best must be in its place.
 func (b *Best) cut() {
 	if len(b.hits) >= b.k {
 		b.hits = b.hits[:b.k]
@@ -84,15 +88,19 @@ func (b *Best) cut() {
 
 // Merge takes in the hits of another collection with the same k.
 func (b *Best) Merge(other *Best) {
-	mine, theirs := len(b.Settle()), other.Settle()
+	mine := len(b.Settle())
+	theirs := other.Settle()
+	// Merging from the back needs no second buffer.
 	b.hits = b.hits[:mine+len(theirs)]
 	for len(theirs) > 0 {
-		place, last := mine+len(theirs)-1, theirs[len(theirs)-1]
-		if mine > 0 && last.before(b.hits[mine-1]) {
+		place := mine + len(theirs) - 1
+		theirLast := theirs[len(theirs)-1]
+		if mine > 0 && theirLast.before(b.hits[mine-1]) {
 			mine--
 			b.hits[place] = b.hits[mine]
 		} else {
-			b.hits[place], theirs = last, theirs[:len(theirs)-1]
+			b.hits[place] = theirLast
+			theirs = theirs[:len(theirs)-1]
 		}
 	}
 	b.cut()
@@ -126,27 +134,34 @@ func selectHit(hits []Hit, rank int) {
 	}
 }
 
-// sortHits is an insertion sort, because rescored candidates arrive nearly in
+// sortHits is an insertion sort, because reranked candidates arrive nearly in
 // order. It hands over to a general sort when they turn out not to.
 func sortHits(hits []Hit, progress *parallel.Progress) {
-	moves := 0
-	for i := 1; i < len(hits) && moves >= 0; i++ {
-		hit, place := hits[i], i
+	const movesPerHit = 32
+	movesLeft := 0
+	for i := 1; i < len(hits); i++ {
+		hit := hits[i]
+		place := i
 		for ; place > 0 && hit.before(hits[place-1]); place-- {
 			hits[place] = hits[place-1]
 		}
 		hits[place] = hit
-		moves += 32 - (i - place)
+		movesLeft += movesPerHit - (i - place)
+		if movesLeft < 0 {
+			sortUntilCancelled(hits, progress)
+			return
+		}
 	}
-	if moves < 0 {
-		slices.SortFunc(hits, func(a, b Hit) int {
-			if progress.Err() != nil { // among equals, the sort ends at once
-				return 0
-			}
-			if a.before(b) {
-				return -1
-			}
-			return 1
-		})
-	}
+}
+
+func sortUntilCancelled(hits []Hit, progress *parallel.Progress) {
+	slices.SortFunc(hits, func(a, b Hit) int {
+		if progress.Err() != nil {
+			return 0 // Once all hits seem equal, the sort soon ends.
+		}
+		if a.before(b) {
+			return -1
+		}
+		return 1
+	})
 }

@@ -7,35 +7,56 @@ import (
 	"annpar/core/parallel"
 )
 
-// CheckRecords verifies the counts, and the order of the writes.
+// CheckRecords verifies the versions in the records, the counts of slots, and the state of the sweep.
 func (s *Store) CheckRecords() error {
 	live, free := 0, 0
 	for slot, record := range s.Records.Items[:s.Count] {
-		if record.Added > s.Version || record.Removed != Never && (record.Removed > s.Version || record.Removed <= record.Added) {
+		if !record.isPossibleAt(s.Version) {
 			return fmt.Errorf("slot %d has writes out of order", slot)
 		}
-		if record.Removed == Never {
+		switch {
+		case record.Removed == Never:
 			live++
-		} else if s.IsFree(uint32(slot)) {
-			if free++; slot < s.NextFree {
+		case s.IsFree(uint32(slot)):
+			if slot < s.NextFree {
 				return fmt.Errorf("free slot %d would never be reused", slot)
 			}
+			free++
 		}
 	}
 	if live != s.Live || free != s.Free {
 		return fmt.Errorf("%d slots are live and %d free, but the counts say %d and %d", live, free, s.Live, s.Free)
 	}
-	if s.Freed > s.Condemned || s.Condemned > s.Version || s.FreedAt > s.Version || s.Version > Never/2 ||
-		min(s.Cursor, s.NextFree, s.Owed) < 0 || max(s.Cursor, s.NextFree) > s.Count || s.Cursor > 0 && !s.Sweeping() {
+	if !s.hasPossibleSweep() {
 		return fmt.Errorf("the sweep's state %+v is impossible at write %d", s.Vacancies, s.Version)
 	}
 	return nil
 }
 
+// isPossibleAt reports whether the vector was added before it was removed, and neither happened after a version.
+func (r Record) isPossibleAt(version uint64) bool {
+	if r.Removed == Never {
+		return r.Added <= version
+	}
+	return r.Added < r.Removed && r.Removed <= version
+}
+
+func (s *Store) hasPossibleSweep() bool {
+	versionsInOrder := s.Freed <= s.Condemned && s.Condemned <= s.Version && s.FreedAt <= s.Version
+	versionCanRise := s.Version <= Never/2
+	slotsInRange := min(s.Cursor, s.NextFree) >= 0 && max(s.Cursor, s.NextFree) <= s.Count
+	cursorFits := s.Cursor == 0 || s.Sweeping()
+	return versionsInOrder && versionCanRise && slotsInRange && cursorFits && s.Owed >= 0
+}
+
 // CheckIDs verifies that each id leads to its slot.
 func (s *Store) CheckIDs() error {
 	for slot, record := range s.Records.Items[:s.Count] {
-		if found, ok := s.Find(record.ID); record.Removed == Never && (!ok || int(found) != slot) {
+		if record.Removed != Never {
+			continue
+		}
+		found, ok := s.Find(record.ID)
+		if !ok || int(found) != slot {
 			return fmt.Errorf("id %d does not lead to its slot %d", record.ID, slot)
 		}
 	}
@@ -52,12 +73,18 @@ func (s *Store) CheckVectors(budget parallel.Budget) error {
 			if err != nil {
 				return fmt.Errorf("slot %d %w", slot, err)
 			}
-			// A file may come from another architecture or version, whose sums round otherwise.
-			wrongScale := s.Metric != L2 && !(s.Scales.Items[slot] >= scale*0.99999 && s.Scales.Items[slot]*0.99999 <= scale)
-			if wrongScale || slices.ContainsFunc(row[s.Dim:], func(x float32) bool { return x != 0 }) {
+			wrongScale := s.Metric != L2 && !nearlyEqual(s.Scales.Items[slot], scale)
+			wrongPadding := slices.ContainsFunc(row[s.Dim:], func(x float32) bool { return x != 0 })
+			if wrongScale || wrongPadding {
 				return fmt.Errorf("slot %d has the wrong scale or padding", slot)
 			}
 		}
 		return nil
 	})
+}
+
+// nearlyEqual compares two scales. A file may come from another architecture or release, whose sums round otherwise.
+func nearlyEqual(a, b float32) bool {
+	const leastRatio = 0.99999
+	return a >= b*leastRatio && a*leastRatio <= b
 }

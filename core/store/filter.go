@@ -14,7 +14,7 @@ import (
 const (
 	// Up to this many allowed ids are always scanned, so they need no bit for each slot.
 	maxListed = 2048
-	// A filter remembers masks for several indexes, and for searches a few writes behind.
+	// A filter remembers masks for several indexes, and for searches a few versions behind.
 	keptMasks = 8
 )
 
@@ -25,11 +25,12 @@ var ErrFilterClosed = errors.New("the filter is closed")
 // threads and indexes may share it.
 type Filter struct {
 	exclude bool
-	lock    sync.Mutex // guards the rest
-	ids     arena.Array[int64]
-	sorted  bool
-	closed  bool
-	masks   []Mask // the latest last
+
+	lock   sync.Mutex // guards the fields below
+	ids    arena.Array[int64]
+	sorted bool
+	closed bool
+	masks  []Mask // the latest last
 }
 
 // NewFilter copies the ids.
@@ -48,7 +49,8 @@ func (f *Filter) Close() {
 	for i := range f.masks {
 		f.masks[i].Release()
 	}
-	f.masks, f.closed = nil, true
+	f.masks = nil
+	f.closed = true
 }
 
 // Mask returns the filter's slots in a store. The caller releases it. A nil filter allows all.
@@ -61,18 +63,13 @@ func (f *Filter) Mask(s *Store, progress *parallel.Progress) (Mask, error) {
 	if f.closed {
 		return Mask{}, ErrFilterClosed
 	}
-	var earlier *Mask
-	for i := range f.masks {
-		if m := &f.masks[i]; m.layout == s.layout && m.write <= s.Version && (earlier == nil || m.write > earlier.write) {
-			earlier = m
-		}
-	}
-	if earlier != nil && earlier.write == s.Version {
+	earlier := f.latestMaskFor(s)
+	if earlier != nil && earlier.version == s.Version {
 		earlier.Retain()
 		return *earlier, nil
 	}
 
-	m := Mask{Active: true, layout: s.layout, write: s.Version}
+	m := Mask{Active: true, layout: s.layout, version: s.Version}
 	var err error
 	if !f.exclude && len(f.ids.Items) <= maxListed {
 		err = f.list(s, &m)
@@ -83,15 +80,36 @@ func (f *Filter) Mask(s *Store, progress *parallel.Progress) (Mask, error) {
 		m.Release()
 		return Mask{}, err
 	}
+	f.remember(m)
+	return m, nil
+}
+
+// latestMaskFor returns the remembered mask that is nearest to the store's version without being ahead of it, or nil.
+func (f *Filter) latestMaskFor(s *Store) *Mask {
+	var latest *Mask
+	for i := range f.masks {
+		m := &f.masks[i]
+		if m.layout != s.layout || m.version > s.Version {
+			continue
+		}
+		if latest == nil || m.version > latest.version {
+			latest = m
+		}
+	}
+	return latest
+}
+
+// remember keeps a copy of a mask, in place of the oldest if there is no room.
+func (f *Filter) remember(m Mask) {
 	if len(f.masks) == keptMasks {
 		f.masks[0].Release()
 		f.masks = slices.Delete(f.masks, 0, 1)
 	}
-	f.masks = append(f.masks, m)
 	m.Retain()
-	return m, nil
+	f.masks = append(f.masks, m)
 }
 
+// list gives the mask a sorted list of the allowed slots.
 func (f *Filter) list(s *Store, m *Mask) error {
 	if err := m.list.Reserve(len(f.ids.Items)); err != nil {
 		return err
@@ -107,6 +125,7 @@ func (f *Filter) list(s *Store, m *Mask) error {
 	return nil
 }
 
+// markAll gives the mask a bit for each slot. It starts from an earlier mask, unless that is nil.
 func (f *Filter) markAll(s *Store, m, earlier *Mask, progress *parallel.Progress) (err error) {
 	if err := m.words.Reserve(s.Count/64 + 1); err != nil {
 		return err
@@ -115,7 +134,7 @@ func (f *Filter) markAll(s *Store, m, earlier *Mask, progress *parallel.Progress
 		err = f.markByID(s, m.words.Items, progress)
 	} else {
 		copy(m.words.Items, earlier.words.Items)
-		err = f.markChanges(s, m.words.Items, earlier.write, progress)
+		err = f.markChanges(s, m.words.Items, earlier.version, progress)
 	}
 	for _, word := range m.words.Items {
 		m.Count += bits.OnesCount64(word)
@@ -124,18 +143,22 @@ func (f *Filter) markAll(s *Store, m, earlier *Mask, progress *parallel.Progress
 }
 
 func setBit(words []uint64, slot uint32, on bool) {
-	if words[slot/64] &^= 1 << (slot % 64); on {
-		words[slot/64] |= 1 << (slot % 64)
+	bit := uint64(1) << (slot % 64)
+	if on {
+		words[slot/64] |= bit
+	} else {
+		words[slot/64] &^= bit
 	}
 }
 
+// markByID fills words that are all zero, by looking up each of the filter's ids.
 func (f *Filter) markByID(s *Store, words []uint64, progress *parallel.Progress) error {
 	if f.exclude {
 		for slot := range uint32(s.Count) {
 			setBit(words, slot, s.Live == s.Count || s.Visible(slot))
 		}
 	}
-	for ids := range slices.Chunk(f.ids.Items, 64) {
+	for ids := range slices.Chunk(f.ids.Items, idsPerPrefetch) {
 		s.prefetchIDs(ids)
 		for _, id := range ids {
 			if slot, found := s.Find(id); found {
@@ -149,7 +172,7 @@ func (f *Filter) markByID(s *Store, words []uint64, progress *parallel.Progress)
 	return nil
 }
 
-// markChanges brings up to date the words of an earlier write.
+// markChanges brings the words of an earlier version up to date. It skips the blocks that no write has touched since.
 func (f *Filter) markChanges(s *Store, words []uint64, since uint64, progress *parallel.Progress) error {
 	if !f.sorted {
 		slices.Sort(f.ids.Items)
@@ -159,8 +182,10 @@ func (f *Filter) markChanges(s *Store, words []uint64, since uint64, progress *p
 		if atomic.LoadUint64(&s.touched.Items[start/blockSlots]) <= since {
 			continue
 		}
-		for slot := uint32(start); slot < uint32(min(start+blockSlots, s.Count)); slot++ {
-			if record := &s.Records.Items[slot]; !record.VisibleAt(s.Version) {
+		end := min(start+blockSlots, s.Count)
+		for slot := uint32(start); slot < uint32(end); slot++ {
+			record := &s.Records.Items[slot]
+			if !record.VisibleAt(s.Version) {
 				setBit(words, slot, false)
 			} else if !record.VisibleAt(since) {
 				_, listed := slices.BinarySearch(f.ids.Items, record.ID)

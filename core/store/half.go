@@ -27,6 +27,7 @@ func (v *Vectors) losesPrecision(vector []float32) bool {
 	if v.Element != simd.Float16 {
 		return false
 	}
+	// A vector whose squared length reaches this is safe, however its values round.
 	safeSquare := float64(len(vector)) * halfError * halfError / (toleratedError * toleratedError)
 	square := 0.0
 	for _, x := range vector {
@@ -35,13 +36,14 @@ func (v *Vectors) losesPrecision(vector []float32) bool {
 			return false
 		}
 	}
-	halves, rounded := make([]byte, len(vector)*v.Element.Size()), make([]float32, len(vector))
+	halves := make([]byte, len(vector)*v.Element.Size())
+	rounded := make([]float32, len(vector))
 	v.Element.Narrow(vector, halves)
 	v.Element.Widen(halves, rounded)
 	return L2.preciseScore(vector, rounded) > toleratedError*toleratedError*square
 }
 
-// tallyUnderflow refuses a vector that loses its precision, unless it is a stray among the rows that there is room for.
+// tallyUnderflow counts the vectors that lose their precision, and refuses one if they are too many for the store's size.
 func (v *Vectors) tallyUnderflow(vector []float32) error {
 	if !v.losesPrecision(vector) {
 		v.underflowDebt = max(v.underflowDebt-1, 0)

@@ -10,7 +10,10 @@ import (
 	"annpar/core/simd"
 )
 
-// A Record says whose a slot is, and for which writes it exists. A reader may
+// idsPerPrefetch is how many ids have their cache misses overlapped.
+const idsPerPrefetch = 64
+
+// A Record has a slot's id, and the versions that added and removed its vector. A reader may
 // touch a slot's id and vector only once it knows that the slot is not being reused.
 type Record struct {
 	ID             int64
@@ -20,10 +23,10 @@ type Record struct {
 // Never is the Removed of a slot that is in use.
 const Never = math.MaxUint64
 
-// VisibleAt reports whether a reader that pinned the given write sees the slot.
+// VisibleAt reports whether a reader of the given version sees the slot.
 // A reused slot gets its Added first, so Removed is read first.
-func (r *Record) VisibleAt(write uint64) bool {
-	return write < atomic.LoadUint64(&r.Removed) && atomic.LoadUint64(&r.Added) <= write
+func (r *Record) VisibleAt(version uint64) bool {
+	return version < atomic.LoadUint64(&r.Removed) && atomic.LoadUint64(&r.Added) <= version
 }
 
 // An IDTable finds the slot of an id. It is a linear-probing hash table of slots
@@ -37,11 +40,12 @@ type IDTable struct {
 // NewIDTable makes an empty table with room for count ids, and some to spare.
 func NewIDTable(count int) (IDTable, error) {
 	var t IDTable
-	err := t.Cells.Grow(1 << bits.Len(uint(count*7/4+1)))
+	leastCells := count*7/4 + 1
+	err := t.Cells.Grow(1 << bits.Len(uint(leastCells))) // A power of two lets a place wrap around by a mask.
 	return t, err
 }
 
-// Room is how many more ids the table takes before probes grow long.
+// Room is how many more ids the table takes before it is two thirds full, where look-ups grow slow.
 func (t *IDTable) Room() int { return len(t.Cells.Items)*2/3 - t.used }
 
 // Mix scrambles the bits of x (the SplitMix64 finaliser).
@@ -51,31 +55,37 @@ func Mix(x uint64) uint64 {
 	return x ^ x>>31
 }
 
-// home is the place where the probe for an id starts.
+// home is the place where the look-up of an id starts.
 func (t *IDTable) home(id int64) uint32 {
 	return uint32(Mix(uint64(id))) & uint32(len(t.Cells.Items)-1)
 }
 
+// cell is the one at a place, which wraps around at the end of the table.
 func (t *IDTable) cell(place uint32) *uint32 {
 	return &t.Cells.Items[place&uint32(len(t.Cells.Items)-1)]
 }
 
-// Find returns the slot among records that has the id as of a write.
-func (t *IDTable) Find(id int64, records []Record, write uint64) (slot uint32, found bool) {
-	for place := t.home(id); len(records) > 0; place++ {
+// Find returns the slot among records that has the id at a version.
+func (t *IDTable) Find(id int64, records []Record, version uint64) (slot uint32, found bool) {
+	if len(records) == 0 {
+		return 0, false
+	}
+	for place := t.home(id); ; place++ {
 		content := atomic.LoadUint32(t.cell(place))
 		if content == 0 {
-			break
+			return 0, false
 		}
-		if slot = content - 1; int(slot) < len(records) && records[slot].VisibleAt(write) && records[slot].ID == id {
+		slot = content - 1
+		// A writer may have entered a slot that lies past this reader's records.
+		isVisible := int(slot) < len(records) && records[slot].VisibleAt(version)
+		if isVisible && records[slot].ID == id {
 			return slot, true
 		}
 	}
-	return 0, false
 }
 
 // Insert enters a slot under its record's id. It may take over the cell of a
-// slot that was removed by the oldest write that a reader still has.
+// slot that is gone even in the oldest version that a reader still has.
 func (t *IDTable) Insert(slot uint32, records []Record, oldest uint64) {
 	for place := t.home(records[slot].ID); ; place++ {
 		cell := t.cell(place)
@@ -89,51 +99,58 @@ func (t *IDTable) Insert(slot uint32, records []Record, oldest uint64) {
 	}
 }
 
-// Fill enters the slots in use in a table that no reader has yet. If two have
+// Fill enters the live slots in a table that no reader has yet. If two have
 // the same id, it stops and returns them.
-func (t *IDTable) Fill(records []Record, progress *parallel.Progress) (twins []uint32, err error) {
+func (t *IDTable) Fill(records []Record, progress *parallel.Progress) (duplicates []uint32, err error) {
 	return t.fillFrom(0, records, progress)
 }
 
-func (t *IDTable) fillFrom(first int, records []Record, progress *parallel.Progress) (twins []uint32, err error) {
-	var places [64]uint32
-	for start := first; start < len(records) && err == nil; start += len(places) {
-		group := records[start:min(start+len(places), len(records))]
+// fillFrom is Fill for the slots from first on.
+func (t *IDTable) fillFrom(first int, records []Record, progress *parallel.Progress) (duplicates []uint32, err error) {
+	var homes [idsPerPrefetch]uint32
+	for start := first; start < len(records); start += len(homes) {
+		group := records[start:min(start+len(homes), len(records))]
 		for i := range group {
-			places[i] = t.home(group[i].ID)
+			homes[i] = t.home(group[i].ID)
 		}
-		simd.Prefetch(t.Cells.Items, 1, places[:len(group)])
+		simd.Prefetch(t.Cells.Items, 1, homes[:len(group)])
 		for i := range group {
 			if group[i].Removed != Never {
 				continue
 			}
-			place := places[i]
+			slot := uint32(start + i)
+			place := homes[i]
 			for ; *t.cell(place) != 0; place++ {
-				if other := *t.cell(place) - 1; records[other].ID == group[i].ID && records[other].Removed == Never {
-					return []uint32{other, uint32(start + i)}, nil
+				other := *t.cell(place) - 1
+				if records[other].ID == group[i].ID && records[other].Removed == Never {
+					return []uint32{other, slot}, nil
 				}
 			}
-			*t.cell(place) = uint32(start+i) + 1
+			*t.cell(place) = slot + 1
 			t.used++
 		}
-		err = progress.Err()
+		if err := progress.Err(); err != nil {
+			return nil, err
+		}
 	}
-	return nil, err
+	return nil, nil
 }
 
-// prefetchIDs starts loading what Find will read for up to 64 ids.
+// prefetchIDs starts loading what Find will read for up to idsPerPrefetch ids.
 func (s *Store) prefetchIDs(ids []int64) {
 	if s.Count == 0 {
 		return
 	}
-	var buffer [64]uint32
+	var buffer [idsPerPrefetch]uint32
 	places := buffer[:len(ids)]
 	for i, id := range ids {
 		places[i] = s.IDs.home(id)
 	}
 	simd.Prefetch(s.IDs.Cells.Items, 1, places)
+	slots := places // Each slot overwrites the place that it was found at.
 	for i, place := range places {
-		places[i] = max(atomic.LoadUint32(s.IDs.cell(place)), 1) - 1
+		content := atomic.LoadUint32(s.IDs.cell(place))
+		slots[i] = max(content, 1) - 1 // An empty cell gives slot 0, which spares a branch.
 	}
-	s.PrefetchRecords(places)
+	s.PrefetchRecords(slots)
 }

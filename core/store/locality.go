@@ -2,7 +2,6 @@ package store
 
 import (
 	"math"
-	"slices"
 
 	"annpar/core/arena"
 	"annpar/core/parallel"
@@ -10,9 +9,13 @@ import (
 )
 
 const (
-	leafRows    = 32
+	// A part up to this size is left in the order that it has.
+	leafRows = 32
+	// The direction of a split is chosen on a sample of this size, and then refined so many times.
 	sampleRows  = 32
 	refinements = 2
+	// Each side of a split gets at least this fraction of the slots, so that duplicates cannot make the recursion deep.
+	smallestSideDivisor = 8
 	// A part up to this size is sorted by one thread, and a larger one is split by all.
 	taskRows = 4096
 )
@@ -59,7 +62,9 @@ func (v *Vectors) OrderByLocality(slots []uint32, budget parallel.Budget) error 
 
 // permute moves the slot order[i] to start + i, in place. It uses up order.
 func (s *Store) permute(start uint32, order []uint32, progress *parallel.Progress) error {
-	spare, records := make([]byte, s.RowBytes()), s.Records.Items
+	spare := make([]byte, s.RowBytes())
+	records := s.Records.Items
+	// Each cycle of the permutation is followed once. A slot that is done names itself in order.
 	for i := range order {
 		first := start + uint32(i)
 		slot := first
@@ -70,7 +75,8 @@ func (s *Store) permute(start uint32, order []uint32, progress *parallel.Progres
 			source := order[slot-start]
 			s.Swap(slot, source, spare)
 			records[slot], records[source] = records[source], records[slot]
-			order[slot-start], slot = slot, source
+			order[slot-start] = slot
+			slot = source
 		}
 		order[slot-start] = slot
 	}
@@ -83,6 +89,7 @@ type part struct {
 	heights []float32
 }
 
+// A splitter halves parts, by the dot products of their rows with a direction.
 type splitter struct {
 	vectors   *Vectors
 	table     simd.Table
@@ -92,7 +99,12 @@ type splitter struct {
 }
 
 func newSplitter(v *Vectors, budget parallel.Budget) *splitter {
-	return &splitter{vectors: v, table: v.TableBy(simd.NegDot), budget: budget, direction: make([]float32, v.Width())}
+	return &splitter{
+		vectors:   v,
+		table:     v.TableBy(simd.NegDot),
+		budget:    budget,
+		direction: make([]float32, v.Width()),
+	}
 }
 
 // divide splits p until its pieces have at most size slots, and hands those to done.
@@ -116,7 +128,7 @@ func (s *splitter) divide(p part, size int, done func(part)) error {
 			low++
 		}
 	}
-	if min(low, len(p.slots)-low) < len(p.slots)/8 { // duplicates must not make the recursion deep
+	if min(low, len(p.slots)-low) < len(p.slots)/smallestSideDivisor {
 		low = len(p.slots) / 2
 	}
 	if err := s.divide(part{p.slots[:low], p.heights[:low]}, size, done); err != nil {
@@ -125,6 +137,7 @@ func (s *splitter) divide(p part, size int, done func(part)) error {
 	return s.divide(part{p.slots[low:], p.heights[low:]}, size, done)
 }
 
+// measure sets the heights of a part along the direction.
 func (s *splitter) measure(p part) {
 	s.table.Score(simd.Address(s.direction), p.slots, p.heights)
 	for i, slot := range p.slots {
@@ -139,18 +152,22 @@ func (s *splitter) chooseDirection(slots []uint32) (median float32) {
 		sample.slots[i] = slots[i*len(slots)/sampleRows]
 	}
 	s.aim(sample.slots[:1], sample.slots[sampleRows-1:])
-	for round := 0; ; round++ {
-		s.measure(sample)
-		for i := 1; i < sampleRows; i++ {
-			for j := i; j > 0 && sample.heights[j] < sample.heights[j-1]; j-- {
-				slices.Reverse(sample.heights[j-1 : j+1])
-				slices.Reverse(sample.slots[j-1 : j+1])
-			}
-		}
-		if round == refinements {
-			return sample.heights[sampleRows/2]
-		}
+	s.sortByHeight(sample)
+	for range refinements {
 		s.aim(sample.slots[:sampleRows/2], sample.slots[sampleRows/2:])
+		s.sortByHeight(sample)
+	}
+	return sample.heights[sampleRows/2]
+}
+
+// sortByHeight measures a small part, and sorts it by insertion.
+func (s *splitter) sortByHeight(p part) {
+	s.measure(p)
+	for i := 1; i < len(p.slots); i++ {
+		for j := i; j > 0 && p.heights[j] < p.heights[j-1]; j-- {
+			p.heights[j], p.heights[j-1] = p.heights[j-1], p.heights[j]
+			p.slots[j], p.slots[j-1] = p.slots[j-1], p.slots[j]
+		}
 	}
 }
 
@@ -159,10 +176,13 @@ func (s *splitter) aim(from, to []uint32) {
 	var largest float32
 	direction := s.direction
 	clear(direction)
-	for i := range from { // each row flips the sign of the sum so far
+	// Each step sets the direction to a row minus the direction. So the rows of from end up subtracted, and those of to added.
+	for i := range from {
 		for _, slot := range [...]uint32{from[i], to[i]} {
-			_, largest = simd.Subtract(s.vectors.Values(slot, &s.row), direction, s.vectors.Factor(slot), direction)
+			row := s.vectors.Values(slot, &s.row)
+			_, largest = simd.Subtract(row, direction, s.vectors.Factor(slot), direction)
 		}
 	}
-	simd.Scale(direction, min(1/largest, math.MaxFloat32), direction) // heights then neither overflow nor vanish
+	// With a largest value of 1, heights neither overflow nor vanish.
+	simd.Scale(direction, min(1/largest, math.MaxFloat32), direction)
 }

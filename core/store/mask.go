@@ -6,14 +6,15 @@ import (
 	"annpar/core/arena"
 )
 
-// A Mask is the visible slots that a filter allows, as of one write: a sorted
+// A Mask is the visible slots that a filter allows, at one version: a sorted
 // list if they are few, and else a bit for each slot. The zero Mask allows all.
 type Mask struct {
-	Active        bool
-	Count         int
-	list          arena.Array[uint32]
-	words         arena.Array[uint64]
-	layout, write uint64
+	Active bool // false for the mask that allows all
+	Count  int  // of the allowed slots
+	list   arena.Array[uint32]
+	words  arena.Array[uint64]
+	// These are those of the store that the mask was made for.
+	layout, version uint64
 }
 
 // Words has a bit for each slot up to and including the store's Count, or is nil for a list.
@@ -39,7 +40,7 @@ func (s *Store) Matching(m *Mask) int {
 	return s.Live
 }
 
-// Permits reports whether a search may return a slot. The mask is no list.
+// Permits reports whether a search may return a slot. The mask must not be a list.
 func (s *Store) Permits(m *Mask, slot uint32) bool {
 	if m.Active {
 		return m.words.Items[slot/64]>>(slot%64)&1 != 0
@@ -47,7 +48,7 @@ func (s *Store) Permits(m *Mask, slot uint32) bool {
 	return s.Live == s.Count || s.Visible(slot)
 }
 
-// Extent is the number of places that Select goes through.
+// Extent is the number of places that Select goes through: those of a mask's list, or else the store's slots.
 func (s *Store) Extent(m *Mask) int {
 	if m.Active && m.words.Items == nil {
 		return m.Count
@@ -76,7 +77,8 @@ func (s *Store) Select(m *Mask, start, end int, out []uint32) (slots []uint32, n
 		n = copy(out, m.list.Items[start:end])
 		start += n
 	default:
-		for ; start < end; start = (start | 63) + 1 {
+		for ; start < end; start = nextWordStart(start) {
+			// Each round takes the lowest bit that is set, and clears it.
 			for word := m.words.Items[start/64] >> (start % 64); word != 0; word &= word - 1 {
 				slot := start + bits.TrailingZeros64(word)
 				if slot >= end || n == len(out) {
@@ -89,3 +91,6 @@ func (s *Store) Select(m *Mask, start, end int, out []uint32) (slots []uint32, n
 	}
 	return out[:n], start
 }
+
+// nextWordStart is the first slot of the word after a slot's own.
+func nextWordStart(slot int) int { return (slot | 63) + 1 }

@@ -1,5 +1,3 @@
-// Package store keeps what was added, the vectors and their ids, and finds
-// exact neighbours among them.
 package store
 
 import (
@@ -56,7 +54,7 @@ func (m Metric) blursDotProducts(distance float64) bool {
 	return m == InnerProduct && math.Abs(distance-1) < 0x1p-8
 }
 
-// Bound is a score that no vector within a distance lies above, however its score and its distance were rounded.
+// Bound is the highest score that a vector within a distance can have, however its score and its distance were rounded.
 func (m Metric) Bound(distance float64) float32 {
 	switch {
 	case m == Cosine && distance >= 2:
@@ -66,7 +64,9 @@ func (m Metric) Bound(distance float64) float32 {
 	case m.blursDotProducts(distance):
 		distance--
 	case m == InnerProduct:
-		distance += min(max(math.Abs(distance), 1), math.MaxFloat32)*0x1p-23 - 1
+		const float32Epsilon = 0x1p-23
+		magnitude := min(max(math.Abs(distance), 1), math.MaxFloat32)
+		distance += magnitude*float32Epsilon - 1
 	}
 	return math.Nextafter32(float32(distance+underflowError), Unbounded)
 }
@@ -81,7 +81,9 @@ const (
 // check refuses a padded vector that cannot be scored, and returns 1 / its length.
 func (m Metric) check(vector []float32) (scale float32, err error) {
 	squared := float64(simd.Dot(vector, vector))
-	if !(squared >= minSquaredLength && squared <= maxSquaredLength) {
+	isOrdinary := squared >= minSquaredLength && squared <= maxSquaredLength // false for NaN
+	if !isOrdinary {
+		// A slow sum in float64 finds the bad value, or the true length.
 		squared = 0
 		for column, x := range vector {
 			if math.IsNaN(float64(x)) || math.IsInf(float64(x), 0) {
@@ -103,7 +105,8 @@ func (m Metric) check(vector []float32) (scale float32, err error) {
 
 // PrepareQuery checks a query and writes it to padded in the form that is scored.
 func (m Metric) PrepareQuery(padded, query []float32) error {
-	clear(padded[copy(padded, query):])
+	copied := copy(padded, query)
+	clear(padded[copied:])
 	scale, err := m.check(padded)
 	if m == Cosine {
 		simd.Scale(padded, scale, padded)

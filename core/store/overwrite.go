@@ -26,20 +26,22 @@ func OverwriteRow(row, source []byte) {
 // Overwrite replaces the vector in a slot that no search can return by that of another slot.
 func (v *Vectors) Overwrite(slot, source uint32) { v.overwriteFrom(slot, v, source) }
 
-// OverwriteWithFiller is Overwrite for a store that has no vector left. Ones suit every metric and element.
+// OverwriteWithFiller is Overwrite for a store that has no vector left. It uses a vector of ones.
 func (v *Vectors) OverwriteWithFiller(slot uint32) {
 	ones := make([]float32, v.Dim)
 	for column := range ones {
 		ones[column] = 1
 	}
 	filler := oneRow(v.Metric, v.Element, v.Dim)
-	_ = filler.set(0, ones, new(Buffer))
+	_ = filler.set(0, ones, new(Buffer)) // Every metric and element accepts ones.
 	v.overwriteFrom(slot, filler, 0)
 }
 
 func (v *Vectors) overwriteFrom(slot uint32, from *Vectors, source uint32) {
 	OverwriteRow(v.Bytes(slot), from.Bytes(source))
 	if v.Metric != L2 {
-		OverwriteRow(arena.AsBytes(v.Scales.Items[slot:][:1]), arena.AsBytes(from.Scales.Items[source:][:1]))
+		OverwriteRow(v.scaleBytes(slot), from.scaleBytes(source))
 	}
 }
+
+func (v *Vectors) scaleBytes(slot uint32) []byte { return arena.AsBytes(v.Scales.Items[slot:][:1]) }

@@ -3,14 +3,15 @@ package store
 // A Rehash fills a store's next table of ids bit by bit, between writes.
 type Rehash struct {
 	table  IDTable
-	cursor int // the slots below are in it
-	layout uint64
+	cursor int    // the slots below this one are in the table
+	layout uint64 // the store's, when the table was begun
 }
 
 // HasBegun reports whether there is a table that is partly filled.
 func (r *Rehash) HasBegun() bool { return len(r.table.Cells.Items) > 0 }
 
-// Advance enters up to some more slots. After the last, it gives the store the new table, which has room for more ids.
+// Advance enters the next slots, up to the given number. After the last slot it
+// gives the store the new table, which has room for at least more further ids.
 func (r *Rehash) Advance(s *Store, slots, more int) (isDone bool, err error) {
 	if !r.HasBegun() || r.layout != s.layout {
 		r.Abandon()
@@ -21,7 +22,7 @@ func (r *Rehash) Advance(s *Store, slots, more int) (isDone bool, err error) {
 		}
 	}
 	end := min(r.cursor+slots, s.Count)
-	// The store has no id twice.
+	// This cannot fail: the store has no id twice, and nothing can cancel it.
 	_, _ = r.table.fillFrom(r.cursor, s.Records.Items[:end], nil)
 	r.cursor = end
 	if end < s.Count {
@@ -32,7 +33,7 @@ func (r *Rehash) Advance(s *Store, slots, more int) (isDone bool, err error) {
 	return true, nil
 }
 
-// Insert follows IDTable.Insert on the store's own table.
+// Insert enters a slot that Advance has already passed. Call it after each Insert into the store's own table.
 func (r *Rehash) Insert(s *Store, slot uint32) {
 	if int(slot) < r.cursor && r.layout == s.layout {
 		r.table.Insert(slot, s.Records.Items, 0)

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"errors"
 	"math"
 	"slices"
 	"sync/atomic"
@@ -10,12 +9,13 @@ import (
 	"annpar/core/parallel"
 )
 
-// These turn a copy of a store into one that later writes do not reach. Meanwhile those may
-// reuse only the slots that were vacant in the copy: the ones removed by some write.
+// A copy of a Store shares its arrays with the original. This file turns such a copy into a snapshot,
+// which later writes do not reach. Until that is done, writes may reuse only the slots that are
+// vacant in the copy: those that had been removed by the version vacantBy.
 
 const recordsPerGrain = 1 << 14
 
-// SettleRecords moves the records to some memory, which the store takes over, and leaves out later writes.
+// SettleRecords copies the records, as they were at the store's version, to memory that the store takes over.
 func (s *Store) SettleRecords(memory *arena.Array[Record], vacantBy uint64, budget parallel.Budget) error {
 	err := budget.For(s.Count, recordsPerGrain, func(_, start, end int) error {
 		for slot := start; slot < end; slot++ {
@@ -32,14 +32,15 @@ func (s *Store) SettleRecords(memory *arena.Array[Record], vacantBy uint64, budg
 	return nil
 }
 
-// asOf makes the records of all vacant slots alike, since some may have been overwritten. It reads as VisibleAt does.
-func (r *Record) asOf(write, vacantBy uint64) Record {
+// asOf is the record as it was at a version. All vacant slots get the same record, since a write may have reused some.
+func (r *Record) asOf(version, vacantBy uint64) Record {
+	// A reused slot gets its Added first, so Removed is read first.
 	removed := atomic.LoadUint64(&r.Removed)
 	added := atomic.LoadUint64(&r.Added)
-	if removed <= vacantBy || added > write {
+	if removed <= vacantBy || added > version {
 		return Record{ID: math.MinInt64, Removed: vacantBy}
 	}
-	if removed > write {
+	if removed > version {
 		removed = Never
 	}
 	return Record{ID: r.ID, Added: added, Removed: removed}
@@ -56,7 +57,10 @@ func (s *Store) DetachVectors(budget parallel.Budget) error {
 	s.Rows = arena.Array[byte]{}
 	s.Scales = arena.Array[float32]{}
 	s.touched.Release()
-	if err := errors.Join(s.Records.Detach(), s.Grow(s.Count)); err != nil {
+	if err := s.Records.Detach(); err != nil {
+		return err
+	}
+	if err := s.Grow(s.Count); err != nil {
 		return err
 	}
 	standIn := slices.IndexFunc(s.Records.Items, func(r Record) bool { return r.Removed == Never })

@@ -1,7 +1,12 @@
+// Package store keeps what was added to an index, the vectors and their ids, and finds
+// exact neighbours among them.
+//
+// A slot is a row number. A version is a counter that rises with each write. Readers hold
+// copies of a Store that share its arrays with the writer's, and each sees only the slots
+// that were live at its own version.
 package store
 
 import (
-	"cmp"
 	"fmt"
 	"sync/atomic"
 
@@ -10,20 +15,21 @@ import (
 	"annpar/core/simd"
 )
 
-// A Store is the vectors and ids of an index as of one write. Its slots are
+// A Store is the vectors and ids of an index at one version. Its slots are
 // those below Count; the arrays may run on into rows that are being added.
 type Store struct {
 	Vectors
 	Records arena.Array[Record]
 	IDs     IDTable
-	touched arena.Array[uint64] // for each block of slots, the last write that changed one
-	Count   int
-	Live    int // the slots that are visible; the others are holes
+	touched arena.Array[uint64] // for each block of slots, the last version that changed one
+	Count   int                 // of the slots, live or removed
+	Live    int                 // how many of those are visible
 	Version uint64
 	Vacancies
 	layout uint64 // stores that share it number their slots alike
 }
 
+// blockSlots is how many slots share an entry of Store.touched.
 const blockSlots = 256
 
 var lastLayout atomic.Uint64
@@ -38,7 +44,14 @@ func (s *Store) Arrays() []arena.Shared {
 
 // Grow makes room for count slots in all.
 func (s *Store) Grow(count int) error {
-	return cmp.Or(s.Vectors.Grow(count), s.Records.Grow(count), s.touched.Grow(simd.Padded(count, blockSlots)/blockSlots))
+	if err := s.Vectors.Grow(count); err != nil {
+		return err
+	}
+	if err := s.Records.Grow(count); err != nil {
+		return err
+	}
+	blocks := simd.Padded(count, blockSlots) / blockSlots
+	return s.touched.Grow(blocks)
 }
 
 // Shorten drops the room past Count.
@@ -64,32 +77,33 @@ func (s *Store) RebuildIDs(more int, progress *parallel.Progress) error {
 	}
 	s.IDs.Cells.Release()
 	s.IDs = table
-	twins, err := s.IDs.Fill(s.Records.Items[:s.Count], progress)
-	if twins != nil {
-		return fmt.Errorf("slots %d have the same id", twins)
+	duplicates, err := s.IDs.Fill(s.Records.Items[:s.Count], progress)
+	if duplicates != nil {
+		return fmt.Errorf("slots %d have the same id", duplicates)
 	}
 	return err
 }
 
-// Admit gives a slot to an id from a write on. The slot is free, or the one at Count.
-func (s *Store) Admit(slot uint32, id int64, write uint64) {
+// Admit gives a slot to an id from a version on. The slot is free, or the one at Count.
+func (s *Store) Admit(slot uint32, id int64, version uint64) {
+	// Removed is set last, so that no reader sees the slot before the rest is in place.
 	record := &s.Records.Items[slot]
-	atomic.StoreUint64(&record.Added, write)
+	atomic.StoreUint64(&record.Added, version)
 	record.ID = id
 	atomic.StoreUint64(&record.Removed, Never)
-	atomic.StoreUint64(&s.touched.Items[slot/blockSlots], write)
+	atomic.StoreUint64(&s.touched.Items[slot/blockSlots], version)
 	s.Count = max(s.Count, int(slot)+1)
 }
 
-// Retire hides a visible slot from a write on.
-func (s *Store) Retire(slot uint32, write uint64) {
-	atomic.StoreUint64(&s.Records.Items[slot].Removed, write)
-	atomic.StoreUint64(&s.touched.Items[slot/blockSlots], write)
+// Retire hides a visible slot from a version on.
+func (s *Store) Retire(slot uint32, version uint64) {
+	atomic.StoreUint64(&s.Records.Items[slot].Removed, version)
+	atomic.StoreUint64(&s.touched.Items[slot/blockSlots], version)
 	s.Live--
 	s.Owed += sweepPace
 }
 
-// Gather fills the first slots with copies of another's slots, in the given order. None is admitted.
+// Gather fills the first slots with copies of another's slots, in the given order. It changes no count.
 func (s *Store) Gather(from *Store, order []uint32, budget parallel.Budget) error {
 	return budget.For(len(order), s.Grain(), func(_, start, end int) error {
 		for slot := start; slot < end; slot++ {

@@ -16,13 +16,16 @@ func newStore(t *testing.T, slots int) *Store {
 	t.Helper()
 	s := &Store{Vectors: Vectors{Metric: Cosine, Dim: 20}}
 	s.NewLayout()
-	if err := cmp.Or(s.Grow(slots), s.RebuildIDs(slots, nil)); err != nil {
+	if err := s.Grow(slots); err != nil {
+		t.Fatal(err)
+	}
+	if err := s.RebuildIDs(slots, nil); err != nil {
 		t.Fatal(err)
 	}
 	return s
 }
 
-// Readers of the last few writes each see their own ids, by lookup and through filters.
+// Readers of the last few versions each see their own ids, by lookup and through filters.
 func TestIDsAndFiltersAgreeWithAMap(t *testing.T) {
 	const writes, behind = 1500, 5
 	random, s := rand.New(rand.NewPCG(1, 1)), newStore(t, writes)
@@ -49,25 +52,32 @@ func TestIDsAndFiltersAgreeWithAMap(t *testing.T) {
 
 	stores, models := []Store{*s}, []map[int64]uint32{{}}
 	for range writes {
-		id, model, oldest := drawID(), maps.Clone(models[s.Version]), max(s.Version, behind)-behind
+		id := drawID()
+		model := maps.Clone(models[s.Version])
+		oldest := max(s.Version, behind) - behind
 		if slot, found := s.Find(id); found {
 			s.Retire(slot, s.Version+1)
 			delete(model, id)
 		}
-		if slot := uint32(s.Count); random.IntN(4) > 0 {
+		if random.IntN(4) > 0 {
+			slot := uint32(s.Count)
 			s.Admit(slot, id, s.Version+1)
 			s.IDs.Insert(slot, s.Records.Items, oldest)
-			model[id], s.Live = slot, s.Live+1
+			s.Live++
+			model[id] = slot
 		}
 		s.Version++
-		stores, models = append(stores, *s), append(models, model)
+		stores = append(stores, *s)
+		models = append(models, model)
 
-		write := oldest + random.Uint64N(s.Version-oldest+1)
-		reader, model, trial := &stores[write], models[write], trials[random.IntN(len(trials))]
+		version := oldest + random.Uint64N(s.Version-oldest+1)
+		reader := &stores[version]
+		model = models[version]
+		trial := trials[random.IntN(len(trials))]
 		var want, got []uint32
 		for id, slot := range model {
 			if found, ok := reader.Find(id); !ok || found != slot {
-				t.Fatalf("at write %d, id %d is at %d (%v), want %d", write, id, found, ok, slot)
+				t.Fatalf("at version %d, id %d is at %d (%v), want %d", version, id, found, ok, slot)
 			}
 			if trial.listed[id] != trial.exclude {
 				want = append(want, slot)
@@ -79,8 +89,9 @@ func TestIDsAndFiltersAgreeWithAMap(t *testing.T) {
 			slots, place = reader.Select(&mask, place, end, make([]uint32, 1+random.IntN(100)))
 			got = append(got, slots...)
 		}
-		if slices.Sort(want); err != nil || !slices.Equal(got, want) || mask.Count != len(want) {
-			t.Fatalf("at write %d, the filter gives %v (%v), want %v", write, got, err, want)
+		slices.Sort(want)
+		if err != nil || !slices.Equal(got, want) || mask.Count != len(want) {
+			t.Fatalf("at version %d, the filter gives %v (%v), want %v", version, got, err, want)
 		}
 		mask.Release()
 	}
@@ -90,18 +101,26 @@ func TestBestAgreesWithASort(t *testing.T) {
 	random := rand.New(rand.NewPCG(2, 2))
 	var halves [2]Best
 	for range 200 {
-		k, n, bound := 1+random.IntN(120), random.IntN(900), float32(random.IntN(50)-10)
-		records, slots, scores := make([]Record, n), make([]uint32, n), make([]float32, n)
+		k := 1 + random.IntN(120)
+		n := random.IntN(900)
+		bound := float32(random.IntN(50) - 10)
+		records := make([]Record, n)
+		slots := make([]uint32, n)
+		scores := make([]float32, n)
 		var want []Hit
 		for i, id := range random.Perm(n) {
-			records[i], slots[i], scores[i] = Record{ID: int64(id)}, uint32(i), float32(random.IntN(50)-10)
+			records[i] = Record{ID: int64(id)}
+			slots[i] = uint32(i)
+			scores[i] = float32(random.IntN(50) - 10)
 			if scores[i] <= bound {
 				want = append(want, Hit{scores[i], int64(id)})
 			}
 		}
 		slices.SortFunc(want, func(a, b Hit) int { return cmp.Or(cmp.Compare(a.Score, b.Score), cmp.Compare(a.ID, b.ID)) })
-		if err := cmp.Or(halves[0].Reset(k, bound, nil), halves[1].Reset(k, bound, nil)); err != nil {
-			t.Fatal(err)
+		for i := range halves {
+			if err := halves[i].Reset(k, bound, nil); err != nil {
+				t.Fatal(err)
+			}
 		}
 		halves[0].Offer(slots[:n/3], scores[:n/3], records)
 		halves[1].Offer(slots[n/3:], scores[n/3:], records)

@@ -37,16 +37,21 @@ func (m Metric) preciseScore(query, row []float32) (score float64) {
 	return score
 }
 
-// lengthOf takes a vector that need not be padded.
+// lengthOf is the length of a vector that need not be padded.
 func lengthOf(vector []float32) float64 {
-	if whole := len(vector) / simd.LineFloats * simd.LineFloats; whole > 0 {
-		head, tail := vector[:whole], vector[whole:]
-		if square := float64(simd.Dot(head, head)); square >= leastScore {
-			return math.Sqrt(square - InnerProduct.preciseScore(tail, tail))
+	wholeLines := len(vector) / simd.LineFloats * simd.LineFloats
+	if wholeLines > 0 {
+		head, tail := vector[:wholeLines], vector[wholeLines:]
+		headSquare := float64(simd.Dot(head, head))
+		if headSquare >= leastScore {
+			return math.Sqrt(headSquare + preciseSquare(tail))
 		}
 	}
-	return math.Sqrt(-InnerProduct.preciseScore(vector, vector))
+	return math.Sqrt(preciseSquare(vector))
 }
+
+// preciseSquare is the squared length of a vector, in float64.
+func preciseSquare(vector []float32) float64 { return -InnerProduct.preciseScore(vector, vector) }
 
 func isTiny(length float64) bool { return length > 0 && length < leastLength }
 
@@ -55,7 +60,8 @@ func (s *Store) Underflows(query []float32, hits []Hit) bool {
 	if s.Metric == Cosine || len(hits) == 0 {
 		return false
 	}
-	smallScore, queryLength := float64(leastScore), 0.0
+	smallScore := float64(leastScore)
+	queryLength := 0.0
 	if s.Metric == InnerProduct {
 		// A long query makes good scores of tiny rows, but their links and lists were chosen by bad ones.
 		queryLength = lengthOf(query)
@@ -67,14 +73,20 @@ func (s *Store) Underflows(query []float32, hits []Hit) bool {
 		end++
 	}
 	small := hits[start:end]
-	// One small score that another hit follows is in its right place.
-	if len(small) == 0 || len(small) == 1 && end < len(hits) {
+	if len(small) == 0 {
 		return false
 	}
-	return isTiny(queryLength) || slices.ContainsFunc(small, func(hit Hit) bool { return s.scoresInexactly(query, hit.ID) })
+	// One small score that another hit follows is in its right place.
+	if len(small) == 1 && end < len(hits) {
+		return false
+	}
+	if isTiny(queryLength) {
+		return true
+	}
+	return slices.ContainsFunc(small, func(hit Hit) bool { return s.scoresInexactly(query, hit.ID) })
 }
 
-// scoresInexactly tells a score that has underflowed from the true zero of a copy, a zero vector or an orthogonal one.
+// scoresInexactly tells a score that has underflowed from the true zero of a duplicate, a zero vector or an orthogonal one.
 func (s *Store) scoresInexactly(query []float32, id int64) bool {
 	slot, _ := s.Find(id)
 	row := s.Values(slot, new(Buffer))[:len(query)]
@@ -102,7 +114,8 @@ func (s *Store) ScanPrecisely(scan PreciseScan) (hits []Hit, underflows int, err
 	}
 	var buffer Buffer
 	var selected [256]uint32
-	for start, end := 0, s.Extent(scan.Mask); start < end; {
+	end := s.Extent(scan.Mask)
+	for start := 0; start < end; {
 		var slots []uint32
 		slots, start = s.Select(scan.Mask, start, end, selected[:])
 		for _, slot := range slots {
@@ -120,14 +133,19 @@ func (s *Store) ScanPrecisely(scan PreciseScan) (hits []Hit, underflows int, err
 		}
 	}
 	hits = slices.Clone(best.Settle())
+	s.replaceRanksByScores(scan.Query, hits, &buffer)
+	return hits, underflows, scan.Err()
+}
+
+// replaceRanksByScores gives their scores to hits that were sorted by rankOf.
+func (s *Store) replaceRanksByScores(query []float32, hits []Hit, buffer *Buffer) {
 	for i, hit := range hits {
 		slot, _ := s.Find(hit.ID)
-		hits[i].Score = float32(s.Metric.preciseScore(scan.Query, s.Values(slot, &buffer)))
+		hits[i].Score = float32(s.Metric.preciseScore(query, s.Values(slot, buffer)))
 		if i > 0 { // Scores with equal ranks may differ in their last bit.
 			hits[i].Score = max(hits[i].Score, hits[i-1].Score)
 		}
 	}
-	return hits, underflows, scan.Err()
 }
 
 // rankOf is a float32 that orders as a precise score does. Scores range from 2⁻²⁹⁸ to 2¹²⁸, so their roots fit.

@@ -15,8 +15,11 @@ const MaxDim = 1 << 16
 // ElementNames are indexed by simd.Element.
 var ElementNames = []string{"float32", "float16", "uint8", "int8"}
 
+// elementRanges tell a user which values an element can hold.
 var elementRanges = [...]string{
-	simd.Float16: "a finite value within ±65504", simd.Uint8: "a whole number from 0 to 255", simd.Int8: "a whole number from -128 to 127",
+	simd.Float16: "a finite value within ±65504",
+	simd.Uint8:   "a whole number from 0 to 255",
+	simd.Int8:    "a whole number from -128 to 127",
 }
 
 // Vectors are rows padded with zeros to whole cache lines. Those of float32 are bit for bit as added.
@@ -44,8 +47,11 @@ func PaddedWidth(dim int) int { return simd.Padded(dim, simd.LineFloats) }
 
 // Grow makes room for count rows in all.
 func (v *Vectors) Grow(count int) error {
-	if err := v.Rows.Grow(count * v.RowBytes()); err != nil || v.Metric == L2 {
+	if err := v.Rows.Grow(count * v.RowBytes()); err != nil {
 		return err
+	}
+	if v.Metric == L2 {
+		return nil
 	}
 	return v.Scales.Grow(count)
 }
@@ -87,7 +93,10 @@ func (v *Vectors) Values(slot uint32, buffer *Buffer) []float32 {
 func (v *Vectors) Prefetch(slots []uint32) { simd.Prefetch(v.Rows.Items, v.RowBytes(), slots) }
 
 // Grain is how many rows make a piece of work for one thread.
-func (v *Vectors) Grain() int { return 1 << 18 / max(v.Width(), 1) }
+func (v *Vectors) Grain() int {
+	const valuesPerGrain = 1 << 18
+	return valuesPerGrain / max(v.Width(), 1)
+}
 
 // Factor is what a slot's row is multiplied by before it is compared.
 func (v *Vectors) Factor(slot uint32) float32 {
@@ -97,8 +106,8 @@ func (v *Vectors) Factor(slot uint32) float32 {
 	return 1
 }
 
-// BestScore is the lowest score that a vector as long as the longest of some slots' could have against a
-// prepared query. Scores less that behave as squared distances do, under inner product too.
+// BestScore is the lowest score against a prepared query that is possible for a vector no longer than those
+// of some slots. A score minus this is never negative, like a squared distance, even under inner product.
 func (v *Vectors) BestScore(query []float32, slots ...uint32) float32 {
 	if v.Metric != InnerProduct {
 		return 0
@@ -107,7 +116,7 @@ func (v *Vectors) BestScore(query []float32, slots ...uint32) float32 {
 	for _, slot := range slots {
 		scale = min(scale, v.Scales.Items[slot])
 	}
-	queryScale, _ := v.Metric.check(query) // which the query has passed
+	queryScale, _ := v.Metric.check(query) // A prepared query has passed this check.
 	return float32(-1 / (float64(queryScale) * float64(scale)))
 }
 
@@ -119,26 +128,40 @@ func (v *Vectors) Set(slot uint32, vector []float32, buffer *Buffer) error {
 	return v.tallyUnderflow(vector)
 }
 
-// set is Set with the checks that a vector passes or fails by itself.
+// set is Set with only the checks that do not depend on the other vectors.
 func (v *Vectors) set(slot uint32, vector []float32, buffer *Buffer) error {
+	if err := v.writeRow(slot, vector); err != nil {
+		return err
+	}
+	scale, err := v.Metric.check(v.Values(slot, buffer))
+	if v.Metric != L2 {
+		v.Scales.Items[slot] = scale
+	}
+	switch {
+	case err != nil && v.Element == simd.Float16:
+		return fmt.Errorf("%w once it is rounded to float16", err)
+	case err != nil:
+		return err
+	case v.Metric == Cosine && v.losesPrecision(vector):
+		return errHalfUnderflow
+	}
+	return nil
+}
+
+// writeRow converts a vector to the store's element, and pads it.
+func (v *Vectors) writeRow(slot uint32, vector []float32) error {
 	row := v.Bytes(slot)
 	clear(row[len(vector)*v.Element.Size():])
 	if v.Element == simd.Float32 {
 		copy(v.Row(slot), vector)
-	} else if column := v.Element.Narrow(vector, row); column < len(vector) {
-		return fmt.Errorf("has %v in column %d; expected %s, as the index stores %s", vector[column], column, elementRanges[v.Element], ElementNames[v.Element])
+		return nil
 	}
-	scale, err := v.Metric.check(v.Values(slot, buffer))
-	if err != nil && v.Element == simd.Float16 {
-		err = fmt.Errorf("%w once it is rounded to float16", err)
+	column := v.Element.Narrow(vector, row)
+	if column < len(vector) {
+		return fmt.Errorf("has %v in column %d; expected %s, as the index stores %s",
+			vector[column], column, elementRanges[v.Element], ElementNames[v.Element])
 	}
-	if err == nil && v.Metric == Cosine && v.losesPrecision(vector) {
-		err = errHalfUnderflow
-	}
-	if v.Metric != L2 {
-		v.Scales.Items[slot] = scale
-	}
-	return err
+	return nil
 }
 
 // Check refuses a vector that Set would refuse in any store.
@@ -167,7 +190,8 @@ func (v *Vectors) Swap(a, b uint32, spare []byte) {
 	copy(spare, v.Bytes(a))
 	copy(v.Bytes(a), v.Bytes(b))
 	copy(v.Bytes(b), spare)
-	if scales := v.Scales.Items; v.Metric != L2 {
+	if v.Metric != L2 {
+		scales := v.Scales.Items
 		scales[a], scales[b] = scales[b], scales[a]
 	}
 }
