@@ -3,9 +3,6 @@
 package quant
 
 import (
-	"bytes"
-	"fmt"
-	"math"
 	"slices"
 	"sync/atomic"
 
@@ -30,7 +27,14 @@ const (
 
 // RowBytes is the size of a padded row.
 func (k Kind) RowBytes(dim int) int {
-	return simd.Padded([...]int{Bytes: dim, Nibbles: (dim + 1) / 2, Bits: (dim+7)/8 + simd.BitFactorBytes}[k], simd.LineBytes)
+	size := dim
+	switch k {
+	case Nibbles:
+		size = (dim + 1) / 2
+	case Bits:
+		size = (dim+7)/8 + simd.BitFactorBytes
+	}
+	return simd.Padded(size, simd.LineBytes)
 }
 
 // Codes stand for the vectors in a store, slot for slot.
@@ -47,14 +51,23 @@ type Grid struct {
 	Reach   float32 // the largest squared distance of a sampled row from the grid's centre
 	Width   int     // of a padded row
 	Fitted  int     // how many rows there were at the last fit
-	Since   int     // how many have been encoded since,
-	Misfits int     // and how many of those lie well off the grid
+	Since   int     // how many rows have been encoded since
+	Misfits int     // how many of those lie well off the grid
 
 	// These are for sketches.
-	Spread float32 // the mean squared distance of a row from the centre
-	Loss   float32 // the mean squared error of a row of nibbles
-	Levels [16]byte
+	Spread float32  // the mean squared distance of a row from the centre
+	Loss   float32  // the mean squared error of a row of nibbles
+	Levels [16]byte // the places on the grid that nibbles stand for, ascending
 }
+
+const (
+	// middle is where the centre of the data lies on a grid.
+	middle = simd.MaxCode / 2.0
+	// minStep is the smallest step of a grid. Its inverse is finite.
+	minStep = 1e-37
+	// A grid is fitted anew once the misfits are this fraction of the rows that it was fitted to.
+	misfitDivisor = 50
+)
 
 // A Scratch is the memory that one thread encodes in.
 type Scratch struct {
@@ -62,7 +75,8 @@ type Scratch struct {
 	levels, code []byte
 }
 
-func sized(buffer *[]byte, n int) []byte {
+// sized sets the length of a buffer, and returns it with any content.
+func sized[T any](buffer *[]T, n int) []T {
 	*buffer = slices.Grow((*buffer)[:0], n)[:n]
 	return *buffer
 }
@@ -90,7 +104,9 @@ func (c *Codes) Table(m simd.Measure) simd.Table { return simd.NewTable(m, c.Row
 func (c *Codes) Encode(v *store.Vectors, slot uint32, code []byte, s *Scratch) (fits bool) {
 	row, factor := v.Values(slot, &s.row), v.Factor(slot)
 	if c.Kind == Bytes {
-		return c.encode(row, factor, code) <= 3*roundingLoss(v.Dim)+1
+		loss := c.encodeBytes(row, factor, code)
+		// Rounding alone loses at most three times its mean. Any more comes from clipping.
+		return loss <= 3*roundingLoss(v.Dim)+1
 	}
 	rotated, square := c.rotate(row, factor, c.Origin.Items, s)
 	if c.Kind == Nibbles {
@@ -114,10 +130,11 @@ func (c *Codes) OverwriteFrom(v *store.Vectors, slot uint32) {
 // Recode writes the bytes of a slot's vector to the scratch, and returns them with their squared error.
 func (c *Codes) Recode(v *store.Vectors, slot uint32, s *Scratch) (code []byte, loss float32) {
 	code = sized(&s.code, c.Width)
-	return code, c.encode(v.Values(slot, &s.row), v.Factor(slot), code)
+	return code, c.encodeBytes(v.Values(slot, &s.row), v.Factor(slot), code)
 }
 
-func (c *Codes) encode(vector []float32, factor float32, code []byte) (loss float32) {
+// encodeBytes places factor·vector on the grid, and returns its squared error in steps.
+func (c *Codes) encodeBytes(vector []float32, factor float32, code []byte) (loss float32) {
 	clear(code[len(vector):])
 	return simd.Encode(vector, c.Origin.Items, factor, 1/c.Step, 0, simd.MaxCode, code)
 }
@@ -128,8 +145,8 @@ func roundingLoss(dim int) float32 { return float32(dim) / 12 }
 // Outgrows reports whether the grid needs a new fit once some more rows have come:
 // it has seen as many since as it was fitted to, or too many lie off it.
 func (c *Codes) Outgrows(metric store.Metric, more int) bool {
-	tolerated := c.Fitted / 50
-	if metric == store.InnerProduct { // the longest vectors are the likeliest answers
+	tolerated := c.Fitted / misfitDivisor
+	if metric == store.InnerProduct { // The longest vectors are the likeliest answers.
 		tolerated = 0
 	}
 	return c.Since+more >= c.Fitted || c.Misfits > tolerated
@@ -137,14 +154,20 @@ func (c *Codes) Outgrows(metric store.Metric, more int) bool {
 
 // Extend encodes slots start to end. If it may, and the grid is outgrown, it refits instead.
 func (c *Codes) Extend(s *store.Store, start, end int, mayRefit bool, budget parallel.Budget) error {
-	if c.Ready() && !(mayRefit && c.Outgrows(s.Metric, end-start)) {
-		misfits, err := c.encodeRows(s, start, end, budget)
-		c.Since, c.Misfits = c.Since+end-start, c.Misfits+misfits
-		if err != nil || !mayRefit || !c.Outgrows(s.Metric, 0) {
-			return err
-		}
+	added := end - start
+	if !c.Ready() || mayRefit && c.Outgrows(s.Metric, added) {
+		return c.Refit(s, end, budget)
 	}
-	return c.Refit(s, end, budget)
+	misfits, err := c.encodeRows(s, start, end, budget)
+	c.Since += added
+	c.Misfits += misfits
+	if err != nil {
+		return err
+	}
+	if mayRefit && c.Outgrows(s.Metric, 0) { // The new rows have brought too many misfits.
+		return c.Refit(s, end, budget)
+	}
+	return nil
 }
 
 // CatchUp encodes some slots that have been filled since the fit.
@@ -155,7 +178,8 @@ func (c *Codes) CatchUp(s *store.Store, slots []uint32) error {
 	var scratch Scratch
 	for _, slot := range slots {
 		c.Since++
-		if !c.Encode(&s.Vectors, slot, c.Row(slot), &scratch) {
+		fits := c.Encode(&s.Vectors, slot, c.Row(slot), &scratch)
+		if !fits {
 			c.Misfits++
 		}
 	}
@@ -176,27 +200,7 @@ func (c *Codes) Refit(s *store.Store, count int, budget parallel.Budget) error {
 	return err
 }
 
-// Sound reports whether the grid is one that a fit could have made, or there are no codes.
-func (c *Codes) Sound() bool {
-	if !c.Ready() {
-		return c.Width == 0
-	}
-	infinite := func(x float32) bool { return !(x >= -math.MaxFloat32 && x <= math.MaxFloat32) }
-	return c.Step >= minStep && !slices.ContainsFunc([]float32{c.Step, c.Spread, c.Loss}, infinite) && min(c.Reach, c.Spread, c.Loss) >= 0 && !slices.ContainsFunc(c.Origin.Items, infinite) &&
-		slices.IsSorted(c.Levels[:]) && slices.Max(c.Levels[:]) <= simd.MaxCode
-}
-
-// Check verifies that the codes are those of the visible vectors.
-func (c *Codes) Check(s *store.Store) error {
-	code, scratch := make([]byte, c.Width), new(Scratch)
-	for slot := uint32(0); c.Ready() && slot < uint32(s.Count); slot++ {
-		if c.Encode(&s.Vectors, slot, code, scratch); s.Visible(slot) && !bytes.Equal(code, c.Row(slot)) {
-			return fmt.Errorf("slot %d has the code of another vector", slot)
-		}
-	}
-	return nil
-}
-
+// encodeRows encodes the slots from start to end that are not free, and returns the number of misfits.
 func (c *Codes) encodeRows(s *store.Store, start, end int, budget parallel.Budget) (int, error) {
 	if err := c.Rows.Grow(end * c.Width); err != nil {
 		return 0, err
@@ -205,7 +209,11 @@ func (c *Codes) encodeRows(s *store.Store, start, end int, budget parallel.Budge
 	err := budget.For(end-start, s.Grain(), func(_, from, to int) error {
 		var scratch Scratch
 		for slot := uint32(start + from); slot < uint32(start+to); slot++ {
-			if !s.IsFree(slot) && !c.Encode(&s.Vectors, slot, c.Row(slot), &scratch) {
+			if s.IsFree(slot) {
+				continue
+			}
+			fits := c.Encode(&s.Vectors, slot, c.Row(slot), &scratch)
+			if !fits {
 				misfits.Add(1)
 			}
 		}

@@ -39,7 +39,7 @@ func mapped(values []float32, change func(float64) float64) []float32 {
 	return values
 }
 
-// Rescoring stops where the gauge says that no candidate can still win.
+// Reranking stops where the gauge says that no candidate can still win.
 func TestGaugeBoundsTheErrorOfCodeScores(t *testing.T) {
 	const rows = 500
 	shapes := map[string]func(float64) float64{
@@ -49,11 +49,13 @@ func TestGaugeBoundsTheErrorOfCodeScores(t *testing.T) {
 	}
 	for name, shape := range shapes {
 		for i := range 3 * len(store.MetricNames) {
-			v, c := store.Vectors{Metric: store.Metric(i / 3), Dim: dim}, Codes{Grid: Grid{Kind: Kind(i % 3)}}
+			v := store.Vectors{Metric: store.Metric(i / 3), Dim: dim}
+			c := Codes{Grid: Grid{Kind: Kind(i % 3)}}
 			metricName := fmt.Sprint(store.MetricNames[v.Metric], ", kind ", c.Kind)
 			extend(t, &c, &v, 0, mapped(sample.Vectors(1, rows, dim), shape))
 			query := make([]float32, v.Width())
-			slots, exact, coded := make([]uint32, rows), make([]float32, rows), make([]float32, rows)
+			slots := make([]uint32, rows)
+			exact, coded := make([]float32, rows), make([]float32, rows)
 			for slot := range slots {
 				slots[slot] = uint32(slot)
 			}
@@ -70,9 +72,11 @@ func TestGaugeBoundsTheErrorOfCodeScores(t *testing.T) {
 				for slot := range slots {
 					expected := gauge.CodeScore(exact[slot])
 					sigmas := (float64(coded[slot]) - expected) / gauge.Noise(expected)
-					bias, squares = bias+sigmas/rows, squares+sigmas*sigmas
+					bias += sigmas / rows
+					squares += sigmas * sigmas
 				}
-				if squares -= bias * bias * rows; math.Abs(bias) > 4 { // what all rows share does not change their order
+				squares -= bias * bias * rows // What all rows share does not change their order.
+				if math.Abs(bias) > 4 {
 					t.Errorf("%s, %s: scores are %.1f standard deviations off", name, metricName, bias)
 				}
 			}

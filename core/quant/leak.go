@@ -32,7 +32,9 @@ func (c *Codes) MayLeak(s *store.Store) bool {
 func (c *Codes) centreLiesOutside(v *store.Vectors, count int) bool {
 	// The centre lies within half a step of the middle. The margin allows for that and for rounding.
 	const margin = 1.5
-	least, most := float32((middle-margin)*c.Step), float32((middle+margin)*c.Step)
+	// The centre lies between these two distances above the origin.
+	least := float32((middle - margin) * c.Step)
+	most := float32((middle + margin) * c.Step)
 	noneBelow := make([]int, v.Dim) // the columns in which no row has lain at or below the centre
 	for column := range noneBelow {
 		noneBelow[column] = column

@@ -30,7 +30,8 @@ func (g Gauge) Noise(codeScore float64) float64 {
 
 // Beyond is a code score plus some standard deviations of its noise.
 func (g Gauge) Beyond(codeScore, sigmas float64) float32 {
-	if codeScore += float64(sigmas * g.Noise(codeScore)); math.IsNaN(codeScore) {
+	codeScore += float64(sigmas * g.Noise(codeScore))
+	if math.IsNaN(codeScore) {
 		return store.Unbounded
 	}
 	return float32(codeScore)
@@ -43,55 +44,83 @@ type Query struct {
 	Gauge
 }
 
-// EncodeQuery takes a prepared query.
+// EncodeQuery puts a prepared query in the form that the codes are scored against.
 func (c *Codes) EncodeQuery(v *store.Vectors, query []float32, s *Scratch) Query {
-	switch c.Kind {
-	case Nibbles:
-		return c.queryNibbles(v, query, s)
-	case Bits:
-		return c.queryBits(v, query, s)
+	isProduct := v.Metric == store.InnerProduct
+	switch {
+	case c.Kind == Nibbles && isProduct:
+		return c.nibbleProductQuery(query, s)
+	case c.Kind == Nibbles:
+		return c.nibbleDistanceQuery(query, s)
+	case c.Kind == Bits && isProduct:
+		return c.bitProductQuery(query, s)
+	case c.Kind == Bits:
+		return c.bitDistanceQuery(query, s)
+	case isProduct:
+		return c.byteProductQuery(query, v.Dim, s)
+	default:
+		return c.byteDistanceQuery(query, v.Dim, s)
 	}
-	code := sized(&s.code, c.Width)
-	table, gauge := c.queryBytes(v, query, code, s)
-	return Query{table, &code[0], gauge}
 }
 
-// encodeSigned rounds values to multiples of a step, up to MaxCode of them, and returns that step and the squared error.
+// encodeSigned rounds values to multiples of a step, up to MaxCode of them. It returns that step, and the squared error in steps.
 func encodeSigned(values []float32, code []byte, s *Scratch) (step, loss float64) {
 	_, largest := simd.Scale(values, 1, s.row.Sized(len(values)))
-	step32 := max(largest/simd.MaxCode, minStep)
-	return float64(step32), float64(simd.Encode(values, simd.Zeros[:], 1, 1/step32, -simd.MaxCode, simd.MaxCode, code))
+	return roundSigned(values, largest, code)
 }
 
-func (c *Codes) queryBytes(v *store.Vectors, query []float32, code []byte, s *Scratch) (simd.Table, Gauge) {
-	step, dim := float64(c.Step), float64(v.Dim)
-	if v.Metric != store.InnerProduct {
-		loss := float64(min(c.encode(query, 1, code), math.MaxFloat32) + roundingLoss(v.Dim))
-		return c.Table(simd.CodeL2), Gauge{offset: -loss * step * step, unit: step * step, varianceSlope: 4 * loss / dim}
-	}
+// roundSigned is encodeSigned for values whose largest magnitude is known.
+func roundSigned(values []float32, largest float32, code []byte) (step, loss float64) {
+	step32 := max(largest/simd.MaxCode, minStep)
+	loss32 := simd.Encode(values, simd.Zeros[:], 1, 1/step32, -simd.MaxCode, simd.MaxCode, code)
+	return float64(step32), float64(loss32)
+}
 
+// byteDistanceQuery places the query on the rows' own grid.
+func (c *Codes) byteDistanceQuery(query []float32, dim int, s *Scratch) Query {
+	code := sized(&s.code, c.Width)
+	queryLoss := min(c.encodeBytes(query, 1, code), math.MaxFloat32)
+	loss := float64(queryLoss + roundingLoss(dim))
+	step := float64(c.Step)
+	gauge := Gauge{
+		offset:        -loss * step * step,
+		unit:          step * step,
+		varianceSlope: 4 * loss / float64(dim),
+	}
+	return Query{c.Table(simd.CodeL2), &code[0], gauge}
+}
+
+// byteProductQuery gives the query signed bytes, with a step of its own.
+func (c *Codes) byteProductQuery(query []float32, dim int, s *Scratch) Query {
+	code := sized(&s.code, c.Width)
 	clear(code[len(query):])
 	queryStep, loss := encodeSigned(query, code, s)
 	// Taken about the grid's centre, the query's rounding error meets the smallest factors.
+	step := float64(c.Step)
 	var towardsCentre float64
 	var sum, squares int
-	for column, origin := range c.Origin.Items[:v.Dim] {
-		level := int(int8(code[column]))
+	for column, origin := range c.Origin.Items[:dim] {
 		towardsCentre += float64(query[column]) * (float64(origin) + middle*step)
-		sum, squares = sum+level, squares+level*level
+		level := int(int8(code[column]))
+		sum += level
+		squares += level * level
 	}
 	unit := step * queryStep
-	return c.Table(simd.CodeNegDot), Gauge{
+	gauge := Gauge{
 		offset:        unit*middle*float64(sum) - towardsCentre,
 		unit:          unit,
-		fixedVariance: float64(squares)/12 + loss/dim*float64(c.Reach),
+		fixedVariance: float64(squares)/12 + loss/float64(dim)*float64(c.Reach),
 	}
+	return Query{c.Table(simd.CodeNegDot), &code[0], gauge}
 }
 
 // Resolves reports whether codes can rank vectors that lie a code distance away
 // from one that was encoded with the given loss: whether that distance is well
 // above the rounding error, and its noise under 5%.
 func Resolves(dim int, loss, codeDistance float32) bool {
+	const leastRatio = 8
+	// The variance of a code distance is 4·loss·distance/dim, so its noise is 5% at this ratio, divided by dim.
+	const quietRatio = 4 / (0.05 * 0.05)
 	loss += roundingLoss(dim)
-	return codeDistance >= loss*max(8, 1600/float32(dim))
+	return codeDistance >= loss*max(leastRatio, quietRatio/float32(dim))
 }

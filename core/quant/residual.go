@@ -3,14 +3,13 @@ package quant
 import (
 	"encoding/binary"
 	"math"
-	"slices"
 	"unsafe"
 
 	"annpar/core/simd"
 )
 
 // A Coder is how residuals, the differences between vectors and their centres, are coded in groups.
-// Each code comes with its error, so a scan can bound a score, and rescore only what might be a result.
+// Each code comes with its error, so a scan can bound a score, and rerank only what might be a result.
 type Coder struct {
 	Coding simd.Coding
 	Width  int // of a padded vector
@@ -55,14 +54,14 @@ type Encoder struct {
 
 // NewEncoder makes an encoder.
 func (c *Coder) NewEncoder() *Encoder {
-	return &Encoder{c, make([]float32, c.Width), make([]byte, c.Width)}
+	return &Encoder{Coder: c, residual: make([]float32, c.Width), code: make([]byte, c.Width)}
 }
 
 // byteZero is the byte that stands for 0.
 const byteZero = (simd.MaxCode + 1) / 2
 
-// upward is the bfloat16 at or above x.
-func upward(x float64) uint32 { return (math.Float32bits(float32(x)) + 0xFFFF) >> 16 }
+// bfloat16Above is the bits of the least bfloat16 at or above x.
+func bfloat16Above(x float64) uint32 { return (math.Float32bits(float32(x)) + 0xFFFF) >> 16 }
 
 func headOf(group []byte) *simd.GroupHead {
 	return (*simd.GroupHead)(unsafe.Pointer(&group[:simd.GroupHeadBytes][0]))
@@ -80,26 +79,37 @@ func (e *Encoder) Encode(group []byte, lane int, slot uint32, vector, centre []f
 	} else {
 		length, codeScale, codeError = e.encodeBytes(vector, centre, scale)
 		for i := 0; i < e.Width; i += 4 {
+			// This adds byteZero to four signed bytes at once. Flipping a sign bit adds 128, so no byte borrows from the next.
+			const signBits, eachByte = 0x80808080, 0x01010101
 			signed := binary.LittleEndian.Uint32(e.code[i:])
-			binary.LittleEndian.PutUint32(codes[i*simd.GroupRows+4*lane:], signed^0x80808080-0x01010101*byteZero)
+			unsigned := (signed ^ signBits) - eachByte*byteZero
+			binary.LittleEndian.PutUint32(codes[i*simd.GroupRows+4*lane:], unsigned)
 		}
 	}
 	head := headOf(group)
-	head.Slots[lane], head.Norms[lane], head.Factors[lane] = slot, float32(length), upward(codeScale)<<16|upward(codeError)
+	head.Slots[lane] = slot
+	head.Norms[lane] = float32(length)
+	head.Factors[lane] = bfloat16Above(codeScale)<<16 | bfloat16Above(codeError)
 }
 
+// encodeBytes rounds the residual to signed multiples of a step. The step is a bfloat16, so that the head holds it exactly.
 func (e *Encoder) encodeBytes(vector, centre []float32, scale float32) (length, codeScale, codeError float64) {
 	length, largest := simd.Subtract(vector, centre, scale, e.residual)
-	step := math.Float32frombits(upward(max(float64(largest)/(byteZero-1), minStep)) << 16)
+	leastStep := max(float64(largest)/(byteZero-1), minStep)
+	step := math.Float32frombits(bfloat16Above(leastStep) << 16)
 	loss := simd.Encode(e.residual, simd.Zeros[:], 1, 1/step, -byteZero, simd.MaxCode, e.code)
 	return length, float64(step), float64(step) * math.Sqrt(float64(loss))
 }
 
 // Copy copies a lane of one group to a lane of another.
 func (c *Coder) Copy(to []byte, toLane int, from []byte, fromLane int) {
-	a, b := headOf(to), headOf(from)
-	a.Slots[toLane], a.Norms[toLane], a.Factors[toLane] = b.Slots[fromLane], b.Norms[fromLane], b.Factors[fromLane]
-	to, from = to[simd.GroupHeadBytes:c.GroupBytes()], from[simd.GroupHeadBytes:]
+	toHead, fromHead := headOf(to), headOf(from)
+	toHead.Slots[toLane] = fromHead.Slots[fromLane]
+	toHead.Norms[toLane] = fromHead.Norms[fromLane]
+	toHead.Factors[toLane] = fromHead.Factors[fromLane]
+
+	to = to[simd.GroupHeadBytes:c.GroupBytes()]
+	from = from[simd.GroupHeadBytes:]
 	if c.Coding == simd.Nibbles {
 		toLane, fromLane = simd.NibblePlace(toLane), simd.NibblePlace(fromLane)
 		for start := 0; start < len(to); start += simd.GroupRows {
@@ -110,58 +120,4 @@ func (c *Coder) Copy(to []byte, toLane int, from []byte, fromLane int) {
 	for start := 0; start < len(to); start += 4 * simd.GroupRows {
 		*(*[4]byte)(to[start+4*toLane:]) = [4]byte(from[start+4*fromLane:])
 	}
-}
-
-// An Estimator bounds the product of a vector, of some Length, with a coded residual. That is at most
-//
-//	scale·(sum − Offset)·Step + error·Spread + norm·Blur
-type Estimator struct {
-	Length, Step, Spread, Blur float64
-	Offset                     int32
-}
-
-// Distances are the weights that bound the squared distance between the vector and a residual.
-func (c *Coder) Distances(e Estimator) simd.Weights {
-	kept := 1 - c.Rounding()
-	e.Step, e.Spread, e.Blur = 2*e.Step, 2*e.Spread, 2*e.Blur
-	w := c.Products(e, e.Length*e.Length*kept)
-	w.Square = float32(kept)
-	return w
-}
-
-// Products are the weights that bound a constant less the product.
-func (c *Coder) Products(e Estimator, constant float64) simd.Weights {
-	const underflow = 0x1p-120
-	if e.Length*e.Length > math.MaxFloat32/512 { // the sum could overflow, so it bounds nothing
-		constant = math.Inf(-1)
-	}
-	return simd.Weights{
-		Constant: float32(constant - underflow), Norm: float32(-e.Blur - 2*e.Length*c.Rounding()),
-		Dot: float32(-e.Step), Error: float32(-e.Spread), Offset: e.Offset,
-	}
-}
-
-// A Sight is a query in the form that a sieve reads.
-type Sight struct {
-	Levels   []byte
-	residual []float32
-}
-
-func (s *Sight) resize(width, levels int) {
-	s.residual, s.Levels = slices.Grow(s.residual[:0], width)[:width], slices.Grow(s.Levels[:0], levels)[:levels]
-}
-
-// AimBytes readies the sight for vector − centre.
-func (s *Sight) AimBytes(vector, centre []float32) Estimator {
-	s.resize(len(vector), len(vector))
-	length, largest := simd.Subtract(vector, centre, 1, s.residual)
-	step := max(largest/simd.MaxCode, minStep)
-	lost := float64(step) * math.Sqrt(float64(simd.Encode(s.residual, simd.Zeros[:], 1, 1/step, -simd.MaxCode, simd.MaxCode, s.Levels)))
-	sum := -128 * len(vector)
-	for i := 0; i < len(s.Levels); i += 8 { // eight at a time, each made unsigned
-		const lowBytes = 0x00FF00FF00FF00FF
-		word := binary.LittleEndian.Uint64(s.Levels[i:]) ^ 0x8080808080808080
-		sum += int((word&lowBytes + word>>8&lowBytes) * 0x0001000100010001 >> 48)
-	}
-	return Estimator{Length: length, Step: float64(step), Offset: int32(byteZero * sum), Spread: length + lost, Blur: lost}
 }

@@ -21,7 +21,9 @@ func spiky(random *rand.Rand, width int) []float32 {
 // overshoots returns the share of bounds that lie above the true squared distance, and their mean slack as a share of it.
 func overshoots(c Coder, aim func(*Sight, []float32) Estimator) (share, slack float64) {
 	const trials = 100
-	random, encoder, group := rand.New(rand.NewPCG(1, 1)), c.NewEncoder(), make([]byte, c.GroupBytes())
+	random := rand.New(rand.NewPCG(1, 1))
+	encoder := c.NewEncoder()
+	group := make([]byte, c.GroupBytes())
 	var sight Sight
 	var sieved simd.Sieved
 	for range trials {
@@ -36,7 +38,9 @@ func overshoots(c Coder, aim func(*Sight, []float32) Estimator) (share, slack fl
 		simd.Sieve(c.Coding, &group[0], len(rows), c.CodeBytes(), &sight.Levels[0], &weights, &sieved)
 		for lane, row := range rows {
 			distance := sample.Distance("l2", query, row)
-			if slack += 1 - float64(sieved.Bounds[lane])/distance; float64(sieved.Bounds[lane]) > distance {
+			bound := float64(sieved.Bounds[lane])
+			slack += 1 - bound/distance
+			if bound > distance {
 				share++
 			}
 		}
@@ -58,9 +62,9 @@ func TestProductBoundsSeldomFail(t *testing.T) {
 	for _, width := range []int{16, 128, 784, 1008} {
 		c := NewProductCoder(width, GaussianWords())
 		share, slack := overshoots(c, func(s *Sight, query []float32) Estimator {
-			turned := append([]float32(nil), query...)
-			c.Rotation.Apply(turned)
-			return s.AimNibbles(&c, turned, simd.Zeros[:], 2)
+			rotated := append([]float32(nil), query...)
+			c.Rotation.Apply(rotated)
+			return s.AimNibbles(&c, rotated, simd.Zeros[:], 2)
 		})
 		if share > 0.04 || slack > 1.2/math.Sqrt(float64(width))+0.03 {
 			t.Errorf("at width %d, %v of the bounds fail, and their slack is %v", width, share, slack)
