@@ -2,21 +2,25 @@ package effort
 
 import "math"
 
-// The mean of a few stored vectors has neighbours in several places, and a walk that has found one of those looks like
-// any other. Two signs give such a query away. Its nearness is minus the log of its distance from the centre of the data.
-// Its inwardness is how far it lies from the mean of its results towards that centre, as a share of the way.
+// A query that is the mean of a few stored vectors has neighbours in several places. A walk that
+// has found only one of those places looks like any other walk. Two signs give such a query away:
+//
+//   - Its nearness is minus the log of its distance from the centre of the data.
+//   - Its inwardness is where it lies on the way from the mean of its results (0) to that centre (1).
 
 const (
 	// A sign is measured in gaps: the distance from its median among stored vectors up to this quantile.
 	gapQuantile = 0.85
 	// Where all vectors are alike in a sign, a smaller gap is the sampling error of the centre.
 	leastGap = 0.015
-	// A query counts as a mean from so many gaps of each sign on, and fully after so many more.
-	nearnessGaps, inwardnessGaps = 1.35, 1.7
-	risingGaps                   = 0.8
+	// A query starts to count as a mean when one of its signs lies so many gaps above the median.
+	nearnessGaps   = 1.35
+	inwardnessGaps = 1.7
+	// It counts fully after so many more gaps.
+	risingGaps = 0.8
 )
 
-// A Position has those two signs.
+// A Position is the nearness and the inwardness of a query.
 type Position struct{ Nearness, Inwardness float64 }
 
 // A Spread is that of one sign among stored vectors. The zero Spread is not measured.
@@ -32,7 +36,7 @@ func SpreadOf(values []float64) Spread {
 }
 
 func (s Spread) valid() bool {
-	return s.Median > -1e3 && s.Median < 1e3 && s.Gap >= 0 && s.Gap < 1e3
+	return isPlausibleSign(s.Median) && s.Gap >= 0 && isPlausibleSign(s.Gap)
 }
 
 // excess rises from 0 to 1 as a value goes past some gaps above the median.
@@ -54,6 +58,7 @@ const LeastInwardness = -1
 
 // Inwardness takes the three distances between a query, the mean of its results, and the centre.
 func Inwardness(queryToMean, meanToCentre, queryToCentre float64) float64 {
+	// The law of cosines projects the query on the way.
 	way := meanToCentre * meanToCentre
 	share := (queryToMean*queryToMean + way - queryToCentre*queryToCentre) / (2 * way)
 	if math.IsNaN(share) {
@@ -74,11 +79,13 @@ func (c *Centrality) Measured() bool { return c.Nearness.Gap > 0 }
 
 // Valid reports whether it could have been measured.
 func (c *Centrality) Valid() bool {
-	return c.Nearness.valid() && c.Inwardness.valid() && c.Means[0].valid() && c.Means[1].valid()
+	return c.Nearness.valid() && c.Inwardness.valid() && c.Means.valid()
 }
 
 // Of says how much a query looks like a mean, from 0 to 1. The more unlike the data it is otherwise, the less nearness that takes.
 func (c *Centrality) Of(p Position, unlikeness float64) float64 {
 	credit := min(max(unlikeness-baseUnlikeness, 0), 1)
-	return max(c.Nearness.excess(p.Nearness, nearnessGaps-credit), c.Inwardness.excess(p.Inwardness, inwardnessGaps))
+	byNearness := c.Nearness.excess(p.Nearness, nearnessGaps-credit)
+	byInwardness := c.Inwardness.excess(p.Inwardness, inwardnessGaps)
+	return max(byNearness, byInwardness)
 }

@@ -3,24 +3,33 @@ package effort
 import "math"
 
 const (
-	// Calibration aims for this share of misses among its samples of each unlike kind, and adds this margin, since they are few.
-	unlikeMisses, unlikeMargin = 0.013, 1.3
+	// Calibration makes up some kinds of query that are unlike the data, and aims for this share of misses in each.
+	unlikeMisses = 0.013
+	// It then multiplies the demand by this margin, since those queries are few.
+	unlikeMargin = 1.3
 	// mostConfidence and mostBreadth are the limits of a Demand.
 	mostConfidence = 100
 	mostBreadth    = 1 << 14
 	// Real queries can be harder than any that are made up, so a demand is never below these.
-	leastWalkConfidence, leastListConfidence = 20, 6.5
+	leastWalkConfidence = 20
+	leastListConfidence = 6.5
+	leastBreadth        = 16
+	// The search for a demand raises it by these factors at a time.
+	confidenceStep = 1.05
+	breadthStep    = 1.2
 )
 
 // A Demand is what a search has to reach before it stops.
 type Demand struct {
+	// Confidence is a search's own measure of how unlikely it is to have missed a neighbour.
 	Confidence float32
 	// Breadth is how many candidates a walk has to expand. The neighbours of a query
 	// between clusters can hide from a walk that looks sure, and only breadth finds those.
 	Breadth float32
 }
 
-// DemandKs are the numbers of neighbours that demands are measured for. The very nearest hides more often than its share of ten.
+// DemandKs are the numbers of neighbours that demands are measured for. A k of 1 needs
+// its own, since the nearest neighbour hides more often than the average one of ten.
 var DemandKs = [...]int{1, UsualK}
 
 // Demands are for each of DemandKs.
@@ -34,8 +43,12 @@ func (d *Demands) For(k int) Demand {
 	return d[1]
 }
 
+func (d *Demands) valid() bool { return d[0].valid() && d[1].valid() }
+
 func (d Demand) valid() bool {
-	return d.Confidence >= 0 && d.Confidence <= unlikeMargin*mostConfidence && d.Breadth >= 0 && d.Breadth <= unlikeMargin*mostBreadth
+	confidenceInRange := d.Confidence >= 0 && d.Confidence <= unlikeMargin*mostConfidence
+	breadthInRange := d.Breadth >= 0 && d.Breadth <= unlikeMargin*mostBreadth
+	return confidenceInRange && breadthInRange
 }
 
 // Max is the demand that meets both of two.
@@ -47,16 +60,19 @@ func (d Demand) times(factor float32) Demand {
 	return Demand{factor * d.Confidence, factor * d.Breadth}
 }
 
-// towards goes a share of the way to another demand, by factors.
+// towards goes a share of the way to another demand, on a logarithmic scale.
 func (d Demand) towards(other Demand, share float64) Demand {
 	if share <= 0 {
 		return d
 	}
-	between := func(low, high float32) float32 { return low * float32(math.Pow(float64(high/low), min(share, 1))) }
+	between := func(from, to float32) float32 {
+		factor := math.Pow(float64(to/from), min(share, 1))
+		return from * float32(factor)
+	}
 	return Demand{between(d.Confidence, other.Confidence), between(d.Breadth, other.Breadth)}
 }
 
-// Shortfall is about how many times its cost so far a search needs to meet the demand. Up to 1, it has.
+// Shortfall is roughly the factor by which a search has to widen to meet the demand. At 1 or less, the demand is met.
 func (d Demand) Shortfall(confidence float64, breadth int) float64 {
 	return max(float64(d.Confidence)/confidence, float64(d.Breadth)/float64(max(breadth, 1)))
 }
@@ -64,7 +80,7 @@ func (d Demand) Shortfall(confidence float64, breadth int) float64 {
 // A History is the rounds of one search for UsualK neighbours. After the last it is taken to miss none.
 type History []Round
 
-// A Round is a search as it stood each time that it stopped.
+// A Round is the state of a search at one of the points where it could have stopped.
 type Round struct {
 	Signs
 	Misses Misses
@@ -89,11 +105,17 @@ func (h History) under(d Demand) (misses Misses, breadth float64) {
 func WalkDemands(kinds [][]History) (demands Demands) {
 	for i := range demands {
 		leastCost := math.MaxInt
-		for breadth := float32(16); breadth <= mostBreadth; breadth *= 1.2 {
+		for breadth := float32(leastBreadth); breadth <= mostBreadth; breadth *= breadthStep {
 			d := raised(Demand{leastWalkConfidence, breadth}, i, kinds)
-			suffices := d.Confidence < mostConfidence || 1.2*breadth > mostBreadth
-			if cost := costOf(d, kinds); suffices && cost < leastCost {
-				demands[i], leastCost = Demand{unlikeMargin * d.Confidence, unlikeMargin * d.Breadth}, cost
+			suffices := d.Confidence < mostConfidence
+			isLastResort := breadthStep*breadth > mostBreadth
+			if !suffices && !isLastResort {
+				continue
+			}
+			cost := costOf(d, kinds)
+			if cost < leastCost {
+				leastCost = cost
+				demands[i] = d.times(unlikeMargin)
 			}
 		}
 	}
@@ -103,21 +125,23 @@ func WalkDemands(kinds [][]History) (demands Demands) {
 // ListDemands is WalkDemands for searches of lists, which need no breadth.
 func ListDemands(kinds [][]History) (demands Demands) {
 	for i := range demands {
-		demands[i].Confidence = unlikeMargin * raised(Demand{Confidence: leastListConfidence}, i, kinds).Confidence
+		d := raised(Demand{Confidence: leastListConfidence}, i, kinds)
+		demands[i] = d.times(unlikeMargin)
 	}
 	return demands
 }
 
-// raised is a demand with as much more confidence as every kind needs, for the DemandKs from the given one on.
+// raised is a demand with as much more confidence as every kind needs, for each of DemandKs[first:].
 func raised(d Demand, first int, kinds [][]History) Demand {
 	for _, searches := range kinds {
 		for d.Confidence < mostConfidence && missesTooMany(d, first, searches) {
-			d.Confidence = min(1.05*d.Confidence, mostConfidence)
+			d.Confidence = min(confidenceStep*d.Confidence, mostConfidence)
 		}
 	}
 	return d
 }
 
+// missesTooMany reports whether some searches would miss too much under a demand, for any of DemandKs[first:].
 func missesTooMany(d Demand, first int, searches []History) bool {
 	var total Misses
 	for _, history := range searches {
@@ -128,20 +152,22 @@ func missesTooMany(d Demand, first int, searches []History) bool {
 	}
 	for i := first; i < len(total); i++ {
 		// One miss shows nothing, however few the searches.
-		if float64(total[i]) > max(unlikeMisses*float64(DemandKs[i]*len(searches)), 1) {
+		allowed := max(unlikeMisses*float64(DemandKs[i]*len(searches)), 1)
+		if float64(total[i]) > allowed {
 			return true
 		}
 	}
 	return false
 }
 
-// costOf weighs a factor in one search's breadth as much as that factor in another's.
+// costOf sums the logs of the searches' breadths under a demand, so that doubling any search costs the same.
 // It sums whole numbers, since threads have listed the searches in any order.
 func costOf(d Demand, kinds [][]History) (cost int) {
+	const resolution = 1024
 	for _, searches := range kinds {
 		for _, history := range searches {
 			_, breadth := history.under(d)
-			cost += int(1024 * math.Log(1+breadth))
+			cost += int(resolution * math.Log(1+breadth))
 		}
 	}
 	return cost

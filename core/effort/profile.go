@@ -11,6 +11,9 @@ const (
 	// The spread of remoteness reaches from the median to this quantile, and is kept within these limits.
 	spreadQuantile          = 0.85
 	leastSpread, mostSpread = 0.05, 1
+	// No measured sign comes near these limits: one for confidence and fanout, and one for the others, which are logs or shares.
+	implausibleRatio = 1e9
+	implausibleSign  = 1e3
 	// So many spreads make a query as unlike the data as any, or as like it.
 	decisiveExcess = 5
 )
@@ -21,7 +24,8 @@ type Signs struct {
 	Breadth    int
 	// Fanout is the rows that it has scored for each that it has expanded. It is low in a tight cluster.
 	Fanout float64
-	// These are the remoteness of the nearest result and of the judged one: its distance, as a share of that to a random vector.
+	// A result's remoteness is its distance, as a share of that to a random vector. These are
+	// the remoteness of the nearest result, and of the result by which the confidence is judged.
 	Nearest, Judged float64
 	// Position is measured only where there is a centre.
 	Position Position
@@ -30,13 +34,25 @@ type Signs struct {
 // A Typical has the medians of the signs of the default walks for some stored vectors. It is zero if those have none to show.
 type Typical struct {
 	Confidence, Fanout float32
-	// Remoteness is the log odds of the judged result's.
+	// Remoteness is the log odds of Signs.Judged, and Spread is how much that varies.
 	Remoteness, Spread float32
 }
 
+func (t Typical) valid() bool {
+	if t == (Typical{}) {
+		return true
+	}
+	confidenceInRange := t.Confidence > 0 && t.Confidence < implausibleRatio
+	fanoutInRange := t.Fanout > 0 && t.Fanout < implausibleRatio
+	spreadInRange := t.Spread >= 0 && t.Spread <= mostSpread
+	return confidenceInRange && fanoutInRange && spreadInRange && isPlausibleSign(t.Remoteness)
+}
+
+func isPlausibleSign(x float32) bool { return x > -implausibleSign && x < implausibleSign }
+
 // TypicalOf sums up the signs of some walks.
 func TypicalOf(walks []Signs) Typical {
-	// A sample among its own copies says nothing of a new query.
+	// A sample among its own duplicates says nothing of a new query.
 	distinct := slices.DeleteFunc(slices.Clone(walks), func(signs Signs) bool { return signs.Judged == 0 })
 	if len(distinct) == 0 {
 		return Typical{}
@@ -53,6 +69,7 @@ func TypicalOf(walks []Signs) Typical {
 	return t
 }
 
+// quantile sorts the values in place.
 func quantile(values []float64, share float64) float32 {
 	slices.Sort(values)
 	return float32(values[int(share*float64(len(values)))])
@@ -90,22 +107,22 @@ func (p *Profile) Measured() bool { return p.Unlike[0].Confidence > 0 && p.Unlik
 // Valid reports whether the profile could have been measured.
 func (p *Profile) Valid() bool {
 	for _, t := range p.Typical {
-		measured := t.Confidence > 0 && t.Confidence < 1e9 && t.Fanout > 0 && t.Fanout < 1e9
-		if t != (Typical{}) && !(measured && t.Remoteness > -1e3 && t.Remoteness < 1e3 && t.Spread >= 0 && t.Spread <= mostSpread) {
+		if !t.valid() {
 			return false
 		}
 	}
-	return p.Unlike[0].valid() && p.Unlike[1].valid()
+	return p.Unlike.valid()
 }
 
 // typicalAt interpolates between the TypicalKs.
 func (p *Profile) typicalAt(k int) Typical {
 	place := math.Log10(float64(min(k, Depth)))
 	below := min(int(place), len(p.Typical)-2)
-	low, high, part := p.Typical[below], p.Typical[below+1], float32(place-float64(below))
-	if low.Spread == 0 || high.Spread == 0 { // there is nothing to interpolate
+	low, high := p.Typical[below], p.Typical[below+1]
+	if low.Spread == 0 || high.Spread == 0 { // One of them is not measured.
 		return p.Typical[int(math.Round(place))]
 	}
+	part := float32(place - float64(below))
 	between := func(low, high float32) float32 { return low + float32(part*(high-low)) }
 	return Typical{
 		Confidence: between(low.Confidence, high.Confidence),

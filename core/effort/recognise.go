@@ -11,7 +11,10 @@ const (
 // get the demand that they need. Where the stored vectors differ much, such queries would hide among them.
 func (p *Profile) Recognise(kinds [][]History) {
 	for _, searches := range kinds {
-		for lowered := 0.0; lowered < decisiveExcess && p.missedShare(searches) > unrecognisedMisses; lowered += recognitionStep {
+		for lowered := 0.0; lowered < decisiveExcess; lowered += recognitionStep {
+			if p.missedShare(searches) <= unrecognisedMisses {
+				break
+			}
 			for i := range p.Typical {
 				p.Typical[i].Remoteness -= recognitionStep * p.Typical[i].Spread
 			}
@@ -19,7 +22,7 @@ func (p *Profile) Recognise(kinds [][]History) {
 	}
 }
 
-// missedShare is that of the neighbours of some searches, each under the demand that its first round calls for.
+// missedShare is the share of their neighbours that some searches would miss, each under the demand that its first round calls for.
 func (p *Profile) missedShare(searches []History) float64 {
 	standard := p.Standard(new(Centrality), UsualK, UsualK, DefaultRecall)
 	missed := 0

@@ -12,26 +12,32 @@ import (
 const (
 	// A usual walk needs this share of the typical confidence, and of its own breadth.
 	usualWalkShare = 0.4
-	// A query's unlikeness counts from 0 to 1. It starts below that, and gains so much for each spread of remoteness,
-	baseUnlikeness, remotenessWeight = -0.65, 0.47
-	// and for each factor of e by which its confidence and its fanout lie below the typical ones.
-	confidenceWeight, fanoutWeight = 1.45, 1.3
+	// A query counts as usual at an unlikeness of 0, and as unlike the data at 1. A typical query has this one.
+	baseUnlikeness = -0.65
+	// Unlikeness gains so much for each spread of remoteness above the typical one.
+	remotenessWeight = 0.47
+	// It gains so much for each factor of e by which confidence and fanout lie below the typical ones.
+	confidenceWeight = 1.45
+	fanoutWeight     = 1.3
 	// The fewer misses are allowed, the less a query that only looks usual is trusted.
 	strictnessWeight = 0.7
 
 	// A usual search of lists needs this share of an unlike one's confidence, and at least this.
-	usualListShare, leastUsualListConfidence = 0.42, 4
+	usualListShare           = 0.42
+	leastUsualListConfidence = 4
 	// One that falls short of that needs more, by this power of its shortfall.
 	listShortfallPower = 1.2
 	// Beyond UsualK results, that power and an unlike search's need grow with this power of k.
 	listKPower = 0.18
 
 	// Demands grow with these powers of how much rarer misses have to be than by default.
-	walkRecallPower, listRecallPower = 0.45, 0.45
+	walkRecallPower = 0.45
+	listRecallPower = 0.45
 	// Below the default, the demand of lists falls more slowly, or unlike queries would pass for usual ones.
 	lenientListPower = 0.15
 	// These stand in for a profile that there was no memory or time to measure.
-	unmeasuredWalkConfidence, unmeasuredListConfidence = 40, 10
+	unmeasuredWalkConfidence = 40
+	unmeasuredListConfidence = 10
 )
 
 // A Standard sets the demands of the walks of one call. The zero Standard has none.
@@ -46,7 +52,13 @@ type Standard struct {
 
 // Standard is for k results among the nearest depth nodes, with a recall below 1.
 func (p *Profile) Standard(c *Centrality, k, depth int, recall float64) Standard {
-	s := Standard{unlike: p.Unlike.For(k), means: c.Means.For(k), centrality: *c, nearest: p.Typical[0], all: p.typicalAt(depth)}
+	s := Standard{
+		unlike:     p.Unlike.For(k),
+		means:      c.Means.For(k),
+		centrality: *c,
+		nearest:    p.Typical[0],
+		all:        p.typicalAt(depth),
+	}
 	if !p.Measured() {
 		s.unlike.Confidence = unmeasuredWalkConfidence
 	}
@@ -64,7 +76,8 @@ func (s *Standard) Applies() bool { return s.unlike.Confidence > 0 }
 // Unlike is the demand for a query that is known to be unlike the data.
 func (s *Standard) Unlike() Demand { return s.unlike }
 
-// Demand is for a query whose walk shows some signs before it widens. It lies between that of a usual query and that of an unlike one, or of a mean.
+// Demand is for a query whose walk shows some signs before it widens.
+// It lies between that of a usual query and that of an unlike one, or of a mean.
 func (s *Standard) Demand(signs Signs) Demand {
 	if s.all.Confidence == 0 {
 		return s.unlike
@@ -76,8 +89,10 @@ func (s *Standard) Demand(signs Signs) Demand {
 	return asUnlike.Max(asMean)
 }
 
+// unlikeness says how unlike the data a query is. It may lie outside the range from 0 to 1.
 func (s *Standard) unlikeness(signs Signs) float64 {
-	unlikeness := baseUnlikeness + remotenessWeight*max(s.nearest.excess(signs.Nearest), s.all.excess(signs.Judged))
+	excess := max(s.nearest.excess(signs.Nearest), s.all.excess(signs.Judged))
+	unlikeness := baseUnlikeness + remotenessWeight*excess
 	unlikeness += confidenceWeight * math.Log(float64(s.all.Confidence)/signs.Confidence)
 	unlikeness += fanoutWeight * math.Log(float64(s.all.Fanout)/signs.Fanout)
 	return unlikeness + strictnessWeight*s.strictness
@@ -88,11 +103,12 @@ func (s *Standard) unlikeness(signs Signs) float64 {
 func (p *Profile) OfLists(k int, recall, firstConfidence float64) float64 {
 	unlike := float64(cmp.Or(p.Unlike.For(k).Confidence, unmeasuredListConfidence))
 	usual := max(usualListShare*float64(p.Unlike.For(UsualK).Confidence), leastUsualListConfidence)
-	factor := math.Pow(float64(min(max(k, UsualK), Depth))/UsualK, listKPower)
-	unlike *= factor
+	measuredK := min(max(k, UsualK), Depth)
+	kFactor := math.Pow(float64(measuredK)/UsualK, listKPower)
+	unlike *= kFactor
 	strictness := max(math.Pow(rarity(recall), listRecallPower), math.Pow(rarity(recall), lenientListPower))
 	shortfall := max(strictness*usual/firstConfidence, 1)
-	return strictness * min(usual*math.Pow(shortfall, listShortfallPower*factor), unlike)
+	return strictness * min(usual*math.Pow(shortfall, listShortfallPower*kFactor), unlike)
 }
 
 // rarity is how many times rarer misses are at a recall than at the default.
@@ -105,5 +121,6 @@ func First(effort, k int) int {
 	if k > 2*UsualK {
 		percent = 93
 	}
-	return max((effort*percent+99)/100, k)
+	roundedUp := (effort*percent + 99) / 100
+	return max(roundedUp, k)
 }
