@@ -35,6 +35,7 @@ func FileSource(file *os.File, mapped bool) (Source, error) {
 // syncBytes bounds what one sync has to wait for, since that wait cannot be cancelled.
 const syncBytes = 16 << 20
 
+// A syncingWriter syncs its file after every syncBytes.
 type syncingWriter struct {
 	file     *os.File
 	unsynced int
@@ -42,10 +43,12 @@ type syncingWriter struct {
 
 func (w *syncingWriter) Write(data []byte) (int, error) {
 	n, err := w.file.Write(data)
-	if w.unsynced += n; err == nil && w.unsynced >= syncBytes {
-		w.unsynced, err = 0, w.file.Sync()
+	w.unsynced += n
+	if err != nil || w.unsynced < syncBytes {
+		return n, err
 	}
-	return n, err
+	w.unsynced = 0
+	return n, w.file.Sync()
 }
 
 // WriteDurably calls write, and returns once what that wrote is on the disk.

@@ -13,7 +13,9 @@ import (
 const Version = 1
 
 const (
-	alignment   = 64
+	// The directory and each section are padded to a multiple of this, so that a mapped section can be used in place.
+	alignment = 64
+	// Each block of a section has a checksum of its own, so that threads can share the verifying.
 	blockBytes  = 1 << 20
 	maxSections = 256
 	// An optional section can be passed over by a reader that does not know it.
@@ -33,6 +35,7 @@ func Corrupt(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrCorrupt, fmt.Sprintf(format, args...))
 }
 
+// A name is text that is padded with zeros.
 type name [16]byte
 
 func newName(text string) (n name) {
@@ -59,6 +62,7 @@ const (
 	sumBytes    = 4
 )
 
+// An entry of the directory describes one section.
 type entry struct {
 	Name           name
 	Version, Flags uint32
@@ -72,9 +76,13 @@ func blocksOf(size int64) int64 { return (size + blockBytes - 1) / blockBytes }
 // A place is where a section and its checksums lie in the file.
 type place struct{ data, sums int64 }
 
-// layOut follows from the directory alone: the sections lie in order, and then their checksums.
+// directoryBytes is the size of the padded directory of so many sections.
+func directoryBytes(sections int) int64 { return padded(int64(sections) * entryBytes) }
+
+// layOut finds the places from the directory alone: the sections lie in order, and then their checksums.
 func layOut(entries []entry) (places []place, fileBytes int64) {
-	places, fileBytes = make([]place, len(entries)), headerBytes+padded(int64(len(entries))*entryBytes)
+	places = make([]place, len(entries))
+	fileBytes = headerBytes + directoryBytes(len(entries))
 	for i, e := range entries {
 		places[i].data = fileBytes
 		fileBytes += padded(e.Bytes)

@@ -22,7 +22,7 @@ const (
 	// A smaller section is read: it is not worth one of the process's limited mappings.
 	minMappedBytes = 256 << 10
 	canaryText     = "unharmed"
-	// The file is not looked at again for so many times as long as a look takes.
+	// After a stat of the file, the next one waits so many times as long as a stat takes.
 	statSpacing = 20
 )
 
@@ -37,12 +37,13 @@ type Mapping struct {
 	sections []arena.Array[byte] // not retained: they belong to the index
 	blocks   []block
 
-	lock   sync.RWMutex      // guards the rest, but for the atomics
+	lock   sync.RWMutex      // guards canary and status
 	canary arena.Array[byte] // the end of the file, overwritten with canaryText
 	status unix.Stat_t       // as of when the blocks were last verified
 
-	changed             atomic.Bool
-	nextStat, statNanos atomic.Int64
+	changed   atomic.Bool  // once set, it stays set
+	nextStat  atomic.Int64 // when the next stat is due, by parallel.Now
+	statNanos atomic.Int64 // how long the quickest stat took
 }
 
 // A block is a mapped piece of the file, with its checksum.
@@ -77,11 +78,11 @@ func (m *Mapping) mapSection(descriptor int, offset int64, size int, sums []uint
 		return data, err
 	}
 	section := data
-	section.Items = nil // they may be unmapped before the watch ends
+	section.Items = nil // They may be unmapped before the watch ends.
 	m.sections = append(m.sections, section)
 	for i, sum := range sums {
 		start := i * blockBytes
-		m.blocks = append(m.blocks, block{offset + int64(start), min(blockBytes, size-start), sum})
+		m.blocks = append(m.blocks, block{offset: offset + int64(start), size: min(blockBytes, size-start), sum: sum})
 	}
 	return data, nil
 }
@@ -96,7 +97,7 @@ func (m *Mapping) Guard(work func() error) error {
 	}
 	err := fault.Guard(work)
 	if errors.Is(err, fault.ErrPanic) {
-		m.nextStat.Store(0)
+		m.nextStat.Store(0) // A changed file would explain the panic, so a stat is due now.
 	}
 	if changed := m.Check(); changed != nil {
 		return changed
@@ -104,7 +105,8 @@ func (m *Mapping) Guard(work func() error) error {
 	return err
 }
 
-// matters is false once writes have moved every section to memory, unless one copied it too late.
+// matters reports whether the file still needs watching. It does not once writes have moved
+// every section to memory, unless it was seen to change, since a write may have copied the damage.
 func (m *Mapping) matters() bool {
 	return m.changed.Load() || slices.ContainsFunc(m.sections, arena.Array[byte].IsLive)
 }
@@ -122,20 +124,23 @@ func (m *Mapping) Check() error {
 	return Corrupt("the mapped file %q was changed in place; load it again, and replace such a file only by renaming another over it", m.path)
 }
 
+// wasTruncated reports whether the canary is gone.
 func (m *Mapping) wasTruncated() bool {
 	m.lock.RLock()
 	defer m.lock.RUnlock()
 	intact := false
-	_ = fault.Guard(func() error { // a fault leaves intact false
+	_ = fault.Guard(func() error { // A fault leaves intact false.
 		intact = len(m.canary.Items) == 0 || string(m.canary.Items) == canaryText
 		return nil
 	})
 	return !intact
 }
 
+// wasOverwritten stats the file if that is due, and verifies its blocks if it was touched.
 func (m *Mapping) wasOverwritten() bool {
 	start := parallel.Now()
-	if int64(start) < m.nextStat.Load() || len(m.blocks) == 0 {
+	isDue := int64(start) >= m.nextStat.Load()
+	if !isDue || len(m.blocks) == 0 {
 		return false
 	}
 	var status unix.Stat_t
@@ -147,7 +152,7 @@ func (m *Mapping) wasOverwritten() bool {
 
 	m.lock.Lock()
 	defer m.lock.Unlock()
-	if m.changed.Load() || m.isAsVerified(&status) { // another thread has verified it meanwhile
+	if m.changed.Load() || m.isAsVerified(&status) { // Another thread has verified it meanwhile.
 		return m.changed.Load()
 	}
 	if status.Size != m.size || !m.blocksMatch() {
@@ -161,7 +166,8 @@ func (m *Mapping) wasOverwritten() bool {
 // scheduleStat keeps the cost low on a file system whose stat is slow. It goes by the quickest one so far.
 func (m *Mapping) scheduleStat(start time.Duration) {
 	took := int64(parallel.Now() - start)
-	if quickest := m.statNanos.Load(); quickest > 0 {
+	quickest := m.statNanos.Load()
+	if quickest > 0 {
 		took = min(took, quickest)
 	}
 	m.statNanos.Store(took)
@@ -203,7 +209,14 @@ func (m *Mapping) Adopt() *Mapping {
 	if m == nil {
 		return nil
 	}
-	own := &Mapping{path: m.path, size: m.size, sections: m.sections, blocks: m.blocks, canary: m.canary, status: m.status}
+	own := &Mapping{
+		path:     m.path,
+		size:     m.size,
+		sections: m.sections,
+		blocks:   m.blocks,
+		canary:   m.canary,
+		status:   m.status,
+	}
 	own.canary.Adopt()
 	own.changed.Store(m.changed.Load())
 	return own

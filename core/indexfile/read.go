@@ -28,8 +28,8 @@ type Reader struct {
 	source  Source
 	budget  parallel.Budget
 	entries []entry
-	places  []place
-	taken   []bool
+	places  []place // for each entry
+	taken   []bool  // for each entry, whether its section has been loaded
 	err     error
 }
 
@@ -40,22 +40,22 @@ func Open(source Source, kinds []string, budget parallel.Budget) (*Reader, error
 	if err != nil {
 		return nil, err
 	}
-	if r.Kind = h.Kind.String(); !slices.Contains(kinds, r.Kind) {
+	r.Kind = h.Kind.String()
+	if !slices.Contains(kinds, r.Kind) {
 		return nil, Corrupt("it holds a %q index, which needs a newer annpar", h.Kind)
 	}
-	directory := make([]byte, padded(int64(h.Sections)*entryBytes))
-	if err := r.readAt(directory, headerBytes); err != nil {
+	r.entries, err = r.readDirectory(h)
+	if err != nil {
 		return nil, err
 	}
-	r.entries, r.taken = make([]entry, h.Sections), make([]bool, h.Sections)
-	if _, err := binary.Decode(directory, binary.LittleEndian, r.entries); err != nil || crc32.Checksum(directory, castagnoli) != h.DirectorySum {
-		return nil, Corrupt("its list of sections is damaged")
-	}
-	var claimed int64
-	r.places, claimed = layOut(r.entries)
-	if claimed != source.Size || slices.ContainsFunc(r.entries, func(e entry) bool { return e.Bytes < 0 || e.Bytes > source.Size }) {
+	places, claimedBytes := layOut(r.entries)
+	// Such sizes could cancel out or overflow in the sum.
+	hasImpossibleSize := func(e entry) bool { return e.Bytes < 0 || e.Bytes > source.Size }
+	if claimedBytes != source.Size || slices.ContainsFunc(r.entries, hasImpossibleSize) {
 		return nil, Corrupt("its sections do not add up to its %d bytes", source.Size)
 	}
+	r.places = places
+	r.taken = make([]bool, len(r.entries))
 	return r, nil
 }
 
@@ -64,13 +64,14 @@ func (r *Reader) readHeader() (h header, err error) {
 	if err := r.readAt(raw, 0); err != nil {
 		return h, err
 	}
-	_, short := binary.Decode(raw, binary.LittleEndian, &h)
+	_, decodeErr := binary.Decode(raw, binary.LittleEndian, &h)
+	firstBytes := raw[:min(len(raw), len(magic))]
 	switch {
 	case len(raw) == 0:
 		err = Corrupt("it is empty")
-	case !bytes.HasPrefix(magic[:], raw[:min(len(raw), len(magic))]):
+	case !bytes.HasPrefix(magic[:], firstBytes):
 		err = Corrupt("it is another kind of file, or its first bytes are damaged")
-	case short != nil:
+	case decodeErr != nil:
 		err = Corrupt("it is truncated within its header")
 	case crc32.Checksum(raw[:headerBytes-sumBytes], castagnoli) != h.Sum:
 		err = Corrupt("its header is damaged")
@@ -86,6 +87,19 @@ func (r *Reader) readHeader() (h header, err error) {
 	return h, err
 }
 
+func (r *Reader) readDirectory(h header) ([]entry, error) {
+	raw := make([]byte, directoryBytes(int(h.Sections)))
+	if err := r.readAt(raw, headerBytes); err != nil {
+		return nil, err
+	}
+	entries := make([]entry, h.Sections)
+	_, err := binary.Decode(raw, binary.LittleEndian, entries)
+	if err != nil || crc32.Checksum(raw, castagnoli) != h.DirectorySum {
+		return nil, Corrupt("its list of sections is damaged")
+	}
+	return entries, nil
+}
+
 func (r *Reader) readAt(buffer []byte, offset int64) error {
 	if len(buffer) == 0 {
 		return nil
@@ -97,6 +111,7 @@ func (r *Reader) readAt(buffer []byte, offset int64) error {
 	return err
 }
 
+// find returns a section's number in the directory, or -1.
 func (r *Reader) find(name string, version uint32) int {
 	return slices.IndexFunc(r.entries, func(e entry) bool { return e.Name == newName(name) && e.Version == version })
 }
@@ -106,16 +121,17 @@ func (r *Reader) Has(name string, version uint32) bool { return r.find(name, ver
 
 // SizeOf is the bytes of a section in the given version, or 0 if there is none.
 func (r *Reader) SizeOf(name string, version uint32) int64 {
-	if i := r.find(name, version); i >= 0 {
-		return r.entries[i].Bytes
+	i := r.find(name, version)
+	if i < 0 {
+		return 0
 	}
-	return 0
+	return r.entries[i].Bytes
 }
 
 // Err is the first error so far.
 func (r *Reader) Err() error { return r.err }
 
-// take loads the section at a place in the directory, and verifies it.
+// take loads the i-th section, and verifies it. The caller releases the data, even after an error.
 func (r *Reader) take(i int) (data arena.Array[byte], err error) {
 	e, at := r.entries[i], r.places[i]
 	r.taken[i] = true
@@ -134,46 +150,58 @@ func (r *Reader) take(i int) (data arena.Array[byte], err error) {
 		return data, err
 	}
 	// Two blocks make a huge page, which two threads should not both fault in.
-	return data, r.budget.For(len(sums), 2, func(_, start, end int) error {
-		for i := start; i < end; i++ {
-			block := data.Items[i*blockBytes : min((i+1)*blockBytes, len(data.Items))]
+	const blocksPerGrain = 2
+	err = r.budget.For(len(sums), blocksPerGrain, func(_, start, end int) error {
+		for number := start; number < end; number++ {
+			offset := number * blockBytes
+			content := data.Items[offset:min(offset+blockBytes, size)]
 			if !mapped {
-				if err := r.readAt(block, at.data+int64(i*blockBytes)); err != nil {
+				if err := r.readAt(content, at.data+int64(offset)); err != nil {
 					return err
 				}
 			}
-			if crc32.Checksum(block, castagnoli) != sums[i] {
+			if crc32.Checksum(content, castagnoli) != sums[number] {
 				return Corrupt("its section %q is damaged: a checksum does not match", e.Name)
 			}
 		}
 		return nil
 	})
+	return data, err
 }
 
 // Array loads a section that must hold count items into an empty array.
 func Array[T any](r *Reader, name string, version uint32, count int, array *arena.Array[T]) {
-	i, size := r.find(name, version), int64(count)*int64(unsafe.Sizeof(*new(T)))
-	switch {
-	case r.err != nil:
-	case i < 0:
-		r.err = Corrupt("it has no section %q of version %d; it may need a newer annpar", name, version)
-	case r.entries[i].Bytes != size:
-		r.err = Corrupt("its section %q has %d bytes; expected %d", name, r.entries[i].Bytes, size)
-	default:
-		var data arena.Array[byte]
-		if data, r.err = r.take(i); r.err != nil {
-			data.Release()
-			return
-		}
-		*array = arena.Cast[T](data, count)
+	if r.err != nil {
+		return
 	}
+	size := int64(count) * int64(unsafe.Sizeof(*new(T)))
+	data, err := r.takeNamed(name, version, size)
+	if err != nil {
+		data.Release()
+		r.err = err
+		return
+	}
+	*array = arena.Cast[T](data, count)
+}
+
+// takeNamed is take for a section that must be there, and have a size.
+func (r *Reader) takeNamed(name string, version uint32, size int64) (data arena.Array[byte], err error) {
+	i := r.find(name, version)
+	if i < 0 {
+		return data, Corrupt("it has no section %q of version %d; it may need a newer annpar", name, version)
+	}
+	if r.entries[i].Bytes != size {
+		return data, Corrupt("its section %q has %d bytes; expected %d", name, r.entries[i].Bytes, size)
+	}
+	return r.take(i)
 }
 
 // Value loads a section that holds a fixed-size value.
 func (r *Reader) Value(name string, version uint32, value any) {
 	var data arena.Array[byte]
 	defer data.Release()
-	if Array(r, name, version, binary.Size(value), &data); r.err == nil {
+	Array(r, name, version, binary.Size(value), &data)
+	if r.err == nil {
 		_, r.err = binary.Decode(data.Items, binary.LittleEndian, value)
 	}
 }
@@ -181,7 +209,10 @@ func (r *Reader) Value(name string, version uint32, value any) {
 // Finish verifies the sections that were not asked for, all of which must be optional.
 func (r *Reader) Finish() error {
 	for i, e := range r.entries {
-		if r.err != nil || r.taken[i] {
+		if r.err != nil {
+			break
+		}
+		if r.taken[i] {
 			continue
 		}
 		if e.Flags&optionalFlag == 0 {

@@ -9,7 +9,8 @@ import (
 func EncodeWords(fields []any) []byte {
 	words := make([]uint64, len(fields))
 	for i, field := range fields {
-		switch value := reflect.ValueOf(field).Elem(); {
+		value := reflect.ValueOf(field).Elem()
+		switch {
 		case value.CanInt():
 			words[i] = uint64(value.Int())
 		case value.CanUint():
@@ -23,12 +24,13 @@ func EncodeWords(fields []any) []byte {
 	return Encode(words)
 }
 
-// Words loads a section that EncodeWords made.
+// Words loads a section that EncodeWords made, into what fields point to.
 func (r *Reader) Words(name string, version uint32, fields []any) {
 	words := make([]uint64, len(fields))
 	r.Value(name, version, words)
 	for i, field := range fields {
-		switch value := reflect.ValueOf(field).Elem(); {
+		value := reflect.ValueOf(field).Elem()
+		switch {
 		case value.CanInt():
 			value.SetInt(int64(words[i]))
 		case value.CanUint():

@@ -44,6 +44,7 @@ func Encode(value any) []byte {
 	return data
 }
 
+// padding is the zeros that follow so many bytes.
 func padding(size int) []byte { return make([]byte, padded(int64(size))-int64(size)) }
 
 // Write writes a whole file.
@@ -51,19 +52,26 @@ func Write(destination io.Writer, kind string, sections []Section, progress *par
 	directory := Encode(directoryOf(sections))
 	directory = append(directory, padding(len(directory))...)
 	h := header{
-		Magic: magic, Version: Version, Sections: uint32(len(sections)), Kind: newName(kind),
-		FileBytes: Size(sections), DirectorySum: crc32.Checksum(directory, castagnoli),
+		Magic:        magic,
+		Version:      Version,
+		Sections:     uint32(len(sections)),
+		Kind:         newName(kind),
+		FileBytes:    Size(sections),
+		DirectorySum: crc32.Checksum(directory, castagnoli),
 	}
 	h.Sum = crc32.Checksum(Encode(h)[:headerBytes-sumBytes], castagnoli)
 
-	out := bufio.NewWriter(destination) // which keeps its first error, and repeats it
+	// A bufio.Writer repeats its first error, so not every call has to be checked.
+	out := bufio.NewWriter(destination)
 	out.Write(Encode(h))
 	out.Write(directory)
 	var sums []uint32
 	for _, s := range sections {
 		for block := range slices.Chunk(s.Data, blockBytes) {
 			pad := padding(len(block))
-			sums = append(sums, crc32.Update(crc32.Checksum(block, castagnoli), castagnoli, pad))
+			sum := crc32.Checksum(block, castagnoli)
+			sum = crc32.Update(sum, castagnoli, pad)
+			sums = append(sums, sum)
 			out.Write(block)
 			if _, err := out.Write(pad); err != nil {
 				return err
