@@ -80,14 +80,16 @@ func (a *Array[T]) Shorten(n int) { a.Items = a.Items[:min(n, len(a.Items))] }
 // Detach moves the items to memory that no other view shares.
 func (a *Array[T]) Detach() error { return a.move(len(a.Items)) }
 
+// move copies the items to a new region of n items, with room to grow.
 func (a *Array[T]) move(n int) error {
 	moved, err := allocate[T](n, newGrowableRegion)
-	if err == nil {
-		copyInPieces(AsBytes(moved.Items), AsBytes(a.Items))
-		a.Release()
-		*a = moved
+	if err != nil {
+		return err
 	}
-	return err
+	copyInPieces(AsBytes(moved.Items), AsBytes(a.Items))
+	a.Release()
+	*a = moved
+	return nil
 }
 
 // copyInPieces lets the garbage collector stop the thread now and then. All others would wait for one long copy.
@@ -129,11 +131,15 @@ func (a *Array[T]) Reserve(n int) error {
 	return err
 }
 
+// maxBytes lies far past any real memory, and leaves room to multiply a size without overflow.
+const maxBytes = math.MaxInt / 16
+
+// allocate makes the first view of a new region of n items.
 func allocate[T any](n int, newRegion func(size int) (*region, error)) (Array[T], error) {
 	if n == 0 {
 		return Array[T]{}, nil
 	}
-	if n > math.MaxInt/16/itemBytes[T]() {
+	if n > maxBytes/itemBytes[T]() {
 		return Array[T]{}, noMemory[T](n, errors.New("beyond the address space"))
 	}
 	r, err := newRegion(n * itemBytes[T]())
@@ -152,7 +158,9 @@ func MapFile(descriptor int, offset int64, n int) (Array[byte], error) {
 
 // Cast hands an array of bytes over to a view of its first n items of another type.
 func Cast[T any](a Array[byte], n int) Array[T] {
-	return Array[T]{unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(a.Items[:n*itemBytes[T]()]))), n), a.region}
+	used := a.Items[:n*itemBytes[T]()]
+	first := (*T)(unsafe.Pointer(unsafe.SliceData(used)))
+	return Array[T]{Items: unsafe.Slice(first, n), region: a.region}
 }
 
 // AsBytes is the memory of some items.
@@ -171,7 +179,8 @@ func (a *Array[T]) Adopt() {
 }
 
 func noMemory[T any](n int, cause error) error {
-	return fmt.Errorf("%w: cannot allocate %.0f MB: %v", ErrNoMemory, float64(n)*float64(itemBytes[T]())/1e6, cause)
+	megabytes := float64(n) * float64(itemBytes[T]()) / 1e6
+	return fmt.Errorf("%w: cannot allocate %.0f MB: %v", ErrNoMemory, megabytes, cause)
 }
 
 func itemBytes[T any]() int { return int(unsafe.Sizeof(*new(T))) }
@@ -185,9 +194,12 @@ func (a *Array[T]) Retain() {
 
 // Release empties the view. The memory goes back with the last view.
 func (a *Array[T]) Release() {
-	if a.region != nil && a.region.views.Add(-1) == 0 {
-		a.region.free()
-		inUse.Add(-1)
+	if a.region != nil {
+		viewsLeft := a.region.views.Add(-1)
+		if viewsLeft == 0 {
+			a.region.free()
+			inUse.Add(-1)
+		}
 	}
 	*a = Array[T]{}
 }

@@ -11,6 +11,9 @@ import (
 
 const (
 	hugePage = 2 << 20
+	// From this size on, a region counts as large.
+	largeBytes = hugePage / 2
+	// A large allocation has to leave this much memory.
 	headroom = 96 << 20
 	// A large region reserves address space, which is free, so that it seldom
 	// has to be copied: a copy doubles its memory for a moment.
@@ -27,14 +30,14 @@ type region struct {
 	memory    []byte // the aligned part of mapping
 	committed int
 	kind      regionKind
-	views     atomic.Int32
+	views     atomic.Int32 // how many arrays hold the region
 }
 
 type regionKind uint8
 
 const (
 	plain    regionKind = iota // the kernel merges it with its neighbours
-	small                      // plain, and a block of small.go
+	small                      // like plain, but its addresses are kept for reuse
 	unmerged                   // it has a reserve, or is in a file
 )
 
@@ -43,12 +46,18 @@ var unmergedRegions atomic.Int64
 // HasMappingsToSpare reports whether files should still be mapped.
 func HasMappingsToSpare() bool { return unmergedRegions.Load() < maxUnmerged }
 
+// mapAnonymous maps zeros. If that fails, it gives up the spare blocks and tries again.
 func mapAnonymous(size, protection int) ([]byte, error) {
-	mapping, err := mapPrivate(-1, 0, size, protection, unix.MAP_ANON)
-	if err != nil && unmapSpareBlocks() {
-		return mapAnonymous(size, protection)
+	for {
+		mapping, err := mapPrivate(-1, 0, size, protection, unix.MAP_ANON)
+		if err == nil {
+			return mapping, nil
+		}
+		madeRoom := unmapSpareBlocks()
+		if !madeRoom {
+			return nil, err
+		}
 	}
-	return mapping, err
 }
 
 // mapPrivate avoids unix.Mmap, whose register of mappings an adopted region is not in.
@@ -61,7 +70,7 @@ func mapPrivate(descriptor int, offset int64, size, protection, flags int) ([]by
 }
 
 func newFileRegion(descriptor int, offset int64, size int) (*region, error) {
-	skip := int(offset % int64(unix.Getpagesize()))
+	skip := int(offset % int64(unix.Getpagesize())) // A mapping has to start at a page.
 	mapping, err := mapPrivate(descriptor, offset-int64(skip), skip+size, readWrite, unix.MAP_NORESERVE)
 	if err != nil {
 		return nil, err
@@ -70,7 +79,8 @@ func newFileRegion(descriptor int, offset int64, size int) (*region, error) {
 	return &region{mapping: mapping, memory: mapping[skip:], committed: size, kind: unmerged}, nil
 }
 
-// adopted trusts only the bytes in use to be committed: the fork may have caught a trim halfway.
+// adopted copies a region that was inherited through a fork.
+// It trusts only the bytes in use to be committed: the fork may have caught a trim halfway.
 func (r *region) adopted(size int) *region {
 	own := &region{mapping: r.mapping, memory: r.memory, committed: r.committed, kind: r.kind}
 	if r.kind != small {
@@ -85,14 +95,15 @@ func (r *region) adopted(size int) *region {
 // leaveHeadroom fails unless a large allocation would leave some memory. The
 // Go runtime ends the process when it cannot grow its heap or start a thread.
 func leaveHeadroom(size int) error {
-	if size < hugePage/2 {
+	if size < largeBytes {
 		return nil
 	}
-	trial, err := mapAnonymous(size+headroom, readWrite)
-	if err == nil {
-		unmap(trial)
+	mapping, err := mapAnonymous(size+headroom, readWrite)
+	if err != nil {
+		return err
 	}
-	return err
+	unmap(mapping)
+	return nil
 }
 
 func unmap(mapping []byte) { _ = unix.MunmapPtr(unsafe.Pointer(&mapping[0]), uintptr(len(mapping))) }
@@ -104,6 +115,7 @@ func mapWithHeadroom(size int) ([]byte, error) {
 	return mapAnonymous(size, readWrite)
 }
 
+// newFixedRegion makes a region that cannot grow past its size.
 func newFixedRegion(size int) (*region, error) {
 	kind, allocate := plain, mapWithHeadroom
 	if size <= maxSmallBytes {
@@ -116,20 +128,17 @@ func newFixedRegion(size int) (*region, error) {
 	return &region{mapping: mapping, memory: mapping[:size], committed: size, kind: kind}, nil
 }
 
+// newGrowableRegion makes a region that can grow in place, to at least twice its size.
 func newGrowableRegion(size int) (*region, error) {
-	if size < hugePage/2 || !HasMappingsToSpare() {
+	if size < largeBytes || !HasMappingsToSpare() {
 		return newFixedRegion(2 * size)
 	}
-	reserved := 2 * size
-	var limit unix.Rlimit
-	if unix.Getrlimit(unix.RLIMIT_AS, &limit) == nil && limit.Cur == unix.RLIM_INFINITY {
-		reserved = max(4*size, min(size, reserveLimit/reserveFactor)*reserveFactor)
-	}
-	reserved = wholeHugePages(reserved)
+	reserved := wholeHugePages(reserveFor(size))
 	mapping, err := mapAnonymous(reserved+hugePage, unix.PROT_NONE)
 	if err != nil {
 		return nil, err
 	}
+	// The memory starts at the first address that is a multiple of a huge page.
 	start := int(-uintptr(unsafe.Pointer(&mapping[0])) % hugePage)
 	unmergedRegions.Add(1)
 	r := &region{mapping: mapping, memory: mapping[start : start+reserved], kind: unmerged}
@@ -141,8 +150,20 @@ func newGrowableRegion(size int) (*region, error) {
 	return r, nil
 }
 
+// reserveFor is the address space to reserve for a large region. It is modest if the process has a limit on that.
+func reserveFor(size int) int {
+	var limit unix.Rlimit
+	err := unix.Getrlimit(unix.RLIMIT_AS, &limit)
+	if err != nil || limit.Cur != unix.RLIM_INFINITY {
+		return 2 * size
+	}
+	generous := min(size, reserveLimit/reserveFactor) * reserveFactor
+	return max(4*size, generous)
+}
+
 func wholeHugePages(size int) int { return (size + hugePage - 1) / hugePage * hugePage }
 
+// commit makes at least the first size bytes usable.
 func (r *region) commit(size int) error {
 	if size <= r.committed {
 		return nil
@@ -158,15 +179,20 @@ func (r *region) commit(size int) error {
 	return nil
 }
 
+// trim gives back the huge pages past size bytes. If the kernel refuses, they stay committed.
 func (r *region) trim(size int) {
 	size = wholeHugePages(size)
 	if r.kind == small || size >= r.committed {
 		return
 	}
 	spare := r.memory[size:r.committed]
-	if unix.Madvise(spare, unix.MADV_DONTNEED) == nil && unix.Mprotect(spare, unix.PROT_NONE) == nil {
-		r.committed = size
+	if err := unix.Madvise(spare, unix.MADV_DONTNEED); err != nil {
+		return
 	}
+	if err := unix.Mprotect(spare, unix.PROT_NONE); err != nil {
+		return
+	}
+	r.committed = size
 }
 
 func (r *region) free() {

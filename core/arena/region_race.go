@@ -24,16 +24,18 @@ func newFixedRegion(size int) (*region, error) {
 	if size > heapLimit {
 		return nil, errors.New("too large for the heap")
 	}
-	return &region{memory: make([]byte, max(size, 64))}, nil
+	const leastBytes = 64 // The heap does not align a smaller object to a cache line.
+	return &region{memory: make([]byte, max(size, leastBytes))}, nil
 }
 
 func newGrowableRegion(size int) (*region, error) { return newFixedRegion(2 * size) }
 
 func newFileRegion(descriptor int, offset int64, size int) (*region, error) {
 	r, err := newFixedRegion(size)
-	if err == nil {
-		_, err = unix.Pread(descriptor, r.memory[:size], offset)
+	if err != nil {
+		return nil, err
 	}
+	_, err = unix.Pread(descriptor, r.memory[:size], offset)
 	return r, err
 }
 

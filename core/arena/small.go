@@ -15,14 +15,16 @@ import (
 const maxSmallBytes = hugePage
 
 var spareBlocks struct {
-	sync.Mutex
-	bySize map[int][][]byte
+	sync.Mutex // guards bySize
+	bySize     map[int][][]byte
 }
 
 // takeSmallBlock returns at least size bytes, all zero.
 func takeSmallBlock(size int) ([]byte, error) {
-	size = max(1<<bits.Len(uint(size-1)), os.Getpagesize())
-	if block := takeSpareBlock(size); block != nil {
+	powerOfTwo := 1 << bits.Len(uint(size-1))
+	size = max(powerOfTwo, os.Getpagesize())
+	block := takeSpareBlock(size)
+	if block != nil {
 		return block, nil
 	}
 	return mapWithHeadroom(size)
@@ -40,7 +42,8 @@ func takeSpareBlock(size int) []byte {
 }
 
 func freeSmallBlock(block []byte) {
-	if !dropPages(block) {
+	readsAsZeros := dropPages(block)
+	if !readsAsZeros {
 		unmap(block)
 		return
 	}

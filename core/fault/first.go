@@ -29,5 +29,5 @@ func (f *First) Err() error {
 	return nil
 }
 
-// Reset forgets it.
+// Reset forgets the error.
 func (f *First) Reset() { f.err.Store(nil) }

@@ -14,7 +14,7 @@ var ErrPanic = errors.New("internal error")
 
 var panics atomic.Uint64
 
-// Panics counts those that Guard has caught. Working memory from before one may be half used.
+// Panics counts those that Guard has caught. When it rises, pooled working memory may have been left in any state.
 func Panics() uint64 { return panics.Load() }
 
 // Guard runs work, and returns a panic as an error that shows its stack. A read of a
@@ -23,7 +23,8 @@ func Guard(work func() error) (err error) {
 	previous := debug.SetPanicOnFault(true)
 	defer func() {
 		debug.SetPanicOnFault(previous)
-		if cause := recover(); cause != nil {
+		cause := recover()
+		if cause != nil {
 			panics.Add(1)
 			err = fmt.Errorf("%w: %v%s", ErrPanic, cause, panickingStack())
 		}

@@ -12,11 +12,13 @@ import (
 // dimensions. All seeds draw from one distribution.
 func Vectors(seed uint64, rows, dim int) []float32 {
 	const freedom = 12
-	random, basis := rand.New(rand.NewPCG(0, 0)), make([]float64, freedom*dim)
+	shared := rand.New(rand.NewPCG(0, 0))
+	basis := make([]float64, freedom*dim)
 	for i := range basis {
-		basis[i] = random.NormFloat64()
+		basis[i] = shared.NormFloat64()
 	}
-	random, values := rand.New(rand.NewPCG(seed, 1)), make([]float32, rows*dim)
+	random := rand.New(rand.NewPCG(seed, 1))
+	values := make([]float32, rows*dim)
 	for row := range slices.Chunk(values, dim) {
 		for axis := range slices.Chunk(basis, dim) {
 			weight := random.NormFloat64()
@@ -33,7 +35,10 @@ func Distance(metric string, a, b []float32) float64 {
 	var squared, dot, aa, bb float64
 	for i := range a {
 		x, y := float64(a[i]), float64(b[i])
-		squared, dot, aa, bb = squared+(x-y)*(x-y), dot+x*y, aa+x*x, bb+y*y
+		squared += (x - y) * (x - y)
+		dot += x * y
+		aa += x * x
+		bb += y * y
 	}
 	switch metric {
 	case "cosine":
@@ -49,7 +54,8 @@ func Nearest(metric string, values, query []float32, k int) []int64 {
 	var rows []int64
 	var distances []float64
 	for row := range slices.Chunk(values, len(query)) {
-		rows, distances = append(rows, int64(len(rows))), append(distances, Distance(metric, query, row))
+		rows = append(rows, int64(len(rows)))
+		distances = append(distances, Distance(metric, query, row))
 	}
 	slices.SortStableFunc(rows, func(a, b int64) int { return cmp.Compare(distances[a], distances[b]) })
 	return rows[:k]
