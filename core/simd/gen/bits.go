@@ -16,7 +16,8 @@ var bitLayout = layout{name: "Bits", integers: true, queryBytes: 4, end: estimat
 
 func countBitsAVX512(s scorer) func(operand.Mem, []rowLine) {
 	return func(query operand.Mem, rows []rowLine) {
-		signs, planes := s.load(query), []reg.VecVirtual{s.load(query.Offset(cacheLine)), s.load(query.Offset(2 * cacheLine))}
+		signs := s.load(query)
+		planes := []reg.VecVirtual{s.load(query.Offset(cacheLine)), s.load(query.Offset(2 * cacheLine))}
 		for _, row := range rows {
 			differing := build.ZMM()
 			build.VXORPS(row.Mem, signs, differing)
@@ -37,12 +38,14 @@ func countBitsByShuffles(s scorer) func(operand.Mem, []rowLine) {
 	tables := []reg.VecVirtual{build.YMM(), build.YMM()}
 	build.VBROADCASTI128(variable("bitCounts"), tables[0])
 	build.VPADDB(tables[0], tables[0], tables[1])
-	nibble, zero := repeated(0x0F0F0F0F), zeroVector()
+	nibble := repeated(0x0F0F0F0F)
+	zero := zeroVector()
 	return func(query operand.Mem, rows []rowLine) {
 		for offset := 0; offset < cacheLine; offset += s.set.bytes {
 			var planes [2][2]reg.VecVirtual
 			for i := range planes {
-				low, high := s.load(query.Offset((1+i)*cacheLine+offset)), build.YMM()
+				low := s.load(query.Offset((1+i)*cacheLine + offset))
+				high := build.YMM()
 				build.VPSRLW(operand.U8(4), low, high)
 				build.VPAND(nibble, low, low)
 				build.VPAND(nibble, high, high)
@@ -56,7 +59,8 @@ func countBitsByShuffles(s scorer) func(operand.Mem, []rowLine) {
 					for i, table := range tables {
 						count := build.YMM()
 						build.VPAND(planes[i][half], differing, count)
-						if build.VPSHUFB(count, table, count); total != nil {
+						build.VPSHUFB(count, table, count)
+						if total != nil {
 							build.VPADDB(total, count, count)
 						}
 						total = count
@@ -91,13 +95,17 @@ func estimate(totals reg.Register, weights operand.Mem, rows []rowLine) {
 	build.VADDPS(squares, totals, totals)
 }
 
-// packBitsKernel emits the twin of simd.packBitsPortable.
+// packBitsKernel emits the AVX2 form of simd.packBitsPortable.
 func packBitsKernel() {
 	build.TEXT("packBitsAVX2", build.NOSPLIT, "func(levels *byte, count int, query *byte) int")
 	build.Pragma("noescape")
-	levels, left, query, total := param("levels"), param("count"), param("query"), zeroed()
+	levels := param("levels")
+	left := param("count")
+	query := param("query")
+	total := zeroed()
 	build.Label("word")
-	values, bits := loadVector(address(levels, 0)), build.GP64()
+	values := loadVector(address(levels, 0))
+	bits := build.GP64()
 	build.VPMOVMSKB(values, bits.As32())
 	build.MOVL(bits.As32(), address(query, 0))
 	build.VPABSB(values, values)

@@ -6,12 +6,15 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// encodeKernel emits the twin of simd.encodePortable.
+// encodeKernel emits the AVX2 form of simd.encodePortable.
 func encodeKernel() {
 	build.TEXT("encodeAVX2", build.NOSPLIT,
 		"func(vector, origin *float32, count int, scale, perStep, lowest, highest float32, code *byte) float32")
 	build.Pragma("noescape")
-	vector, origin, count, code := param("vector"), param("origin"), param("count"), param("code")
+	vector := param("vector")
+	origin := param("origin")
+	count := param("count")
+	code := param("code")
 	scale, perStep := broadcast(paramAddress("scale")), broadcast(paramAddress("perStep"))
 	lowest, highest := broadcast(paramAddress("lowest")), broadcast(paramAddress("highest"))
 	losses := [2]reg.VecVirtual{zeroVector(), zeroVector()}
@@ -32,7 +35,8 @@ func encodeKernel() {
 		build.VCVTPS2DQ(level, level)
 		levels[half] = level
 	}
-	words, upper := levels[0], build.XMM()
+	words := levels[0]
+	upper := build.XMM()
 	build.VPACKSSDW(levels[1], levels[0], words)
 	build.VPERMQ(operand.U8(0b11_01_10_00), words, words)
 	build.VEXTRACTI128(operand.U8(1), words, upper)

@@ -9,7 +9,7 @@ import (
 // linkUnroll is simd.LinkAlignment.
 const linkUnroll = 8
 
-// gatherKernel emits the twin of simd.gatherPortable. The first loop packs the links
+// gatherKernel emits the AVX2 form of simd.gatherPortable. The first loop packs the links
 // that count. The second only reads the visited set, so its iterations do not wait on each other's
 // stores. The third marks what the second let through and drops repeats. None branches
 // on the data.
@@ -19,7 +19,8 @@ func gatherKernel() {
 	build.Pragma("noescape")
 	fresh := param("fresh")
 	valid := packLinks(fresh)
-	visited, wordShift := param("visited"), build.GP64()
+	visited := param("visited")
+	wordShift := build.GP64()
 	build.MOVQ(operand.U32(6), wordShift)
 	// keepIfUnset appends the slot to fresh, and counts it unless its bit in word is set.
 	keepIfUnset := func(slot, word, kept reg.GPVirtual) {
@@ -45,7 +46,9 @@ func gatherKernel() {
 	build.TESTQ(found, found)
 	build.JZ(label("done"))
 	build.Label("mark")
-	slot, place, word := build.GP64(), build.GP64(), build.GP64()
+	slot := build.GP64()
+	place := build.GP64()
+	word := build.GP64()
 	build.MOVL(element(fresh, next, 4), slot.As32())
 	build.SHRXQ(wordShift, slot, place)
 	build.MOVQ(element(visited, place, 8), word)
@@ -62,9 +65,13 @@ func gatherKernel() {
 
 // packLinks writes the links that are below the limit to fresh, and then a vector of limits. It returns their number.
 func packLinks(fresh reg.GPVirtual) reg.GPVirtual {
-	limit, pack, valid, list := broadcast(paramAddress("limit")), packer(), zeroed(), zeroed()
+	limit := broadcast(paramAddress("limit"))
+	pack := packer()
+	valid := zeroed()
+	list := zeroed()
 	build.Label("list")
-	link, end := build.GP64(), param("width")
+	link := build.GP64()
+	end := param("width")
 	build.MOVL(element(param("lists"), list, 4), link.As32())
 	build.SHLQ(operand.U8(2), end)
 	build.IMULQ(end, link)
@@ -92,10 +99,14 @@ func packLinks(fresh reg.GPVirtual) reg.GPVirtual {
 func prefetchKernel() {
 	build.TEXT("prefetchRows", build.NOSPLIT, "func(rows *byte, stride int, slots *uint32, count int)")
 	build.Pragma("noescape")
-	rows, stride, slots, count := param("rows"), param("stride"), param("slots"), param("count")
+	rows := param("rows")
+	stride := param("stride")
+	slots := param("slots")
+	count := param("count")
 	index := zeroed()
 	build.Label("row")
-	row, offset := build.GP64(), zeroed()
+	row := build.GP64()
+	offset := zeroed()
 	build.MOVL(element(slots, index, 4), row.As32())
 	build.IMULQ(stride, row)
 	build.ADDQ(rows, row)

@@ -45,7 +45,7 @@ func values(name string, size int, widen func(from operand.Mem, to reg.VecVirtua
 						widen(from, floats)
 						o.row = floats
 					}
-					s.m.accumulate(o)
+					s.measure.accumulate(o)
 				}
 			}
 		}
@@ -78,7 +78,7 @@ var byteLayout = layout{name: "Bytes", integers: true, queryBytes: 1, begin: fun
 		for offset := 0; offset < cacheLine; offset += s.set.bytes {
 			q := s.load(query.Offset(offset))
 			for _, row := range rows {
-				s.m.accumulate(operands{set: s.set, sum: row.sums[0], query: q, ones: ones, row: row.Offset(offset)})
+				s.measure.accumulate(operands{set: s.set, sum: row.sums[0], query: q, ones: ones, row: row.Offset(offset)})
 			}
 		}
 	}
@@ -86,9 +86,12 @@ var byteLayout = layout{name: "Bytes", integers: true, queryBytes: 1, begin: fun
 
 // nibbleLayout looks each nibble up among the levels, which come in place of scales.
 var nibbleLayout = layout{name: "Nibbles", integers: true, queryBytes: 2, begin: func(s scorer) func(operand.Mem, []rowLine) {
-	ones, nibble, levels := s.ones(), s.set.vector(), s.set.vector()
+	ones := s.ones()
+	nibble := s.set.vector()
+	levels := s.set.vector()
 	build.VPBROADCASTB(repeated(0x0F0F0F0F).AsX(), nibble)
-	if from := address(param("scales"), 0); s.set.bytes == cacheLine {
+	from := address(param("scales"), 0)
+	if s.set.bytes == cacheLine {
 		build.VBROADCASTI32X4(from, levels)
 	} else {
 		build.VBROADCASTI128(from, levels)
@@ -97,12 +100,13 @@ var nibbleLayout = layout{name: "Nibbles", integers: true, queryBytes: 2, begin:
 		for offset := 0; offset < cacheLine; offset += s.set.bytes {
 			queries := []reg.VecVirtual{s.load(query.Offset(offset)), s.load(query.Offset(cacheLine + offset))}
 			for _, row := range rows {
-				low, high := s.load(row.Offset(offset)), s.set.vector()
+				low := s.load(row.Offset(offset))
+				high := s.set.vector()
 				build.VPSRLW(operand.U8(4), low, high)
 				for half, code := range []reg.VecVirtual{low, high} {
 					build.VANDPS(nibble, code, code)
 					build.VPSHUFB(code, levels, code)
-					s.m.accumulate(operands{set: s.set, sum: row.sums[0], query: queries[half], ones: ones, row: code})
+					s.measure.accumulate(operands{set: s.set, sum: row.sums[0], query: queries[half], ones: ones, row: code})
 				}
 			}
 		}

@@ -3,7 +3,6 @@
 package main
 
 import (
-	"errors"
 	"os"
 
 	"github.com/mmcloughlin/avo/build"
@@ -43,7 +42,12 @@ func main() {
 	tabulateKernel()
 	build.Generate()
 	assembly, declarations := neonFiles()
-	if err := errors.Join(os.WriteFile("../kernels_arm64.s", []byte(assembly), 0o644), os.WriteFile("../kernels_arm64.go", []byte(declarations), 0o644)); err != nil {
+	writeFile("../kernels_arm64.s", assembly)
+	writeFile("../kernels_arm64.go", declarations)
+}
+
+func writeFile(path, content string) {
+	if err := os.WriteFile(path, []byte(content), 0o644); err != nil {
 		panic(err)
 	}
 }

@@ -13,7 +13,8 @@ const mergeMost = 32
 func packer() func(mask reg.VecVirtual, vectors ...reg.VecVirtual) reg.GPVirtual {
 	orders := addressOf(variable("packOrders"))
 	return func(mask reg.VecVirtual, vectors ...reg.VecVirtual) reg.GPVirtual {
-		bits, order := build.GP64(), build.YMM()
+		bits := build.GP64()
+		order := build.YMM()
 		build.VMOVMSKPS(mask, bits.As32())
 		build.VPMOVZXBD(element(orders, bits, 8), order)
 		for _, v := range vectors {
@@ -24,16 +25,28 @@ func packer() func(mask reg.VecVirtual, vectors ...reg.VecVirtual) reg.GPVirtual
 	}
 }
 
-// admitKernel emits the twin of simd.admitPortable.
+// admitKernel emits the AVX2 form of simd.admitPortable.
 func admitKernel() {
 	build.TEXT("admitAVX2", build.NOSPLIT, "func(slots *uint32, scores *float32, count int, limit float32, keys *uint64) int")
 	build.Pragma("noescape")
-	slots, scores, count, keys := param("slots"), param("scores"), param("count"), param("keys")
-	limit, left, lanes, eight, sign := broadcast(paramAddress("limit")), everywhere(count), fromBytes(0x0706050403020100), repeated(8), repeated(1<<31)
-	pack, index, kept := packer(), zeroed(), zeroed()
+	slots := param("slots")
+	scores := param("scores")
+	count := param("count")
+	keys := param("keys")
+	limit := broadcast(paramAddress("limit"))
+	left := everywhere(count)
+	lanes := fromBytes(0x0706050403020100)
+	eight := repeated(8)
+	sign := repeated(1 << 31)
+	pack := packer()
+	index := zeroed()
+	kept := zeroed()
 
 	build.Label("eight")
-	present, slot, score, passed := build.YMM(), build.YMM(), build.YMM(), build.YMM()
+	present := build.YMM()
+	slot := build.YMM()
+	score := build.YMM()
+	passed := build.YMM()
 	build.VPCMPGTD(lanes, left, present)
 	build.VPSUBD(eight, left, left)
 	build.VPMASKMOVD(element(slots, index, 4), present, slot)
@@ -41,7 +54,9 @@ func admitKernel() {
 	build.VCMPPS(operand.U8(notGreater), limit, score, passed)
 	build.VPAND(present, passed, passed)
 	n := pack(passed, slot, score)
-	flips, even, odd := build.YMM(), build.YMM(), build.YMM()
+	flips := build.YMM()
+	even := build.YMM()
+	odd := build.YMM()
 	build.VPSRAD(operand.U8(31), score, flips)
 	build.VPOR(sign, flips, flips)
 	build.VPXOR(flips, score, score)
@@ -62,19 +77,25 @@ func admitKernel() {
 	build.RET()
 }
 
-// mergeKernel emits the twin of simd.mergePortable. A new key's place is its rank among the new plus its rank
+// mergeKernel emits the AVX2 form of simd.mergePortable. A new key's place is its rank among the new plus its rank
 // among the old. The old keys then spread out around those places, four at a time. Nothing branches on a key.
 func mergeKernel() {
 	build.TEXT("mergeAVX2", build.NOSPLIT, "func(sorted *uint64, length int, fresh *uint64, count int, gaps *byte) int")
 	build.Pragma("noescape")
 	places := addressOf(build.AllocLocal(8 * (mergeMost + 8)))
-	sorted, fresh, count := param("sorted"), param("fresh"), param("count")
+	sorted := param("sorted")
+	fresh := param("fresh")
+	count := param("count")
 	rankAmongFresh(fresh, count, places)
 	rankAmongSorted(sorted, fresh, count, places)
 
-	gaps, first, i := param("gaps"), param("length"), zeroed()
+	gaps := param("gaps")
+	first := param("length")
+	i := zeroed()
 	build.Label("mark")
-	place, group, gap := build.GP64(), build.GP64(), build.GP64()
+	place := build.GP64()
+	group := build.GP64()
+	gap := build.GP64()
 	build.MOVQ(element(places, i, 8), place)
 	build.CMPQ(place, first)
 	build.CMOVQLT(place, first)
@@ -102,7 +123,8 @@ func mergeKernel() {
 }
 
 func rankAmongFresh(fresh, count, places reg.GPVirtual) {
-	sign, i := build.YMM(), zeroed() // AVX2 compares signed numbers only
+	sign := build.YMM() // AVX2 compares signed numbers only
+	i := zeroed()
 	build.VPCMPEQQ(sign, sign, sign)
 	build.VPSLLQ(operand.U8(63), sign, sign)
 	build.Label("eight")
@@ -143,7 +165,8 @@ func rankAmongSorted(sorted, fresh, count, places reg.GPVirtual) {
 		build.MOVQ(element(fresh, i, 8).Offset(8*j), keys[j])
 		build.MOVQ(sorted, cursors[j])
 	}
-	n, half := param("length"), build.GP64()
+	n := param("length")
+	half := build.GP64()
 	build.Label("halve")
 	build.MOVQ(n, half)
 	build.SHRQ(operand.U8(1), n)
@@ -168,7 +191,8 @@ func rankAmongSorted(sorted, fresh, count, places reg.GPVirtual) {
 
 // spread moves the old keys to their places, from the last down to the first gap, and clears the gaps.
 func spread(sorted, count, gaps, first reg.GPVirtual) {
-	orders, group := addressOf(variable("spreadOrders")), param("length")
+	orders := addressOf(variable("spreadOrders"))
+	group := param("length")
 	build.LEAQ(element(group, count, 1).Offset(-1), group)
 	build.SHRQ(operand.U8(2), group)
 	build.SHRQ(operand.U8(2), first)
@@ -179,7 +203,9 @@ func spread(sorted, count, gaps, first reg.GPVirtual) {
 	build.MOVQ(count, shift)
 	build.NEGQ(shift)
 	build.Label("spread")
-	gap, filled, keys := build.GP64(), build.GP64(), build.YMM()
+	gap := build.GP64()
+	filled := build.GP64()
+	keys := build.YMM()
 	build.MOVBLZX(element(gaps, group, 1), gap.As32())
 	build.MOVB(operand.U8(0), element(gaps, group, 1))
 	build.POPCNTL(gap.As32(), filled.As32())

@@ -20,12 +20,17 @@ func overCount(name string, step uint8, body func(index reg.GPVirtual)) {
 	build.JLT(label(name))
 }
 
+// subtractKernel emits the AVX2 form of simd.subtractPortable.
 func subtractKernel() {
 	build.TEXT("subtractAVX2", build.NOSPLIT, "func(vector, centre *float32, count int, scale float32, out *float32) (squares, largest float32)")
 	build.Pragma("noescape")
-	vector, centre, out := param("vector"), param("centre"), param("out")
-	scale, magnitude := broadcast(paramAddress("scale")), repeated(signBit-1)
-	sums, largest := []reg.VecVirtual{zeroVector(), zeroVector()}, zeroVector()
+	vector := param("vector")
+	centre := param("centre")
+	out := param("out")
+	scale := broadcast(paramAddress("scale"))
+	magnitude := repeated(signBit - 1)
+	sums := []reg.VecVirtual{zeroVector(), zeroVector()}
+	largest := zeroVector()
 	overCount("line", 16, func(i reg.GPVirtual) {
 		for half, sum := range sums {
 			difference := loadVector(element(vector, i, 4).Offset(32 * half))
@@ -45,6 +50,7 @@ func subtractKernel() {
 	build.RET()
 }
 
+// hadamardKernel emits the AVX2 form of simd.hadamardPortable. Its first three stages stay within a vector.
 func hadamardKernel() {
 	build.TEXT("hadamardAVX2", build.NOSPLIT, "func(first, factors *float32, count int)")
 	build.Pragma("noescape")
@@ -70,7 +76,9 @@ func hadamardKernel() {
 	lower := zeroed()
 	build.Label("across_vectors")
 	build.LEAQ(element(lower, span, 1), upper)
-	a, b, sum := loadVector(element(values, lower, 4)), loadVector(element(values, upper, 4)), build.YMM()
+	a := loadVector(element(values, lower, 4))
+	b := loadVector(element(values, upper, 4))
+	sum := build.YMM()
 	build.VADDPS(b, a, sum)
 	build.VSUBPS(b, a, a)
 	build.VMOVUPS(sum, element(values, lower, 4))
@@ -99,8 +107,12 @@ func loadWords() (halves []reg.VecVirtual) {
 func nearestWordsKernel() {
 	build.TEXT("nearestWordsAVX2", build.NOSPLIT, "func(values *float32, count int, scale float32, words *float32, out *byte)")
 	build.Pragma("noescape")
-	values, out, words, scale := param("values"), param("out"), loadWords(), broadcast(paramAddress("scale"))
-	numbers, nibble := []reg.VecVirtual{fromBytes(0x0706050403020100), fromBytes(0x0F0E0D0C0B0A0908)}, repeated(15)
+	values := param("values")
+	out := param("out")
+	words := loadWords()
+	scale := broadcast(paramAddress("scale"))
+	numbers := []reg.VecVirtual{fromBytes(0x0706050403020100), fromBytes(0x0F0E0D0C0B0A0908)}
+	nibble := repeated(15)
 	overCount("pair", 2, func(i reg.GPVirtual) {
 		x, y := broadcast(element(values, i, 4)), broadcast(element(values, i, 4).Offset(4))
 		build.VMULPS(scale, x, x)
@@ -125,14 +137,19 @@ func nearestWordsKernel() {
 	build.RET()
 }
 
+// tabulateKernel emits the AVX2 form of simd.tabulatePortable.
 func tabulateKernel() {
 	build.TEXT("tabulateAVX2", build.NOSPLIT, "func(values *float32, count int, perStep float32, words *float32, out *byte)")
 	build.Pragma("noescape")
-	values, out, words, perStep := param("values"), param("out"), loadWords(), broadcast(paramAddress("perStep"))
+	values := param("values")
+	out := param("out")
+	words := loadWords()
+	perStep := broadcast(paramAddress("perStep"))
 	for _, half := range words {
 		build.VMULPS(perStep, half, half)
 	}
-	zero, order := repeated(0x20202020), fromBytes(0x0703060205010400)
+	zero := repeated(0x20202020)
+	order := fromBytes(0x0703060205010400)
 	overCount("two_pairs", 4, func(i reg.GPVirtual) {
 		var tables [2]reg.VecVirtual
 		for pair := range tables {
@@ -155,13 +172,18 @@ func tabulateKernel() {
 	build.RET()
 }
 
-// foldKernel emits the twin of simd.foldPortable.
+// foldKernel emits the AVX2 form of simd.foldPortable.
 func foldKernel() {
 	build.TEXT("foldAVX2", build.NOSPLIT, "func(first *float32, half int)")
 	build.Pragma("noescape")
-	values, half, left, perRoot2 := param("first"), param("half"), param("half"), repeated(math.Float32bits(1/math.Sqrt2))
+	values := param("first")
+	half := param("half")
+	left := param("half")
+	perRoot2 := repeated(math.Float32bits(1 / math.Sqrt2))
 	build.Label("eight")
-	places, low, high := []operand.Mem{address(values, 0), element(values, half, 4)}, loadVector(address(values, 0)), build.YMM()
+	places := []operand.Mem{address(values, 0), element(values, half, 4)}
+	low := loadVector(address(values, 0))
+	high := build.YMM()
 	build.VSUBPS(places[1], low, high)
 	build.VADDPS(places[1], low, low)
 	for i, v := range []reg.VecVirtual{low, high} {

@@ -13,13 +13,14 @@ const groupRows = 4
 
 const kernelSignature = "func(query, rows *byte, scales *float32, stride int, slots *uint32, count, ahead int, scores *float32)"
 
+// A scorer emits the kernel for one instruction set, layout and measure.
 type scorer struct {
-	set   instructionSet
-	l     layout
-	m     measure
-	query reg.GPVirtual
-	index reg.GPVirtual // of the next slot to score
-	line  func(query operand.Mem, rows []rowLine)
+	set     instructionSet
+	layout  layout
+	measure measure
+	query   reg.GPVirtual
+	index   reg.GPVirtual // of the next slot to score
+	line    func(query operand.Mem, rows []rowLine)
 }
 
 // scoreKernel emits a simd.kernel. Rows are scored four at a time while the
@@ -28,7 +29,7 @@ type scorer struct {
 func scoreKernel(set instructionSet, l layout, m measure) {
 	build.TEXT(m.name+l.name+set.name, build.NOSPLIT, kernelSignature)
 	build.Pragma("noescape")
-	s := scorer{set: set, l: l, m: m, query: param("query"), index: zeroed()}
+	s := scorer{set: set, layout: l, measure: m, query: param("query"), index: zeroed()}
 	s.line = l.begin(s)
 	build.CMPQ(paramAddress("count"), operand.U8(groupRows))
 	build.JLT(label("single"))
@@ -41,9 +42,10 @@ func scoreKernel(set instructionSet, l layout, m measure) {
 		build.CMPQ(position, lastGroup)
 		build.CMOVQGT(lastGroup, position)
 	}
-	s.score(groupRows, s.rowAddresses(upcoming, groupRows, func(_ int, scale operand.Mem) {
+	upcomingRows := s.rowAddresses(upcoming, groupRows, func(_ int, scale operand.Mem) {
 		build.PREFETCHT0(scale)
-	}))
+	})
+	s.score(groupRows, upcomingRows)
 	build.JLT(label("group"))
 	build.VZEROUPPER()
 	build.RET()
@@ -64,7 +66,7 @@ func (s scorer) rowAddresses(position reg.GPVirtual, n int, useScale func(int, o
 		rows[i] = build.GP64()
 		build.MOVL(element(slots, position, 4).Offset(4*i), rows[i].As32())
 	}
-	if s.m.scaled {
+	if s.measure.scaled {
 		scales := param("scales")
 		for i, slot := range rows {
 			useScale(i, element(scales, slot, 4))
@@ -86,16 +88,20 @@ func (s scorer) score(n int, upcoming []reg.GPVirtual) {
 	})
 	// Floats are summed in sixteen lanes by every instruction set, so that all round alike.
 	parts := cacheLine / s.set.bytes
+	if s.layout.integers {
+		parts = 1
+	}
 	sums := make([][]reg.VecVirtual, n)
 	for i := range sums {
-		for len(sums[i]) == 0 || len(sums[i]) < parts && !s.l.integers {
+		for range parts {
 			sum := s.set.vector()
 			build.VXORPS(sum, sum, sum)
 			sums[i] = append(sums[i], sum)
 		}
 	}
 
-	offset, loop := zeroed(), fmt.Sprintf("line_of_%d", n)
+	offset := zeroed()
+	loop := fmt.Sprintf("line_of_%d", n)
 	build.Label(loop)
 	for _, row := range upcoming {
 		build.PREFETCHT0(element(row, offset, 1))
@@ -104,15 +110,15 @@ func (s scorer) score(n int, upcoming []reg.GPVirtual) {
 	for i, row := range rows {
 		lines[i] = rowLine{element(row, offset, 1), sums[i], scales[i]}
 	}
-	query := element(s.query, offset, s.l.queryBytes)
+	query := element(s.query, offset, s.layout.queryBytes)
 	s.line(query, lines)
 	build.ADDQ(operand.U8(cacheLine), offset)
 	build.CMPQ(offset, paramAddress("stride"))
 	build.JLT(label(loop))
 
 	totals := s.totals(sums)
-	if s.l.end != nil {
-		s.l.end(totals, query, lines)
+	if s.layout.end != nil {
+		s.layout.end(totals, query, lines)
 	}
 	scores := element(param("scores"), s.index, 4)
 	if n == 1 {
@@ -127,8 +133,9 @@ func (s scorer) score(n int, upcoming []reg.GPVirtual) {
 // totals adds up each row's lanes, in the order of simd.sumLanes, and returns
 // the rows' scores as floats.
 func (s scorer) totals(sums [][]reg.VecVirtual) reg.Register {
-	add, addPairs := build.VADDPS, build.VHADDPS
-	if s.l.integers {
+	add := build.VADDPS
+	addPairs := build.VHADDPS
+	if s.layout.integers {
 		add, addPairs = build.VPADDD, build.VPHADDD
 	}
 	eights := make([]reg.Register, len(sums))
@@ -154,10 +161,10 @@ func (s scorer) totals(sums [][]reg.VecVirtual) reg.Register {
 	totals := build.XMM()
 	build.VEXTRACTF128(operand.U8(1), all, totals)
 	add(all.AsX(), totals, totals)
-	if s.l.integers {
+	if s.layout.integers {
 		build.VCVTDQ2PS(totals, totals)
 	}
-	if s.m.negated {
+	if s.measure.negated {
 		zero := build.XMM()
 		build.VXORPS(zero, zero, zero)
 		build.VSUBPS(totals, zero, totals)

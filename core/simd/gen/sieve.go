@@ -6,13 +6,26 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// Offsets within simd.GroupHead, simd.Weights and simd.Sieved.
+// These are offsets within simd.GroupHead, and its size.
 const (
-	normsAt, factorsAt, headBytes = 128, 256, 384
-	passedAt                      = 1024
-
-	constantAt, squareAt, normAt, dotAt, errorAt, offsetAt, limitAt = 0, 4, 8, 12, 16, 20, 24
+	normsAt   = 128
+	factorsAt = 256
+	headBytes = 384
 )
+
+// These are offsets within simd.Weights.
+const (
+	constantAt = 4 * iota
+	squareAt
+	normAt
+	dotAt
+	errorAt
+	offsetAt
+	limitAt
+)
+
+// passedAt is an offset within simd.Sieved.
+const passedAt = 1024
 
 const (
 	// A step takes four bytes of each of a group's 32 rows.
@@ -30,10 +43,16 @@ type summer func(codes, end, query reg.GPVirtual, sums []reg.VecVirtual)
 func sieveKernel(name string, sum summer) {
 	build.TEXT(name, build.NOSPLIT, "func(groups *byte, rows, codeBytes int, query *byte, weights, out *float32) uint32")
 	build.Pragma("noescape")
-	codes, left, weights, bounds, passed, union := param("groups"), param("rows"), param("weights"), param("out"), param("out"), zeroed()
+	codes := param("groups")
+	left := param("rows")
+	weights := param("weights")
+	bounds := param("out")
+	passed := param("out")
+	union := zeroed()
 
 	build.Label("group")
-	head, end := build.GP64(), param("codeBytes")
+	head := build.GP64()
+	end := param("codeBytes")
 	build.MOVQ(codes, head)
 	for line := 0; line < headBytes; line += cacheLine {
 		build.PREFETCHT0(address(codes, streamAhead+line))
@@ -45,10 +64,19 @@ func sieveKernel(name string, sum summer) {
 	sum(codes, end, param("query"), sums)
 
 	weight := func(offset int) reg.VecVirtual { return broadcast(address(weights, offset)) }
-	offset, dot, square, errorWeight, limit, mask := weight(offsetAt), weight(dotAt), weight(squareAt), weight(errorAt), weight(limitAt), zeroed()
+	offset := weight(offsetAt)
+	dot := weight(dotAt)
+	square := weight(squareAt)
+	errorWeight := weight(errorAt)
+	limit := weight(limitAt)
+	mask := zeroed()
 	for i, total := range sums {
-		norms, scales, errors := loadVector(address(head, normsAt+32*i)), loadVector(address(head, factorsAt+32*i)), build.YMM()
-		slope, bound, bits := weight(normAt), weight(constantAt), build.GP32()
+		norms := loadVector(address(head, normsAt+32*i))
+		scales := loadVector(address(head, factorsAt+32*i))
+		errors := build.YMM()
+		slope := weight(normAt)
+		bound := weight(constantAt)
+		bits := build.GP32()
 		build.VPSUBD(offset, total, total)
 		build.VCVTDQ2PS(total, total)
 		build.VMULPS(dot, total, total)
@@ -103,7 +131,9 @@ func sumBytes(codes, end, query reg.GPVirtual, sums []reg.VecVirtual) {
 func sumNibbles(codes, end, query reg.GPVirtual, sums []reg.VecVirtual) {
 	nibble := repeated(0x0F0F0F0F)
 	build.Label("stretch")
-	stop, pairs, highs := build.GP64(), zeroVector(), zeroVector()
+	stop := build.GP64()
+	pairs := zeroVector()
+	highs := zeroVector()
 	build.LEAQ(address(codes, narrowSteps*stepBytes), stop)
 	build.CMPQ(stop, end)
 	build.CMOVQHI(end, stop)
@@ -111,7 +141,8 @@ func sumNibbles(codes, end, query reg.GPVirtual, sums []reg.VecVirtual) {
 		for start := 0; start < stepBytes; start += 64 {
 			var four reg.VecVirtual
 			for _, place := range []int{start, start + 32} {
-				low, high := loadVector(address(codes, place)), build.YMM()
+				low := loadVector(address(codes, place))
+				high := build.YMM()
 				build.VPSRLW(operand.U8(4), low, high)
 				for half, code := range []reg.VecVirtual{low, high} {
 					table := build.YMM()
@@ -119,7 +150,8 @@ func sumNibbles(codes, end, query reg.GPVirtual, sums []reg.VecVirtual) {
 					build.VPAND(nibble, code, code)
 					build.VPSHUFB(code, table, code)
 				}
-				if build.VPADDB(high, low, low); four != nil {
+				build.VPADDB(high, low, low)
+				if four != nil {
 					build.VPADDB(four, low, low)
 				}
 				four = low

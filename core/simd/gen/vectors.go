@@ -6,7 +6,7 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// These make AVX2 vectors.
+// The functions here each emit a few AVX2 instructions. Most return the register that holds their result.
 
 // notGreater is a predicate of VCMPPS.
 const notGreater = 0x1A
@@ -40,7 +40,8 @@ func repeated(word uint32) reg.VecVirtual {
 
 // fromBytes has a byte in each lane, the lowest first.
 func fromBytes(bytes uint64) reg.VecVirtual {
-	r, v := build.GP64(), build.YMM()
+	r := build.GP64()
+	v := build.YMM()
 	build.MOVQ(operand.U64(bytes), r)
 	build.VMOVQ(r, v.AsX())
 	build.VPMOVZXBD(v.AsX(), v)
@@ -53,7 +54,8 @@ func partners(v reg.VecVirtual, span int) reg.VecVirtual {
 	if span == 4 {
 		build.VPERM2F128(operand.U8(1), v, v, swapped)
 	} else {
-		build.VPERMILPS(map[int]operand.U8{1: 0xB1, 2: 0x4E}[span], v, swapped)
+		orders := map[int]operand.U8{1: 0b10_11_00_01, 2: 0b01_00_11_10}
+		build.VPERMILPS(orders[span], v, swapped)
 	}
 	return swapped
 }
