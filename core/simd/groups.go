@@ -9,7 +9,7 @@ import (
 // GroupRows is how many rows are interleaved in a group, so that a lane of a vector stands for a row.
 const GroupRows = 32
 
-// A GroupHead comes before a group's codes.
+// A GroupHead comes before a group's codes. It has the slot of each row, and the length of its residual.
 type GroupHead struct {
 	Slots [GroupRows]uint32
 	Norms [GroupRows]float32
@@ -24,9 +24,9 @@ const GroupHeadBytes = int(unsafe.Sizeof(GroupHead{}))
 type Coding int
 
 const (
-	// Bytes up to MaxCode, four of each row in turn. The query is as many signed bytes.
+	// Bytes are codes up to MaxCode, stored as four of each row in turn. The query is as many signed bytes.
 	Bytes Coding = iota
-	// Nibbles, a byte of each row in turn. The query is a table of 16 bytes up to MaxEntry for each nibble.
+	// Nibbles are stored as a byte of each row in turn. The query is a table of 16 bytes up to MaxEntry for each nibble.
 	Nibbles
 	codingCount
 )
@@ -58,26 +58,34 @@ type Sieved struct {
 // A sieve takes Weights and Sieved by their first fields. It returns the union of the words of Passed that it wrote.
 type sieve func(groups *byte, rows, codeBytes int, query *byte, weights, out *float32) uint32
 
-// Sieve bounds the scores of the rows > 0 of some whole groups, and reports whether any may have passed.
-// codeBytes, of one row, is a multiple of 4.
+// Sieve bounds the scores of the first rows of some whole groups, and reports whether any may have passed.
+// There is at least one row. codeBytes is the size of a row's code, and a multiple of 4.
 func Sieve(coding Coding, groups *byte, rows, codeBytes int, query *byte, weights *Weights, out *Sieved) bool {
 	return active.sieve[coding](groups, rows, codeBytes, query, &weights.Constant, &out.Bounds[0]) != 0
 }
 
-// laneByLane touches only the rows asked for, so the race detector lets a writer fill the others.
+// laneByLane makes a portable sieve. It touches only the rows asked for, so the race detector lets a writer fill the others.
 func laneByLane(sum func(codes []byte, lane int, query *byte) int32) sieve {
 	return func(groups *byte, rows, codeBytes int, query *byte, weights, sieved *float32) (passed uint32) {
-		w, out := (*Weights)(unsafe.Pointer(weights)), (*Sieved)(unsafe.Pointer(sieved))
+		w := (*Weights)(unsafe.Pointer(weights))
+		out := (*Sieved)(unsafe.Pointer(sieved))
 		clear(out.Passed[:])
+		groupBytes := GroupHeadBytes + GroupRows*codeBytes
 		for row := range rows {
-			group, lane := at(groups, row/GroupRows*(GroupHeadBytes+GroupRows*codeBytes)), row%GroupRows
+			group := at(groups, row/GroupRows*groupBytes)
+			lane := row % GroupRows
 			head := (*GroupHead)(unsafe.Pointer(group))
-			norm, factors := head.Norms[lane], head.Factors[lane]
-			dot := float32(float32(sum(unsafe.Slice(at(group, GroupHeadBytes), GroupRows*codeBytes), lane, query)-w.Offset) * w.Dot)
+			codes := unsafe.Slice(at(group, GroupHeadBytes), GroupRows*codeBytes)
+
+			norm := head.Norms[lane]
+			codeScale := math.Float32frombits(head.Factors[lane] >> 16 << 16)
+			codeError := math.Float32frombits(head.Factors[lane] << 16)
+			dot := float32(float32(sum(codes, lane, query)-w.Offset) * w.Dot)
 			bound := fma(norm, fma(w.Square, norm, w.Norm), w.Constant)
-			bound = fma(math.Float32frombits(factors>>16<<16), dot, bound)
-			bound = fma(math.Float32frombits(factors<<16), w.Error, bound)
-			if out.Bounds[row] = bound; !(bound > w.Limit) {
+			bound = fma(codeScale, dot, bound)
+			bound = fma(codeError, w.Error, bound)
+			out.Bounds[row] = bound
+			if !(bound > w.Limit) { // A NaN bounds nothing, and so passes.
 				out.Passed[row/GroupRows] |= 1 << lane
 				passed |= 1 << lane
 			}
@@ -86,20 +94,28 @@ func laneByLane(sum func(codes []byte, lane int, query *byte) int32) sieve {
 	}
 }
 
+// sumBytes is the dot product of a lane's unsigned bytes with the query's signed ones.
 func sumBytes(codes []byte, lane int, query *byte) (sum int32) {
-	rows, levels := unsafe.Slice((*uint32)(unsafe.Pointer(&codes[0])), len(codes)/4), unsafe.Slice(query, len(codes)/GroupRows)
+	words := unsafe.Slice((*uint32)(unsafe.Pointer(&codes[0])), len(codes)/4)
+	levels := unsafe.Slice(query, len(codes)/GroupRows)
 	for i := 0; i < len(levels); i += 4 {
-		x, q := rows[i/4*GroupRows+lane], binary.NativeEndian.Uint32(levels[i:])
-		sum += int32(int8(q))*int32(byte(x)) + int32(int8(q>>8))*int32(byte(x>>8)) + int32(int8(q>>16))*int32(byte(x>>16)) + int32(int8(q>>24))*int32(x>>24)
+		x := words[i/4*GroupRows+lane]
+		q := binary.NativeEndian.Uint32(levels[i:])
+		sum += int32(int8(q)) * int32(byte(x))
+		sum += int32(int8(q>>8)) * int32(byte(x>>8))
+		sum += int32(int8(q>>16)) * int32(byte(x>>16))
+		sum += int32(int8(q>>24)) * int32(byte(x>>24))
 	}
 	return sum
 }
 
+// sumNibbles looks each of a lane's nibbles up in the query's table for it, and adds up the entries.
 func sumNibbles(codes []byte, lane int, query *byte) (sum int32) {
 	tables := unsafe.Slice(query, len(codes))
 	for start := 0; start < len(codes); start += GroupRows {
 		code := int(codes[start+NibblePlace(lane)])
-		sum += int32(tables[start+code&15]) + int32(tables[start+16+code>>4])
+		low, high := code&15, code>>4
+		sum += int32(tables[start+low]) + int32(tables[start+16+high])
 	}
 	return sum
 }

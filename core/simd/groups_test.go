@@ -27,7 +27,8 @@ func randomGroups(t *testing.T, random *rand.Rand, coding Coding, rows, codeByte
 		head, codes := (*GroupHead)(unsafe.Pointer(&group[0])), group[GroupHeadBytes:]
 		head.Norms[lane], head.Factors[lane] = float32(row), 0x4000_3F00 // a scale of 2, and an error of 0.5
 		for i := range codeBytes {
-			if low, high := draw(15), draw(15); coding == Nibbles {
+			low, high := draw(15), draw(15)
+			if coding == Nibbles {
 				codes[i*GroupRows+NibblePlace(lane)] = byte(low | high<<4)
 				sums[row] += int(query[32*i+low]) + int(query[32*i+16+high])
 			} else {
@@ -43,7 +44,9 @@ func randomGroups(t *testing.T, random *rand.Rand, coding Coding, rows, codeByte
 func TestSieves(t *testing.T) {
 	eachSet(t, func(t *testing.T, set kernelSet, random *rand.Rand) {
 		for trial := range 80 {
-			coding, rows, codeBytes := Coding(trial%2), 1+random.IntN(SieveRows), 4+4*random.IntN(40)
+			coding := Coding(trial % 2)
+			rows := 1 + random.IntN(SieveRows)
+			codeBytes := 4 + 4*random.IntN(40)
 			if trial < 8 { // where narrow sums would overflow
 				rows, codeBytes = 33, []int{516, 1 << 16}[trial/4]
 			}

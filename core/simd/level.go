@@ -22,12 +22,13 @@ type kernelSet struct {
 	merge    func(sorted *uint64, length int, fresh *uint64, count int, gaps *byte) int
 	prefetch func(rows *byte, stride int, slots *uint32, count int)
 
-	sieve                  [codingCount]sieve
-	subtract               func(vector, centre *float32, count int, scale float32, out *float32) (squares, largest float32)
-	fold                   func(values *float32, half int)
-	packBits               func(levels *byte, count int, query *byte) int
-	hadamard               func(values, factors *float32, count int)
-	nearestWords, tabulate func(values *float32, count int, scale float32, words *float32, out *byte)
+	sieve        [codingCount]sieve
+	subtract     func(vector, centre *float32, count int, scale float32, out *float32) (squares, largest float32)
+	fold         func(values *float32, half int)
+	packBits     func(levels *byte, count int, query *byte) int
+	hadamard     func(values, factors *float32, count int)
+	nearestWords func(values *float32, count int, scale float32, words *float32, out *byte)
+	tabulate     func(values *float32, count int, perStep float32, words *float32, out *byte)
 }
 
 // levels rank the instruction sets of either architecture.
@@ -35,7 +36,7 @@ var levels = map[string]int{"portable": 0, "avx2": 1, "neon": 1, "avx512": 2}
 
 var active, errLevel = choose(supported(), os.Getenv("ANNPAR_SIMD"))
 
-// choose picks the best of sets, which follow levels, that ceiling allows.
+// choose picks the best of sets that is no higher than the one named by ceiling. The sets are in the order of their levels.
 func choose(sets []kernelSet, ceiling string) (kernelSet, error) {
 	if ceiling == "" {
 		return sets[len(sets)-1], nil

@@ -2,6 +2,7 @@ package simd
 
 import "unsafe"
 
+// portable is the kernels in plain Go, which any machine runs.
 var portable = kernelSet{
 	name:     "portable",
 	score:    portableScores(),
@@ -22,20 +23,24 @@ var portable = kernelSet{
 
 func portableScores() (scores [measureCount]kernel) {
 	for e := range ElementCount {
-		scores[L2.On(e)] = valueByValue(e, func(sums *lanes, query, row []float32, _ float32) { addScaledL2(sums, query, row, 1) }, 1)
+		scores[L2.On(e)] = valueByValue(e, addL2, 1)
 		scores[ScaledL2.On(e)] = valueByValue(e, addScaledL2, 1)
 		scores[NegDot.On(e)] = valueByValue(e, addDot, -1)
 	}
-	scores[CodeL2], scores[CodeNegDot] = byteByByte(codeL2), byteByByte(codeNegDot)
-	scores[NibbleL2], scores[NibbleNegDot] = nibbleByNibble(codeL2), nibbleByNibble(codeNegDot)
+	scores[CodeL2] = byteByByte(codeL2)
+	scores[CodeNegDot] = byteByByte(codeNegDot)
+	scores[NibbleL2] = nibbleByNibble(codeL2)
+	scores[NibbleNegDot] = nibbleByNibble(codeNegDot)
 	scores[BitEstimate] = rowByRow(estimateBits)
 	return scores
 }
 
+// rowByRow makes a kernel of what scores one row.
 func rowByRow(score func(query *byte, row []byte, scales *float32, slot int) float32) kernel {
 	return func(query, rows *byte, scales *float32, stride int, slots *uint32, count, _ int, scores *float32) {
 		for i, slot := range unsafe.Slice(slots, count) {
-			*at(scores, i) = score(query, unsafe.Slice(at(rows, int(slot)*stride), stride), scales, int(slot))
+			row := unsafe.Slice(at(rows, int(slot)*stride), stride)
+			*at(scores, i) = score(query, row, scales, int(slot))
 		}
 	}
 }
@@ -44,6 +49,7 @@ func floatsAt(first *byte, n int) []float32 {
 	return unsafe.Slice((*float32)(unsafe.Pointer(first)), n)
 }
 
+// valueByValue makes a kernel for a query of floats. It widens rows of another element one line at a time.
 func valueByValue(e Element, add func(sums *lanes, query, row []float32, scale float32), sign float32) kernel {
 	return rowByRow(func(first *byte, row []byte, scales *float32, slot int) float32 {
 		var sums lanes
@@ -57,28 +63,34 @@ func valueByValue(e Element, add func(sums *lanes, query, row []float32, scale f
 		} else {
 			var line [LineBytes]float32
 			values := unescaped(&line)[:LineBytes/e.Size()]
-			for ; len(row) > 0; row, query = row[LineBytes:], query[len(values):] {
+			for len(row) > 0 {
 				e.Widen(row, values)
 				add(unescaped(&sums), query[:len(values)], values, scale)
+				row = row[LineBytes:]
+				query = query[len(values):]
 			}
 		}
-		return 0 + sign*sumLanes(&sums)
+		return 0 + sign*sumLanes(&sums) // Adding 0 turns −0 into 0, as the assembly does.
 	})
 }
 
+// byteByByte makes a kernel for codes of bytes.
 func byteByByte(score func(query, row []byte) int32) kernel {
 	return rowByRow(func(query *byte, row []byte, _ *float32, _ int) float32 {
 		return float32(score(unsafe.Slice(query, len(row)), row))
 	})
 }
 
+// nibbleByNibble makes a kernel that turns each line of nibbles into bytes, and scores those.
 func nibbleByNibble(score func(query, row []byte) int32) kernel {
 	return rowByRow(func(query *byte, row []byte, scales *float32, _ int) float32 {
 		var bytes [2 * LineBytes]byte
-		levels, sum := (*[16]byte)(unsafe.Pointer(scales)), int32(0)
+		var sum int32
+		levels := (*[16]byte)(unsafe.Pointer(scales))
 		for start := 0; start < len(row); start += LineBytes {
 			for i, pair := range row[start:][:LineBytes] {
-				bytes[i], bytes[LineBytes+i] = levels[pair&15], levels[pair>>4]
+				bytes[i] = levels[pair&15]
+				bytes[LineBytes+i] = levels[pair>>4]
 			}
 			sum += score(unsafe.Slice(at(query, 2*start), len(bytes)), unescaped(&bytes)[:])
 		}
@@ -86,6 +98,7 @@ func nibbleByNibble(score func(query, row []byte) int32) kernel {
 	})
 }
 
+// at is &base[index], for a pointer to the first of some items.
 func at[T any](base *T, index int) *T {
 	return (*T)(unsafe.Add(unsafe.Pointer(base), index*int(unsafe.Sizeof(*base))))
 }
@@ -102,6 +115,8 @@ func sumLanes(l *lanes) float32 {
 // fma is a·b + c. The product is exact in float64, so this differs from the
 // instruction only in the rare case that rounding twice matters.
 func fma(a, b, c float32) float32 { return float32(float64(a)*float64(b) + float64(c)) }
+
+func addL2(sums *lanes, query, row []float32, _ float32) { addScaledL2(sums, query, row, 1) }
 
 //go:norace
 func addScaledL2(sums *lanes, query, row []float32, scale float32) {

@@ -8,17 +8,22 @@ import (
 // Zeros is as long as any padded vector, rotated or not.
 var Zeros [1<<16 + 8*LineBytes]float32
 
+// Up to this, a float32 sum of squares may have lost terms to underflow.
+const minAccurateSquares = 1e-30
+
 // Subtract writes scale·vector − centre to out, and returns its length and its largest magnitude. All are padded.
 func Subtract(vector, centre []float32, scale float32, out []float32) (length float64, largest float32) {
 	n := len(vector)
 	squares, largest := active.subtract(&vector[0], &centre[:n][0], n, scale, &out[:n][0])
-	if length = float64(squares); largest > 0 && !(squares > 1e-30 && squares <= math.MaxFloat32) {
-		length = 0
+	sum := float64(squares)
+	isAccurate := squares > minAccurateSquares && squares <= math.MaxFloat32
+	if !isAccurate && largest > 0 {
+		sum = 0
 		for _, x := range out[:n] {
-			length += float64(x) * float64(x)
+			sum += float64(x) * float64(x)
 		}
 	}
-	return math.Sqrt(length), largest
+	return math.Sqrt(sum), largest
 }
 
 // Scale writes factor·vector to out, and returns its length and its largest magnitude. Both are padded, and they may be the same.
@@ -30,7 +35,8 @@ func subtractPortable(vector, centre *float32, count int, scale float32, out *fl
 	var sums lanes
 	for i, x := range unsafe.Slice(vector, count) {
 		difference := fma(scale, x, -*at(centre, i))
-		*at(out, i), largest = difference, max(largest, difference, -difference)
+		*at(out, i) = difference
+		largest = max(largest, difference, -difference)
 		sums[i%LineFloats] = fma(difference, difference, sums[i%LineFloats])
 	}
 	return sumLanes(&sums), largest
@@ -47,6 +53,7 @@ func hadamardPortable(first, factors *float32, count int) {
 		values[i] *= *at(factors, i)
 	}
 	for span := 1; span < count; span *= 2 {
+		// i goes through the places in which the bit of span is clear.
 		for i := 0; i < count; i = (i + 1 + span) &^ span {
 			values[i], values[i+span] = values[i]+values[i+span], values[i]-values[i+span]
 		}
@@ -60,7 +67,9 @@ func foldPortable(first *float32, half int) {
 	const perRoot2 = 1 / math.Sqrt2
 	values := unsafe.Slice(first, 2*half)
 	for i, x := range values[:half] {
-		values[i], values[half+i] = (x+values[half+i])*perRoot2, (x-values[half+i])*perRoot2
+		y := values[half+i]
+		values[i] = (x + y) * perRoot2
+		values[half+i] = (x - y) * perRoot2
 	}
 }
 
@@ -79,7 +88,9 @@ func nearestWordsPortable(values *float32, count int, scale float32, first *floa
 		best := uint32(math.MaxUint32)
 		for i := range words.X {
 			dx, dy := x-words.X[i], y-words.Y[i]
-			best = min(best, math.Float32bits(fma(dy, dy, dx*dx))&^15|uint32(i))
+			// The word's number takes the last four bits of its distance, so one minimum finds both.
+			distance := math.Float32bits(fma(dy, dy, dx*dx))
+			best = min(best, (distance&^15)|uint32(i))
 		}
 		*at(out, pair) = byte(best & 15)
 	}

@@ -15,7 +15,10 @@ func normals(t *testing.T, random *rand.Rand, n int) []float32 {
 func TestSubtract(t *testing.T) {
 	eachSet(t, func(t *testing.T, set kernelSet, random *rand.Rand) {
 		for n := LineFloats; n < 300; n += LineFloats {
-			vector, centre, got, wanted := normals(t, random, n), normals(t, random, n), guarded[float32](t, n), make([]float32, n)
+			vector := normals(t, random, n)
+			centre := normals(t, random, n)
+			got := guarded[float32](t, n)
+			wanted := make([]float32, n)
 			squares, largest := set.subtract(&vector[0], &centre[0], n, 0.3, &got[0])
 			wantedSquares, wantedLargest := portable.subtract(&vector[0], &centre[0], n, 0.3, &wanted[0])
 			if !slices.Equal(got, wanted) || squares != wantedSquares || largest != wantedLargest || largest != max(slices.Max(got), -slices.Min(got)) {
@@ -40,7 +43,8 @@ func TestFold(t *testing.T) {
 			values := paddedRows(t, 2*half, 1, 1, random.Float32)
 			want := slices.Clone(values)
 			foldPortable(&want[0], half)
-			if set.fold(&values[0], half); !slices.Equal(values, want) {
+			set.fold(&values[0], half)
+			if !slices.Equal(values, want) {
 				t.Fatalf("got %v, want %v", values, want)
 			}
 		}
@@ -71,7 +75,9 @@ func TestWords(t *testing.T) {
 	eachSet(t, func(t *testing.T, set kernelSet, random *rand.Rand) {
 		for n := LineFloats; n < 300; n += LineFloats {
 			w := Words{[16]float32(normals(t, random, 16)), [16]float32(normals(t, random, 16))}
-			values, nearest, table := normals(t, random, n), guarded[byte](t, n/2), guarded[byte](t, 8*n)
+			values := normals(t, random, n)
+			nearest := guarded[byte](t, n/2)
+			table := guarded[byte](t, 8*n)
 			set.nearestWords(&values[0], n, 0.9, &w.X[0], &nearest[0])
 			set.tabulate(&values[0], n, 1.5, &w.X[0], &table[0])
 			for pair, chosen := range nearest {

@@ -15,6 +15,12 @@ func runsAVX2Kernels() bool {
 	return x86.HasAVX2 && x86.HasFMA && x86.HasBMI1 && x86.HasBMI2 && x86.HasPOPCNT && hasF16C
 }
 
+func runsAVX512Kernels() bool {
+	x86 := &cpu.X86
+	return x86.HasAVX512BW && x86.HasAVX512DQ && x86.HasAVX512VL && x86.HasAVX512VNNI
+}
+
+// supported lists the kernel sets that this CPU runs, with the best last.
 func supported() []kernelSet {
 	sets := []kernelSet{portable}
 	if !runsAVX2Kernels() {
@@ -44,7 +50,7 @@ func supported() []kernelSet {
 		tabulate:     tabulateAVX2,
 	}
 	sets = append(sets, avx2)
-	if !cpu.X86.HasAVX512BW || !cpu.X86.HasAVX512DQ || !cpu.X86.HasAVX512VL || !cpu.X86.HasAVX512VNNI {
+	if !runsAVX512Kernels() {
 		return sets
 	}
 	avx512 := avx2

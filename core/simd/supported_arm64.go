@@ -5,7 +5,8 @@ package simd
 // Every arm64 CPU has NEON.
 func supported() []kernelSet {
 	neon := portable
-	neon.name, neon.prefetch = "neon", prefetchRowsNEON
+	neon.name = "neon"
+	neon.prefetch = prefetchRowsNEON
 	neon.score = [...]kernel{
 		l2Float32NEON, scaledL2Float32NEON, negDotFloat32NEON,
 		l2Float16NEON, scaledL2Float16NEON, negDotFloat16NEON,

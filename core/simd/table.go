@@ -54,7 +54,7 @@ type Table struct {
 	rows   *byte
 	scales *float32
 	stride int
-	ahead  int
+	ahead  int // how many rows are prefetched in advance
 }
 
 // NewTable binds rows of width elements each. Only ScaledL2 and the measures of nibbles read scales.
@@ -81,7 +81,8 @@ func Address[T any](values []T) *byte { return (*byte)(unsafe.Pointer(unsafe.Sli
 // Score writes the score of each slot's row to scores. The caller vouches that
 // the slots lie within the table.
 func (t *Table) Score(query *byte, slots []uint32, scores []float32) {
-	if n := len(slots); n > 0 {
+	n := len(slots)
+	if n > 0 {
 		active.prefetch(t.rows, t.stride, &slots[0], min(n, t.ahead))
 		t.kernel(query, t.rows, t.scales, t.stride, &slots[0], n, t.ahead, &scores[:n][0])
 	}
@@ -89,7 +90,8 @@ func (t *Table) Score(query *byte, slots []uint32, scores []float32) {
 
 // ScoreCached is Score for rows that were read a moment ago.
 func (t *Table) ScoreCached(query *byte, slots []uint32, scores []float32) {
-	if n := len(slots); n > 0 {
+	n := len(slots)
+	if n > 0 {
 		t.kernel(query, t.rows, t.scales, t.stride, &slots[0], n, 0, &scores[:n][0])
 	}
 }

@@ -6,22 +6,30 @@ import "math/bits"
 
 // These are read by the assembly.
 var (
-	// packOrders lists the lanes that each mask of eight has.
+	// packOrders lists, for each mask of eight bits, the lanes whose bits are set.
 	packOrders [256][8]byte
-	// spreadOrders opens the gaps that a mask of four has among some keys, each of two lanes.
+	// spreadOrders has, for each mask of four bits, the permutation that opens a gap among
+	// some keys wherever a bit is set. A key takes two lanes.
 	spreadOrders [16][8]uint32
-	bitCounts    [16]byte
+	// bitCounts has the number of bits that are set in each nibble.
+	bitCounts [16]byte
 )
 
 func init() {
 	for mask := range packOrders {
-		for i, rest := 0, uint(mask); rest != 0; i, rest = i+1, rest&(rest-1) {
-			packOrders[mask][i] = byte(bits.TrailingZeros(rest))
+		packed := 0
+		for lane := range byte(8) {
+			if mask&(1<<lane) != 0 {
+				packOrders[mask][packed] = lane
+				packed++
+			}
 		}
 	}
 	for mask := range uint(16) {
 		for lane := range spreadOrders[mask] {
-			spreadOrders[mask][lane] = uint32(lane - 2*bits.OnesCount(mask&(1<<(lane/2)-1)))
+			key := lane / 2
+			gapsBefore := bits.OnesCount(mask & (1<<key - 1))
+			spreadOrders[mask][lane] = uint32(lane - 2*gapsBefore)
 		}
 		bitCounts[mask] = byte(bits.OnesCount(mask))
 	}

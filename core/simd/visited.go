@@ -18,7 +18,8 @@ type Visited struct {
 
 // Mark adds a slot to the set, and reports whether it is new.
 func (v *Visited) Mark(slot uint32) bool {
-	word, bit := &v.Words[slot/64], uint64(1)<<(slot%64)
+	word := &v.Words[slot/64]
+	bit := uint64(1) << (slot % 64)
 	if *word&bit != 0 {
 		return false
 	}
@@ -32,34 +33,46 @@ func (v *Visited) Gather(links []uint32, width int, lists, fresh []uint32) int {
 	if len(lists) == 0 {
 		return 0
 	}
-	_, _ = v.Words[v.Limit/64], fresh[len(lists)*width+LinkAlignment-1]
+	// The assembly checks no bounds, so these two lines do.
+	_ = v.Words[v.Limit/64]
+	_ = fresh[len(lists)*width+LinkAlignment-1]
 	return active.gather(&links[0], width, &lists[0], len(lists), &v.Words[0], v.Limit, &fresh[0])
 }
 
 // GatherInCommon is Gather for a set that other threads are marking too. Each slot goes to one of them.
 func (v *Visited) GatherInCommon(links []uint32, width int, lists, fresh []uint32) (kept int) {
+	// The first pass only reads the set, which is cheap. Both passes write every slot
+	// and count only the new ones, so neither branches on the data.
 	found := 0
 	for _, list := range lists {
 		row := links[int(list)*width:][:width]
 		for i := range row {
 			slot := min(atomic.LoadUint32(&row[i]), v.Limit)
 			fresh[found] = slot
-			found += int(^atomic.LoadUint64(&v.Words[slot/64]) >> (slot % 64) & 1)
+			word := atomic.LoadUint64(&v.Words[slot/64])
+			found += oneIfClear(word, slot)
 		}
 	}
 	for _, slot := range fresh[:found] {
 		fresh[kept] = slot
-		kept += int(^atomic.OrUint64(&v.Words[slot/64], 1<<(slot%64)) >> (slot % 64) & 1)
+		before := atomic.OrUint64(&v.Words[slot/64], 1<<(slot%64))
+		kept += oneIfClear(before, slot)
 	}
 	return kept
 }
+
+// oneIfClear is 1 if a slot's bit is clear in its word, and 0 if it is set.
+func oneIfClear(word uint64, slot uint32) int { return int((^word >> (slot % 64)) & 1) }
 
 func gatherPortable(links *uint32, width int, lists *uint32, count int, visited *uint64, limit uint32, fresh *uint32) int {
 	set := Visited{Words: unsafe.Slice(visited, limit/64+1)}
 	found := 0
 	for _, list := range unsafe.Slice(lists, count) {
 		for i := range width {
-			if slot := min(atomic.LoadUint32(at(links, int(list)*width+i)), limit); set.Mark(slot) {
+			link := at(links, int(list)*width+i)
+			slot := min(atomic.LoadUint32(link), limit)
+			isNew := set.Mark(slot)
+			if isNew {
 				*at(fresh, found) = slot
 				found++
 			}
