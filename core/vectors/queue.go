@@ -36,16 +36,16 @@ func UpTo(candidates []Candidate, score float32) int {
 	return n
 }
 
-// A Queue is the best candidates seen, in order.
+// A Queue is the best candidates seen, in order. It is a sorted array, which takes in a batch at a time.
 type Queue struct {
 	Entries  []Candidate
 	Capacity int
 	Step     int // the most that it may be offered at a time
 	Cursor   int // everything before it has been expanded
 
-	Admitted []Candidate
+	Admitted []Candidate            // room for a step of candidates on their way in
 	keys     arena.Array[Candidate] // for Entries, with room to overflow, and then for Admitted
-	gaps     arena.Array[byte]
+	gaps     arena.Array[byte]      // scratch for simd.Merge
 }
 
 // Reset empties the queue. It will be offered up to step candidates at a time.
@@ -56,15 +56,19 @@ func (q *Queue) Reset(capacity, step int) error {
 
 // Resize is Reset that keeps the entries, which must fit.
 func (q *Queue) Resize(capacity, step int) error {
-	room, kept := capacity+step+simd.KeySlack, len(q.Entries)
+	room := capacity + step + simd.KeySlack
+	kept := len(q.Entries)
 	if err := q.keys.Regrow(kept, room+step+simd.KeySlack); err != nil {
 		return err
 	}
-	q.Entries, q.Admitted = q.keys.Items[:kept:room], q.keys.Items[room:]
-	q.Capacity, q.Step = capacity, step
+	q.Entries = q.keys.Items[:kept:room]
+	q.Admitted = q.keys.Items[room:]
+	q.Capacity = capacity
+	q.Step = step
 	return q.gaps.Reserve(room/4 + 1)
 }
 
+// Release frees the queue's memory.
 func (q *Queue) Release() {
 	q.Entries = nil
 	q.keys.Release()
@@ -79,13 +83,15 @@ func (q *Queue) Threshold() Candidate {
 	return q.Entries[len(q.Entries)-1]
 }
 
-// Cut drops most of the candidates above a ceiling.
+// Cut drops most of the candidates above a ceiling. It goes a cache line at a time, so a few may stay.
 func (q *Queue) Cut(ceiling Candidate) {
+	const perLine = 8
 	n := len(q.Entries)
-	for n > 8 && q.Entries[n-8] > ceiling {
-		n -= 8
+	for n > perLine && q.Entries[n-perLine] > ceiling {
+		n -= perLine
 	}
-	q.Entries, q.Cursor = q.Entries[:n], min(q.Cursor, n)
+	q.Entries = q.Entries[:n]
+	q.Cursor = min(q.Cursor, n)
 }
 
 // Pick marks up to n unexpanded candidates as expanded and appends their slots
@@ -94,7 +100,8 @@ func (q *Queue) Pick(picks []uint32, n, beam int, bound Candidate) []uint32 {
 	entries := q.Entries[:min(beam, len(q.Entries))]
 	start := len(picks)
 	out := picks[start : start+n]
-	i, count := q.Cursor, 0
+	count := 0
+	i := q.Cursor
 	for ; i < len(entries) && count < n && entries[i] <= bound; i++ {
 		entry := entries[i]
 		out[count] = entry.Slot()
@@ -105,9 +112,10 @@ func (q *Queue) Pick(picks []uint32, n, beam int, bound Candidate) []uint32 {
 	return picks[:start+count]
 }
 
-// Peek writes the slots that pick would choose next to out, and returns them.
+// Peek writes the slots that Pick would choose next to out, and returns them.
 func (q *Queue) Peek(out []uint32, beam int) []uint32 {
-	entries, count := q.Entries[:min(beam, len(q.Entries))], 0
+	entries := q.Entries[:min(beam, len(q.Entries))]
+	count := 0
 	for i := q.Cursor; i < len(entries) && count < len(out); i++ {
 		out[count] = entries[i].Slot()
 		count += int(^entries[i] & Expanded)
@@ -117,10 +125,11 @@ func (q *Queue) Peek(out []uint32, beam int) []uint32 {
 
 // Offer merges in the slots whose scores are good enough and below ceiling. It returns the update position.
 func (q *Queue) Offer(slots []uint32, scores []float32, ceiling Candidate) int {
-	return q.Merge(simd.Admit(slots, scores, min(q.Threshold(), ceiling).Score(), q.Admitted))
+	limit := min(q.Threshold(), ceiling).Score()
+	return q.Merge(simd.Admit(slots, scores, limit, q.Admitted))
 }
 
-// ScoreAt is the score of the n-th candidate.
+// ScoreAt is the score of the n-th candidate, counted from 1. It is unbounded if there are fewer.
 func (q *Queue) ScoreAt(n int) float32 {
 	if n > len(q.Entries) {
 		return store.Unbounded
@@ -128,19 +137,23 @@ func (q *Queue) ScoreAt(n int) float32 {
 	return q.Entries[n-1].Score()
 }
 
+// With more new candidates than this, moving the queue for each part of them would cost more than a sort.
+const mostMergedInParts = 16 * simd.MergeMost
+
 // Merge takes in up to a step of new, distinct candidates. It returns the update
 // position: the place of the best new one, or else the capacity.
 func (q *Queue) Merge(fresh []Candidate) int {
 	position := q.Capacity
 	for len(fresh) > 0 {
 		n := len(fresh)
-		if n > 16*simd.MergeMost { // moving the queue for each part would cost more than a sort
+		if n > mostMergedInParts {
 			position = min(position, simd.MergeAny(q.Entries, fresh))
 		} else {
 			n = min(n, simd.MergeMost)
 			position = min(position, simd.Merge(q.Entries, fresh[:n], q.gaps.Items))
 		}
-		q.Entries, fresh = q.Entries[:min(len(q.Entries)+n, q.Capacity)], fresh[n:]
+		q.Entries = q.Entries[:min(len(q.Entries)+n, q.Capacity)]
+		fresh = fresh[n:]
 	}
 	q.Cursor = min(q.Cursor, position)
 	return position
@@ -154,7 +167,10 @@ func (q *Queue) Absorb(candidates []Candidate) {
 }
 
 // Clear empties the queue.
-func (q *Queue) Clear() { q.Entries, q.Cursor = q.Entries[:0], 0 }
+func (q *Queue) Clear() {
+	q.Entries = q.Entries[:0]
+	q.Cursor = 0
+}
 
 // Reopen makes every candidate unexpanded again.
 func (q *Queue) Reopen() {

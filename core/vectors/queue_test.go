@@ -27,7 +27,8 @@ func TestQueueAgreesWithASort(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	for range 300 {
 		capacity := 1 + random.IntN(200)
-		q, slot := new(Queue), uint32(0)
+		q := new(Queue)
+		slot := uint32(0)
 		if err := q.Reset(capacity, 700); err != nil {
 			t.Fatal(err)
 		}
@@ -36,7 +37,8 @@ func TestQueueAgreesWithASort(t *testing.T) {
 		for range 20 {
 			fresh := make([]Candidate, random.IntN(1+700>>random.IntN(7)), 700+simd.KeySlack)
 			for i := range fresh {
-				fresh[i], slot = NewCandidate(slot, float32(random.IntN(100)-30)), slot+1
+				fresh[i] = NewCandidate(slot, float32(random.IntN(100)-30))
+				slot++
 			}
 			model = slices.Sorted(slices.Values(append(model, fresh...)))
 			model = model[:min(len(model), capacity)]
@@ -44,7 +46,8 @@ func TestQueueAgreesWithASort(t *testing.T) {
 			if want < 0 {
 				want = capacity
 			}
-			if position := q.Merge(fresh); position != want || !slices.Equal(q.Entries, model) {
+			position := q.Merge(fresh)
+			if position != want || !slices.Equal(q.Entries, model) {
 				t.Fatalf("update position %d, want %d; queue %v, want %v", position, want, q.Entries, model)
 			}
 
@@ -52,10 +55,12 @@ func TestQueueAgreesWithASort(t *testing.T) {
 			var wantPicks []uint32
 			for i := range min(beam, len(model)) {
 				if model[i]&Expanded == 0 && len(wantPicks) < paths {
-					wantPicks, model[i] = append(wantPicks, model[i].Slot()), model[i]|Expanded
+					wantPicks = append(wantPicks, model[i].Slot())
+					model[i] |= Expanded
 				}
 			}
-			if picks := q.Pick(make([]uint32, 0, paths), paths, beam, LastCandidate); !slices.Equal(picks, wantPicks) {
+			picks := q.Pick(make([]uint32, 0, paths), paths, beam, LastCandidate)
+			if !slices.Equal(picks, wantPicks) {
 				t.Fatalf("picked %v, want %v", picks, wantPicks)
 			}
 		}

@@ -10,6 +10,8 @@ const (
 	ScanGroup = 16
 	// A block has at most so many rows, and about so many bytes if it has to stay in the cache for several queries.
 	scanBlockRows, scanBlockBytes = 256, 16 << 10
+	// The kernels score so many rows at a time.
+	kernelRows = 4
 )
 
 // A Scanner is one thread's part in scoring every permitted row against a group of queries.
@@ -72,11 +74,13 @@ func (s *Scanner) Scan(start, end int) {
 	}
 }
 
+// scanPlaces scores a block of rows against every query before it loads the next block.
 func (s *Scanner) scanPlaces(start, end int) {
 	first := &s.lanes[0].plan
 	block := scanBlockRows
 	if len(s.lanes) > 1 {
-		block = min(block, simd.Padded(scanBlockBytes/first.Scorer.Table.Stride()+1, 4))
+		rowsInCache := scanBlockBytes/first.Scorer.Table.Stride() + 1
+		block = min(block, simd.Padded(rowsInCache, kernelRows))
 	}
 	for start < end {
 		var slots []uint32
