@@ -6,6 +6,9 @@ import (
 	"time"
 )
 
+// The process has a helper thread for each CPU but one. A caller invites a helper by putting a Job
+// in its mailbox. An idle helper polls that mailbox for a while, and then sleeps until it is called.
+
 const (
 	// spinTime is how long an idle helper stays awake at least. Waking one takes tens of
 	// microseconds, which a loop of queries should pay only once.
@@ -16,19 +19,12 @@ const (
 	pollsPerYield = 512
 )
 
-// A Job is work that helpers may join. Help must not panic.
-type Job struct {
-	Help     func(helper int) // helper is below CPUs, and stands for one thread
-	invited  []*helper
-	accepted int
-}
-
 // taken fills the mailbox of a helper that is at work.
 var taken = new(Job)
 
 type helper struct {
-	mailbox atomic.Pointer[Job]
-	bed     bed
+	mailbox atomic.Pointer[Job] // nil while it is idle, then a job on offer, and then taken
+	parker  parker
 	called  atomic.Bool // it sleeps, and whoever clears this has to wake it
 	started sync.Once
 	jobs    atomic.Int64
@@ -48,58 +44,28 @@ func JobsDone() (count int64) {
 	return count
 }
 
-// Open begins a new round of invitations. No Help of the last round may be running.
-func (j *Job) Open() { j.accepted = 0 }
-
-// Invite offers the job to idle helpers until n have been asked. It never
-// waits, and a helper may come late or not at all.
-func (j *Job) Invite(n int) {
-	var sleeper *helper
-	for i := 0; i < len(helpers) && len(j.invited) < n; i++ {
-		h := &helpers[i]
-		// A load first would make two cache misses of one, and the caller takes them one after another.
-		if !h.mailbox.CompareAndSwap(nil, j) {
-			continue
-		}
-		j.invited = append(j.invited, h)
-		h.started.Do(func() { go h.serve(i) })
-		if h.bed.isTaken() {
-			h.called.Store(true)
-			sleeper = h
-		}
-	}
-	// A wake-up takes microseconds, so the caller makes only one and the helpers make the rest.
-	if sleeper != nil {
-		callersCore.Store(int32(currentCore()))
-		sleeper.wakeIfCalled()
-	}
-}
-
-// Withdraw takes back the offers not yet taken up. It returns how many were
-// in this round: that is how often Help is called.
-func (j *Job) Withdraw() int {
-	for _, h := range j.invited {
-		if h.mailbox.Load() != j || !h.mailbox.CompareAndSwap(j, nil) {
-			j.accepted++
-		}
-	}
-	j.invited = j.invited[:0]
-	return j.accepted
-}
-
 func (h *helper) wakeIfCalled() {
-	if h.called.Load() && h.called.Swap(false) {
-		h.bed.wake(currentCore(), int(callersCore.Load()))
+	if !h.called.Load() { // a needless swap would take the line from the helper's cache
+		return
+	}
+	isOursToWake := h.called.Swap(false)
+	if isOursToWake {
+		h.parker.wake(currentCore(), int(callersCore.Load()))
 	}
 }
 
+// serve is the life of a helper.
 func (h *helper) serve(index int) {
 	for {
 		job := h.spinForJob(index)
 		if job == nil {
 			h.sleep()
-		} else if h.mailbox.CompareAndSwap(job, taken) {
+			continue
+		}
+		accepted := h.mailbox.CompareAndSwap(job, taken) // the caller may have withdrawn it
+		if accepted {
 			job.Help(index)
+			job.departed.Add(1)
 			h.jobs.Add(1)
 			h.mailbox.Store(nil)
 		}
@@ -125,7 +91,8 @@ func (h *helper) spinForJob(index int) *Job {
 			break
 		}
 		callers := max(int(working.Load()), 1)
-		if index >= CPUs-callers-busyCores(now) {
+		freeCores := CPUs - callers - busyCores(now)
+		if index >= freeCores {
 			break
 		}
 	}
@@ -134,7 +101,7 @@ func (h *helper) spinForJob(index int) *Job {
 
 // sleep lasts until the helper is called. It then wakes the others that have been called.
 func (h *helper) sleep() {
-	h.bed.sleepUnless(func() bool { return h.mailbox.Load() != nil })
+	h.parker.parkUnless(func() bool { return h.mailbox.Load() != nil })
 	h.called.Store(false)
 	for i := range helpers {
 		helpers[i].wakeIfCalled()

@@ -5,8 +5,8 @@ import "sync"
 // Idle is a stack of working memory, so that a loop of searches gets the same, cached,
 // memory each time. A sync.Pool would drop its items without unmapping them.
 type Idle[T any] struct {
-	Most  int
-	lock  sync.Mutex
+	Most  int        // how many items it keeps
+	lock  sync.Mutex // guards items
 	items []*T
 }
 
@@ -23,7 +23,7 @@ func (s *Idle[T]) Take() *T {
 	return item
 }
 
-// Keep reports whether there was room for the item.
+// Keep puts an item on the stack, and reports false if there is no room for it.
 func (s *Idle[T]) Keep(item *T) bool {
 	s.lock.Lock()
 	defer s.lock.Unlock()

@@ -69,7 +69,8 @@ func TestHelpIsCalledAsOftenAsWithdrawSays(t *testing.T) {
 		t.Skip("one CPU has no helpers")
 	}
 	var calls atomic.Int64
-	job, accepted := Job{Help: func(int) { calls.Add(1) }}, int64(0)
+	var accepted int64
+	job := Job{Help: func(int) { calls.Add(1) }}
 	for round := range 300 {
 		job.Open()
 		job.Invite(CPUs)
@@ -79,7 +80,10 @@ func TestHelpIsCalledAsOftenAsWithdrawSays(t *testing.T) {
 			eventually(t, "a helper came", func() bool { job.Invite(CPUs); return calls.Load() > accepted })
 		}
 		accepted += int64(job.Withdraw())
-		eventually(t, "every acceptance led to one call", func() bool { return calls.Load() == accepted })
+		eventually(t, "every helper left", job.IsVacant)
+		if calls.Load() != accepted {
+			t.Fatalf("%d acceptances led to %d calls", accepted, calls.Load())
+		}
 		if round%10 == 9 {
 			time.Sleep(5 * spinTime)
 		}
@@ -89,7 +93,7 @@ func TestHelpIsCalledAsOftenAsWithdrawSays(t *testing.T) {
 func TestHelpersWakeEachOtherAndSleepAfterASeries(t *testing.T) {
 	asleep := func() bool {
 		for i := range helpers {
-			if !helpers[i].bed.isTaken() {
+			if !helpers[i].parker.isParked() {
 				return false
 			}
 		}
@@ -142,20 +146,20 @@ func TestFewerCoresAreSpareInACrowdOrAfterAStall(t *testing.T) {
 
 // A caller that spins must let the collector stop it, or a helper that allocates never
 // finishes. Signals cannot be relied on for that, so `make test` runs this without them too.
-func TestAShiftOutlastsACollection(t *testing.T) {
+func TestAForkJoinOutlastsACollection(t *testing.T) {
 	var helping atomic.Bool
-	shift := ForkJoin{Work: func(seat int) {
-		for seat == 0 && CPUs > 1 && !helping.Load() {
+	forkJoin := ForkJoin{Work: func(worker int) {
+		for worker == 0 && CPUs > 1 && !helping.Load() {
 			time.Sleep(time.Millisecond)
 		}
-		if seat > 0 {
+		if worker > 0 {
 			helping.Store(true)
 			time.Sleep(10 * time.Millisecond)
 			runtime.GC()
 			panic("planted")
 		}
 	}}
-	if seated, err := shift.Run(min(CPUs, 2)); seated != min(CPUs, 2) || (err != nil) != (seated > 1) {
-		t.Errorf("%d were seated: %v", seated, err)
+	if workers, err := forkJoin.Run(min(CPUs, 2)); workers != min(CPUs, 2) || (err != nil) != (workers > 1) {
+		t.Errorf("%d workers took part: %v", workers, err)
 	}
 }

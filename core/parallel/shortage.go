@@ -40,10 +40,12 @@ func (s *shortage) coresAt(now time.Duration) int {
 // after is the shortage that follows from another loss of one of some cpus, which has cost some time.
 func (s *shortage) after(now, lost time.Duration, cpus int) *shortage {
 	rest := min(max(lost*restPerLostTime, shortestRest), longestRest)
-	switch {
-	case s.coresAt(now-rest) == 0:
+	isLone := s.coresAt(now-rest) == 0
+	if isLone {
 		return &shortage{cores: 1, since: now, rest: shortestRest}
-	case now-lost < s.since+sameCauseTime && s.coresAt(now) == s.cores:
+	}
+	hasSameCause := now-lost < s.since+sameCauseTime && s.coresAt(now) == s.cores
+	if hasSameCause {
 		return s
 	}
 	return &shortage{cores: min(2*s.coresAt(now)+1, cpus), since: now, rest: rest}
