@@ -27,13 +27,16 @@ func walkTable(s *subject) {
 		{"a beam that fits the query", core.Trial{Precision: vectors.Codes}},
 		{`codes="auto"`, core.Trial{}},
 	}
-	header, rows := []string{"µs at recall 0.99, with"}, make([][]string, len(steps))
+	header := []string{"µs at recall 0.99, with"}
+	rows := make([][]string, len(steps))
 	for _, k := range []int{10, 100, 1000} {
 		header = append(header, fmt.Sprint("k=", k))
-		searches, ef := make([]search, len(steps)), min(k+k/2+60, s.size)
+		searches := make([]search, len(steps))
+		ef := min(k+k/2+60, s.size) // a first guess
 		for i, step := range steps {
 			searches[i] = search{core.SearchOptions{K: k}, step.Trial}
-			if i == 0 || i > 2 { // the others walk the same way
+			walksAsTheFirst := i == 1 || i == 2
+			if !walksAsTheFirst {
 				ef = s.leastEf(searches[i], 0.99, ef)
 			}
 			searches[i].Ef = ef
@@ -52,11 +55,14 @@ func walkTable(s *subject) {
 // candidate at a time. The last column is the speed-up on all real cores over the default on one.
 func iqanTable(s *subject) {
 	const k, recall = 100, 0.999
-	lockstep, ef := new(walk.Lockstep), min(5*k, s.size)
+	lockstep := new(walk.Lockstep)
+	ef := min(5*k, s.size) // a first guess
 	count := func(workers int, merging bool, ablation walk.Ablation) (scored, rounds float64) {
 		options := search{core.SearchOptions{K: k, Threads: workers, Merging: merging}, core.Trial{Ablation: ablation, Lockstep: lockstep}}
 		ef = s.leastEf(options, recall, ef)
-		options.Ef, lockstep.Scored, lockstep.Rounds = ef, 0, 0
+		options.Ef = ef
+		lockstep.Scored = 0
+		lockstep.Rounds = 0
 		s.run(options)
 		return float64(lockstep.Scored) / float64(s.count()), float64(lockstep.Rounds) / float64(s.count())
 	}

@@ -61,7 +61,7 @@ func (c *clock) fetch(groups ...int) {
 func (c *clock) do(work walk.Work) {
 	c.spend(scoring, work.Batches*batchCost)
 	c.spend(scoring, work.Rows*rowCost)
-	c.spend(scoring, work.Rescored*rescoreCost)
+	c.spend(scoring, work.Reranked*rerankCost)
 	c.spend(links, work.Lists*listCost)
 	c.spend(links, work.Links*linkCost)
 }

@@ -28,18 +28,18 @@ func newModel(index *core.Index, queries []float32) *model {
 	return m
 }
 
-// An outcome is the sums over some queries of the leader's clock, and of the workers that were seated.
+// An outcome is the sums over some queries of the leader's clock, and of the workers that took part.
 type outcome struct {
-	queries, seated int
-	nanoseconds     int
-	spent           [partCount]int
+	queries, workersUsed int
+	nanoseconds          int
+	spent                [partCount]int
 }
 
 func (o outcome) microseconds() float64 { return float64(o.nanoseconds) / float64(o.queries) / 1000 }
 
 func (o outcome) share(p part) float64 { return float64(o.spent[p]) / float64(o.nanoseconds) }
 
-func (o outcome) workers() float64 { return float64(o.seated) / float64(o.queries) }
+func (o outcome) workers() float64 { return float64(o.workersUsed) / float64(o.queries) }
 
 // run makes each query with up to some workers.
 func (m *model) run(options core.SearchOptions, workers int) (sum outcome) {
@@ -53,7 +53,7 @@ func (m *model) run(options core.SearchOptions, workers int) (sum outcome) {
 		command.Must(m.index.SearchOnTrial(trial, query, m.dim, options, results))
 		m.lockstep.Finish()
 		sum.queries++
-		sum.seated += t.seated
+		sum.workersUsed += t.workersUsed
 		sum.nanoseconds += t.leader().now
 		for p, nanoseconds := range t.leader().spent {
 			sum.spent[p] += nanoseconds

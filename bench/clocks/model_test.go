@@ -41,7 +41,7 @@ func TestTheModelRepeatsAndItsPartsAddUp(t *testing.T) {
 			t.Errorf("%d workers gave %+v, and then %+v", workers, got, again)
 		}
 		if got.workers() != float64(workers) {
-			t.Errorf("%v of %d workers were seated", got.workers(), workers)
+			t.Errorf("%v of %d workers took part", got.workers(), workers)
 		}
 		total := 0
 		for p, nanoseconds := range got.spent {

@@ -12,11 +12,11 @@ type timeline struct {
 	lastPosted        map[uint64]int // by round
 	reported          [walk.MaxWorkers]int
 	invited           int // helpers, in all
-	seated            int // the most workers on one walk
+	workersUsed       int // the most workers on one walk
 }
 
 func newTimeline() *timeline {
-	t := &timeline{lastPosted: map[uint64]int{}, seated: 1}
+	t := &timeline{lastPosted: map[uint64]int{}, workersUsed: 1}
 	t.leader().spend(serialStart, callCost)
 	return t
 }
@@ -34,7 +34,8 @@ func (t *timeline) observe(e walk.Event) {
 		t.invited++
 	case walk.Dealt:
 		c.fetch(e.Lines, 1) // It writes the deal, and then the number of the walk.
-		t.dealt, t.dealtLines = c.now, e.Lines
+		t.dealt = c.now
+		t.dealtLines = e.Lines
 	case walk.Joined:
 		t.join(e.Worker)
 	case walk.Mailed:
@@ -47,7 +48,7 @@ func (t *timeline) observe(e walk.Event) {
 		c.fetch(e.Lines)
 	case walk.ReadMail, walk.TookOver:
 		c.fetch(e.Lines)
-	case walk.Rescored:
+	case walk.Reranked:
 		c.stage = ending
 	case walk.Merged:
 		c.waitUntil(t.reported[e.Child])
@@ -64,7 +65,7 @@ func (t *timeline) observe(e walk.Event) {
 func (t *timeline) join(worker int) {
 	c := &t.clocks[worker]
 	c.stage = walking
-	t.seated = max(t.seated, worker+1)
+	t.workersUsed = max(t.workersUsed, worker+1)
 	if worker > 0 {
 		c.waitUntil(t.dealt)
 		c.fetch(1, 1, t.dealtLines) // It reads the number of the walk, then the plan, and then the deal.

@@ -105,7 +105,7 @@ func (g *Index) measureFalloff(t *engine.Txn) error {
 			return err
 		}
 		r.Precision = vectors.Values
-		err = scratch.Memory.searcher.Probe(&r, []int{profileEf}, func(stage *walk.Stage) bool {
+		err = scratch.Memory.searcher.WalkInStages(&r, []int{profileEf}, func(stage *walk.Stage) bool {
 			ratios = append(ratios, stage.Falloff())
 			return false
 		})

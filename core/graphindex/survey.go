@@ -78,7 +78,7 @@ func (g *Index) walkInStages(b *engine.Base, view *vectors.View, e *engine.Examp
 		}
 		for i, k := range judgedKs {
 			if ef <= 2*max(k, profileEf/4) { // about where a default search for k stops
-				counts.reranked[i] = stage.InDoubt(truth[k-1])
+				counts.reranked[i] = stage.Reranked(truth[k-1])
 			}
 		}
 		hitsFor := func(k int) []store.Hit { return stage.Hits(truth[k-1]) }
@@ -88,7 +88,7 @@ func (g *Index) walkInStages(b *engine.Base, view *vectors.View, e *engine.Examp
 	for tried := 0; tried < len(stages) && !isComplete; {
 		tried = min(tried+firstStages, len(stages))
 		r.Ef = stages[tried-1]
-		if err := searcher.Probe(&r, stages[:tried], record); err != nil {
+		if err := searcher.WalkInStages(&r, stages[:tried], record); err != nil {
 			return counts, err
 		}
 		counts.allScored += searcher.Scored
@@ -99,7 +99,7 @@ func (g *Index) walkInStages(b *engine.Base, view *vectors.View, e *engine.Examp
 		counts.coarse = 1
 	}
 	for i, k := range judgedKs {
-		if counts.reranked[i] > walk.MostInDoubt(2*k) {
+		if counts.reranked[i] > walk.MostReranked(2*k) {
 			counts.overflowed[i] = 1
 		}
 	}

@@ -3,6 +3,7 @@ package walk
 import "annpar/core/simd"
 
 // An Ablation switches techniques off, so that a benchmark can show what each is worth.
+// It has no effect without the build tag "trials".
 type Ablation uint8
 
 const (
@@ -20,6 +21,9 @@ const (
 	Unchecked
 )
 
+func (a Ablation) has(other Ablation) bool { return obeysAblations && a&other != 0 }
+
+// scoreInOnePass is scoreLists under OnePass.
 func (w *Walker) scoreInOnePass(links []uint32, width int, lists []uint32) int {
 	position := w.queue.Capacity
 	for _, list := range lists {
@@ -31,7 +35,8 @@ func (w *Walker) scoreInOnePass(links []uint32, width int, lists []uint32) int {
 			if i+1 < width && row[i+1] < w.visited.Limit { // as much warning as one pass can give
 				simd.PrefetchBytes(w.target.Table.Row(row[i+1]), simd.LineBytes)
 			}
-			if fresh := w.skip(slot); len(fresh) > 0 {
+			fresh := w.skip(slot)
+			if len(fresh) > 0 {
 				position = min(position, w.admit(fresh))
 			}
 		}
@@ -39,6 +44,7 @@ func (w *Walker) scoreInOnePass(links []uint32, width int, lists []uint32) int {
 	return position
 }
 
+// scoreRowByRow is Scorer.Score under Unbatched.
 func (w *Walker) scoreRowByRow(slots []uint32, scores []float32) {
 	for _, slot := range slots {
 		simd.PrefetchBytes(w.target.Table.Row(slot), w.target.Table.Stride())

@@ -2,22 +2,23 @@ package walk
 
 import (
 	"math"
-	"slices"
 
-	"annpar/core/effort"
 	"annpar/core/store"
 	"annpar/core/vectors"
 )
 
+// A walk that has stopped is weighed, to decide whether it should widen. It has most likely found the true
+// neighbours if it has gone well beyond its results, and if its last steps found few good candidates.
+
 const (
+	// Confidence grows with this power of the relevant rows over the share of them that was found late.
+	breadthPower = 0.4
 	// A walk that finds nothing new may only have used up a cluster, so a late share counts as at least this.
 	leastLateShare = 0.01
 	// A margin is kept within these limits: it is 0 among ties, and endless for results at no distance.
 	leastMargin, mostMargin = 1e-4, 8
 	// The best candidates of a walk are this fraction of those that it has expanded, and at least its results.
 	bestDivisor = 4
-	// The median of so many rows stands for a query's distance from the data as a whole.
-	backgroundRows = 15
 )
 
 // Evidence is what a walk that has stopped shows of its query. Its frontier is the score up to which it has expanded.
@@ -40,8 +41,10 @@ type Evidence struct {
 
 func (e *Evidence) confidence() float64 {
 	lateShare := max(shareOf(e.late, e.Relevant), leastLateShare)
-	breadth := math.Pow(float64(max(e.Relevant, 1))/lateShare, 0.4)
-	return breadth * math.Sqrt(max(e.Margin, leastMargin)/math.Sqrt(shareOf(e.lateBest, e.best)))
+	breadth := math.Pow(float64(max(e.Relevant, 1))/lateShare, breadthPower)
+	margin := max(e.Margin, leastMargin)
+	lateBestShare := shareOf(e.lateBest, e.best)
+	return breadth * math.Sqrt(margin/math.Sqrt(lateBestShare))
 }
 
 // shareOf is never 0, since few counts cannot show that.
@@ -66,11 +69,9 @@ func (p *plan) landmarksIn(candidates []vectors.Candidate, expanded, k int) land
 		k = p.DepthOf(candidates, k)
 		depth = (k + 1) / 2
 	}
-	first := 0
-	for p.PostFilter && first < len(candidates)-1 && !p.View.Permits(&p.Mask, candidates[first].Slot()) {
-		first++
-	}
-	best := min(first+max((expanded-first)/bestDivisor, k, 1), expanded)
+	first := p.firstPermitted(candidates)
+	bestCount := max((expanded-first)/bestDivisor, k, 1)
+	best := min(first+bestCount, expanded)
 	return landmarks{
 		nearest:  candidates[first],
 		judged:   candidates[max(depth-1, first)],
@@ -79,6 +80,18 @@ func (p *plan) landmarksIn(candidates []vectors.Candidate, expanded, k int) land
 		best:     candidates[best-1].Score(),
 		frontier: candidates[expanded-1].Score(),
 	}
+}
+
+// firstPermitted is the index of the first candidate that may be returned, or else of the last.
+func (p *plan) firstPermitted(candidates []vectors.Candidate) int {
+	if !p.PostFilter {
+		return 0
+	}
+	first := 0
+	for first < len(candidates)-1 && !p.View.Permits(&p.Mask, candidates[first].Slot()) {
+		first++
+	}
+	return first
 }
 
 // count takes in the sorted candidates that a walk has expanded and the scores on its trail, or one worker's part of those.
@@ -117,13 +130,16 @@ func asNumber(truth bool) int {
 	return 0
 }
 
+// measureMargin sets the margin, and the scores that it rests on.
 func (e *Evidence) measureMargin(p *plan, at *landmarks) {
-	e.nearest, e.judged = float64(at.nearest.Score()), float64(at.judged.Score())
+	e.nearest = float64(at.nearest.Score())
+	e.judged = float64(at.judged.Score())
 	if p.View.Metric == store.InnerProduct {
 		// A result of no length lies at its best score, which says nothing of the others.
 		e.origin = p.Estimate(p.View.BestScore(p.Query, at.judged.Slot(), at.last.Slot()))
 	}
-	if gap := float64(at.frontier) - e.judged; gap > 0 && at.frontier < store.Unbounded {
+	gap := float64(at.frontier) - e.judged
+	if gap > 0 && at.frontier < store.Unbounded {
 		e.Margin = gap / max(e.judged-e.origin, gap/mostMargin)
 	}
 	// The longest vectors of a cluster lie at its rim, where few links lead, so a margin that comes from length tells against a walk.
@@ -153,7 +169,8 @@ func (s *Searcher) Evidence() (e Evidence) {
 }
 
 func (s *Searcher) evidenceAlone() (e Evidence) {
-	e.Rows, e.Expanded = s.Scored, s.queue.Cursor
+	e.Rows = s.Scored
+	e.Expanded = s.queue.Cursor
 	if e.Expanded == 0 {
 		return e
 	}
@@ -161,47 +178,4 @@ func (s *Searcher) evidenceAlone() (e Evidence) {
 	e.count(s.Candidates()[:e.Expanded], s.scored(), &at)
 	e.measureMargin(&s.plan, &at)
 	return e
-}
-
-// Signs are for the evidence of the walk that has just stopped.
-func (s *Searcher) Signs(e *Evidence) effort.Signs {
-	p, origin := &s.plan, e.origin
-	// Under inner product the long vectors win most queries, so results that are short count as remote.
-	// The seeds are in order of length. The very first may be outliers, and the last need not be long.
-	// Where the long vectors all point one way, most seeds are short, and the sample has longer ones.
-	sample := s.backgroundSample()
-	if seeds := p.Graph.Seeds(); len(seeds) > 0 {
-		long := append(sample, seeds[len(seeds)/4])
-		origin = min(origin, p.Estimate(p.View.BestScore(p.Query, long...)))
-	}
-	background := s.medianScore(sample) - origin
-	remoteness := func(score float64) float64 {
-		if distance := score - origin; distance > 0 && distance < math.MaxFloat32 {
-			return distance / max(background, distance)
-		}
-		return 0
-	}
-	return effort.Signs{
-		Confidence: e.Confidence,
-		Breadth:    e.Relevant,
-		Fanout:     float64(e.Rows+1) / float64(e.Expanded+1),
-		Nearest:    remoteness(e.nearest),
-		Judged:     remoteness(e.judged),
-	}
-}
-
-// backgroundSample stands for random vectors. It is always the same rows, which stay in the cache.
-func (s *Searcher) backgroundSample() []uint32 {
-	slots := s.Slots[:backgroundRows]
-	for i := range slots {
-		slots[i] = uint32((2*i + 1) * s.plan.View.Count / (2 * len(slots)))
-	}
-	return slots
-}
-
-func (s *Searcher) medianScore(slots []uint32) float64 {
-	scores := s.Scores[:]
-	s.plan.Scorer.Score(slots, scores)
-	slices.Sort(scores[:len(slots)])
-	return float64(scores[len(slots)/2])
 }

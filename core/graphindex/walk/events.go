@@ -14,8 +14,8 @@ import (
 type Work struct {
 	// Batches is how often it has begun to read some rows or lists, and so has waited for memory.
 	Batches int
-	// Rows were scored on the walk's codes, and Rescored on their values.
-	Rows, Rescored int
+	// Rows were scored on the walk's codes, and Reranked on their values.
+	Rows, Reranked int
 	// Lists of links were read. Links counts each slot that was tested, sorted or copied.
 	Lists, Links int
 }
@@ -31,9 +31,9 @@ const (
 	Posted                  // It has posted its notice of a round.
 	Collected               // It has seen all notices of the round.
 	ReadMail                // It has read what the others sent.
-	Rescored                // It has its own hits.
+	Reranked                // It has its own hits.
 	Merged                  // It takes in the report and the hits of a child.
-	Reported                // It has left those at its seat.
+	Reported                // It has left those in its workerSlot.
 	TookOver                // The leader has gathered the trails of all.
 	Finished                // The leader has answered the query.
 )
@@ -74,10 +74,10 @@ func (w *worker) noteMerge(child int) {
 		return
 	}
 	e := w.event(Merged)
-	theirs := len(w.table.seats[child].best.Settle())
+	theirs := len(w.shared.workerSlots[child].best.Settle())
 	e.Child = child
 	e.Lines = linesOf[store.Hit](theirs)
-	e.Hits = theirs + len(w.seat.best.Settle())
+	e.Hits = theirs + len(w.workerSlot.best.Settle())
 	w.observe(e)
 }
 
@@ -86,7 +86,7 @@ func (w *worker) event(action Action) Event {
 	e := Event{Action: action, Worker: w.index, Work: w.work, Round: w.round, Lines: w.linesMoved(action)}
 	e.Batches += w.Groups
 	e.Rows += w.refinedRows
-	e.Rescored += w.Fetched
+	e.Reranked += w.Fetched
 	w.work = Work{}
 	w.Groups = 0
 	w.refinedRows = 0
@@ -96,10 +96,10 @@ func (w *worker) event(action Action) Event {
 
 // linesMoved is how many cache lines an action takes from other cores.
 func (w *worker) linesMoved(action Action) (lines int) {
-	if w.table == nil {
+	if w.shared == nil {
 		return 0
 	}
-	for other := range w.table.seats {
+	for other := range w.shared.workerSlots {
 		if other != w.index {
 			lines += w.linesFrom(other, action)
 		}
@@ -107,8 +107,9 @@ func (w *worker) linesMoved(action Action) (lines int) {
 	return lines
 }
 
+// linesFrom is how many of those belong to one other worker.
 func (w *worker) linesFrom(other int, action Action) int {
-	x := &w.table.exchange
+	x := &w.shared.exchange
 	switch action {
 	case Collected:
 		return 1
@@ -117,7 +118,7 @@ func (w *worker) linesFrom(other int, action Action) int {
 	case ReadMail:
 		return linesOf[uint32](1 + len(x.mail(w.round, other, w.index)))
 	case TookOver:
-		return linesOf[vectors.Candidate](len(w.table.seats[other].worker.trail))
+		return linesOf[vectors.Candidate](len(w.shared.workerSlots[other].worker.trail))
 	}
 	return 0
 }

@@ -17,15 +17,22 @@ import (
 // roundsKept is how many rounds have memory of their own: the last, which some may still be reading, this one and the next.
 const roundsKept = 3
 
+// lineSlots is how many slots a cache line holds.
 const lineSlots = simd.LineBytes / 4
+
+// roundsPerQuery is more than any query takes.
+const roundsPerQuery = 1 << 32
+
+// noticeBytes is the size of a notice's fields.
+const noticeBytes = 8 + 4*cutoffCount + 4 + 1
 
 // A notice is what a worker tells all others in a round.
 type notice struct {
 	round  atomic.Uint64 // stored last
-	scores [markCount]float32
+	scores cutoffScores
 	lines  int32 // about how many cache lines of each of its mailboxes are filled
 	busy   bool  // whether it has expanded any candidates, or had mail left to send
-	_      [2*simd.LineBytes - 13 - 4*markCount]byte
+	_      [2*simd.LineBytes - noticeBytes]byte
 }
 
 // An exchange is the notices and mailboxes of some workers.
@@ -47,7 +54,7 @@ func (x *exchange) release() {
 // open readies the exchange for a new query.
 func (x *exchange) open(workers int) error {
 	x.workers = workers
-	x.firstRound += 1 << 32
+	x.firstRound += roundsPerQuery
 	return x.notices.Reserve(roundsKept * MaxWorkers)
 }
 
@@ -66,7 +73,8 @@ func (x *exchange) noticesOf(round uint64) []notice {
 // outboxes are a worker's mailboxes for all workers in a round, one after the other.
 func (x *exchange) outboxes(round uint64, from int) []uint32 {
 	size := x.workers * x.boxWords
-	return x.boxes.Items[(from*roundsKept+int(round%roundsKept))*size:][:size]
+	index := from*roundsKept + int(round%roundsKept)
+	return x.boxes.Items[index*size:][:size]
 }
 
 // mail is what one worker has sent another in a round.
@@ -77,7 +85,8 @@ func (x *exchange) mail(round uint64, from, to int) []uint32 {
 
 // claimOutboxes starts to take the first lines of a worker's mailboxes back from the caches of their last readers.
 func (x *exchange) claimOutboxes(round uint64, from, lines int) {
-	boxes, words := x.outboxes(round, from), min(lines*lineSlots, x.boxWords)
+	boxes := x.outboxes(round, from)
+	words := min(lines*lineSlots, x.boxWords)
 	for start := 0; start < len(boxes); start += x.boxWords {
 		for word := 0; word < words; word += lineSlots {
 			parallel.PrefetchForWrite(unsafe.Pointer(&boxes[start+word]))
@@ -85,11 +94,13 @@ func (x *exchange) claimOutboxes(round uint64, from, lines int) {
 	}
 }
 
-// post begins the worker's next round.
-func (w *worker) post(busy bool, lines int, scores [markCount]float32) {
+// post begins the worker's next round by publishing its notice, and with that its mail.
+func (w *worker) post(busy bool, lines int, scores cutoffScores) {
 	w.round++
-	n := &w.table.exchange.noticesOf(w.round)[w.index]
-	n.busy, n.lines, n.scores = busy, int32(lines), scores
+	n := &w.shared.exchange.noticesOf(w.round)[w.index]
+	n.busy = busy
+	n.lines = int32(lines)
+	n.scores = scores
 	n.round.Store(w.round)
 	w.note(Posted)
 }
@@ -98,9 +109,9 @@ func (w *worker) post(busy bool, lines int, scores [markCount]float32) {
 // It returns nil if the walk is given up first.
 func (w *worker) collect() []notice {
 	w.endTurn()
-	x := &w.table.exchange
+	x := &w.shared.exchange
 	notices := x.noticesOf(w.round)
-	missing := uint64(1)<<len(notices) - 1
+	missing := uint64(1)<<len(notices) - 1 // a bit for each worker
 	complete := w.await(func() bool {
 		for rest := missing; rest != 0; rest &= rest - 1 {
 			from := bits.TrailingZeros64(rest)
@@ -123,21 +134,21 @@ func (w *worker) collect() []notice {
 }
 
 // compare is a round without mail, in which the workers show each other some scores.
-func (w *worker) compare(scores [markCount]float32) []notice {
+func (w *worker) compare(scores cutoffScores) []notice {
 	w.post(false, 0, scores)
 	return w.collect()
 }
 
 // meanScores are the means over some notices.
-func meanScores(notices []notice) (means [markCount]float32) {
-	var sums [markCount]float64
+func meanScores(notices []notice) (means cutoffScores) {
+	var sums [cutoffCount]float64
 	for i := range notices {
-		for m, score := range &notices[i].scores {
-			sums[m] += float64(score)
+		for c, score := range &notices[i].scores {
+			sums[c] += float64(score)
 		}
 	}
-	for m, sum := range sums {
-		means[m] = float32(sum / float64(len(notices)))
+	for c, sum := range sums {
+		means[c] = float32(sum / float64(len(notices)))
 	}
 	return means
 }

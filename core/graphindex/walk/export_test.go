@@ -2,36 +2,53 @@ package walk
 
 import "slices"
 
-// StallHelpers makes each helper that has taken a seat call stall, and then leave without working.
+// replaceHelp makes the helpers of the next walk call help in place of their work.
+func (s *Searcher) replaceHelp(help func(sw *sharedWalk)) {
+	sw := newSharedWalk()
+	sw.job.Help = func(int) { help(sw) }
+	s.Dismiss()
+	s.dropSharedWalk()
+	s.sharedWalk = sw
+}
+
+// BreakHelpers makes each helper panic as it joins the next walk.
+func (s *Searcher) BreakHelpers() {
+	s.replaceHelp(func(sw *sharedWalk) { sw.help(len(helperWorkers)) })
+}
+
+// StallHelpers makes each helper that has been dealt to call stall, and then leave without working.
 func (s *Searcher) StallHelpers(stall func()) {
-	c := newCrew()
-	c.job.Help = func(int) {
-		defer c.departed.Add(1)
-		index := c.arrived.Add(1)
-		if c.awaitWalk(new(worker), 1) && index < c.seated.Load() {
+	s.replaceHelp(func(sw *sharedWalk) {
+		if sw.awaitFirstWalk(new(worker), sw.job.Arrive()) {
 			stall()
 		}
-	}
-	s.dropCrew()
-	s.crew = c
+	})
 }
 
 // StallWidening makes each helper do its part in a first walk, and call stall in place of the second.
 func (s *Searcher) StallWidening(stall func()) {
-	c := newCrew()
-	c.job.Help = func(int) {
-		defer c.departed.Add(1)
+	s.replaceHelp(func(sw *sharedWalk) {
 		w := new(worker)
 		defer w.release()
-		index := c.arrived.Add(1)
-		seated := c.awaitWalk(w, 1) && index < c.seated.Load()
-		if seated && w.joinWalk(&c.table, int(index)) == nil && c.awaitWalk(w, 2) {
+		index := sw.job.Arrive()
+		if !sw.awaitFirstWalk(w, index) {
+			return
+		}
+		err := w.joinWalk(&sw.sharedState, index)
+		if err == nil && sw.awaitWalk(w, 2) {
 			stall()
 		}
+	})
+}
+
+// WasHelped reports whether helpers did their parts of the last walk, and it went by their results.
+func (s *Searcher) WasHelped() bool {
+	sw := s.sharedWalk
+	if sw == nil {
+		return false
 	}
-	s.Dismiss()
-	s.dropCrew()
-	s.crew = c
+	workers := sw.working.Swap(0)
+	return workers > 1 && !sw.abandoned.Load()
 }
 
 // IsHelped reports whether helpers have done the last walk, and wait for the next.
@@ -70,9 +87,9 @@ func (l *Lockstep) ScoredTwice(workers int) int {
 
 // MarksLeft ends every walk, and counts the words of the visited sets that are not clear then.
 func (l *Lockstep) MarksLeft() (count int) {
-	for _, w := range append(l.walkers(), &l.crew.rounds.merged) {
+	for _, w := range append(l.walkers(), &l.sharedWalk.rounds.merged) {
 		w.forget()
-		count += len(slices.DeleteFunc(slices.Clone(w.words.Items), func(word uint64) bool { return word == 0 }))
+		count += len(slices.DeleteFunc(slices.Clone(w.visitedWords.Items), func(word uint64) bool { return word == 0 }))
 	}
 	return count
 }

@@ -4,146 +4,170 @@ import (
 	"errors"
 
 	"annpar/core/parallel"
+	"annpar/core/tuning"
 	"annpar/core/vectors"
 )
 
-// This is the caller's side of a shared walk: it calls the crew, leads it, and dismisses it.
+// This is the caller's side of a shared walk. It invites helpers, walks alone until they
+// have come, deals its candidates out, does its own part as worker 0, and dismisses them.
 
-// runShared is a walk with helpers. If it reports false, the walk has to be made again.
-func (s *Searcher) runShared(r *Request) (sparse vectors.Answer, done bool, err error) {
-	c := s.vacantCrew()
-	c.open(r)
+// The leader expands this many nodes of the bottom level alone. Rounds would cost more than steps that small.
+var openingNodes = tuning.Int("OPENING_NODES", 2)
+
+// walkShared is a walk with helpers. If it reports false, the walk has to be made again.
+func (s *Searcher) walkShared(r *Request) (sparse vectors.Answer, done bool, err error) {
+	sw := s.vacantSharedWalk()
+	sw.open(r)
 	p := &s.plan
-	*p = c.plan
-	p.Progress, s.progress = r.Progress, r.Progress
-	if sparse, err := s.begin(p); sparse.Sparse || err != nil {
+	*p = sw.plan
+	p.Progress = r.Progress
+	s.progress = r.Progress
+	sparse, err = s.begin(p)
+	if sparse.Sparse || err != nil {
 		return sparse, true, err
 	}
-	n := s.leadAlone(p)
-	if n == 1 {
+	workers := s.leadAlone(p)
+	if workers == 1 {
 		s.Dismiss()
-		s.walkOn(p)
-		return vectors.Answer{}, true, c.failure.Err()
+		s.finishAlone(p)
+		return vectors.Answer{}, true, sw.job.Err()
 	}
-	if err := c.deal(&s.Walker, n); err != nil {
+	if err := sw.deal(&s.Walker, workers); err != nil {
 		return vectors.Answer{}, false, err
 	}
-	c.seated.Store(int32(n))
-	c.walks.Store(1)
-	s.noteDeal(len(c.dealt) + len(c.trail))
-	done, err = s.settle(s.joinWalk(&c.table, 0))
+	sw.working.Store(int32(workers))
+	sw.walks.Store(1)
+	s.noteDeal(len(sw.dealt) + len(sw.trail))
+	outcome := s.joinWalk(&sw.sharedState, 0)
+	done, err = s.settle(outcome)
 	return vectors.Answer{}, done, err
 }
 
-// leadAlone takes the first steps, while the walk is too narrow to share and
+// leadAlone takes the first steps, while the walk has too few paths to share and
 // helpers are on their way. It returns how many workers are to go on.
 func (s *Searcher) leadAlone(p *plan) int {
-	c, workers := s.crew, p.Workers
-	for expanded := 0; !c.abandoned.Load() && !s.trailLost; {
-		present := 1 + int(c.arrived.Load())
+	sw := s.sharedWalk
+	wanted := p.Workers
+	expanded := 0
+	for !sw.abandoned.Load() && !s.trailLost {
+		present := 1 + sw.job.Arrived()
 		// It waits for those who are missing until that has cost about half as much as going on without them would.
-		waitedEnough := 2*expanded*present*workers >= p.Ef*(workers-present)
+		waitedEnough := 2*expanded*present*wanted >= p.Ef*(wanted-present)
 		wideEnough := p.Merging || expanded >= min(present, s.maxPaths, openingNodes)
 		if present > 1 && waitedEnough && wideEnough {
 			return present
 		}
 		expanded += s.paths
-		if expanded > p.Ef || p.Err() != nil || !s.step() {
+		if expanded > p.Ef || p.Err() != nil {
 			break
 		}
-		c.staff.Invite(workers - 1)
+		stepped := s.step()
+		if !stepped {
+			break
+		}
+		sw.pool.Invite(wanted - 1)
 	}
 	return 1
 }
 
-// canWidenInPlace reports whether the seated workers should take the last walk further, if so many are wanted for that.
-func (s *Searcher) canWidenInPlace(workers int) bool {
-	return !s.plan.Merging && !s.seat.report.trailLost && workers < 2*len(s.table.seats)
+// canWidenInPlace reports whether the same workers should take the last walk further, if so many are wanted for that.
+func (s *Searcher) canWidenInPlace(wanted int) bool {
+	areEnough := wanted < 2*s.shared.workers()
+	return areEnough && !s.plan.Merging && !s.workerSlot.report.trailLost
 }
 
-// widenShared has the seated workers go on under the searcher's plan. If it reports false, the walk has to be made again.
+// widenShared has the same workers go on under the searcher's plan. If it reports false, the walk has to be made again.
 func (s *Searcher) widenShared() (done bool, err error) {
-	c := s.crew
-	c.plan = s.plan
-	c.plan.Progress = nil
-	if err := c.exchange.resize(c.plan.mailboxSlots(len(c.seats))); err != nil {
+	sw := s.sharedWalk
+	sw.plan = s.plan
+	sw.plan.Progress = nil
+	if err := sw.exchange.resize(sw.plan.mailboxSlots(sw.workers())); err != nil {
 		return false, err
 	}
 	if err := s.Best.Reset(s.plan.K, s.plan.Bound, s.plan.Progress); err != nil {
 		return false, err
 	}
 	s.helped = false
-	c.walks.Add(1)
+	sw.walks.Add(1)
 	s.noteDeal(0)
-	return s.settle(s.widenWalk())
+	outcome := s.widenWalk()
+	return s.settle(outcome)
 }
 
 // settle takes the outcome of the leader's part in a walk, and reports whether the walk is done.
 func (s *Searcher) settle(outcome error) (done bool, err error) {
-	c := s.crew
 	if outcome == nil {
 		s.helped = true
 		return true, nil
 	}
-	c.abandoned.Store(true)
+	sw := s.sharedWalk
+	sw.abandoned.Store(true)
 	if s.progress.Err() == nil {
-		parallel.ReportStall(parallel.Now() - c.started)
+		parallel.ReportStall(parallel.Now() - sw.started)
 	}
 	s.Dismiss()
-	if !errors.Is(outcome, errAbandoned) {
-		return false, outcome
+	if errors.Is(outcome, errAbandoned) {
+		return false, sw.job.Err()
 	}
-	return false, c.failure.Err()
+	return false, outcome
 }
 
 // Dismiss lets the helpers of the last walk go. It must follow every Walk, after any Widen and Conclude.
 func (s *Searcher) Dismiss() {
-	c, completed := s.crew, s.helped
+	completed := s.helped
 	s.helped = false
-	if c == nil || !c.inSession {
+	sw := s.sharedWalk
+	if sw == nil || !sw.isOpen {
 		return
 	}
-	inWalk := c.walks.Swap(dismissed) > 0 && !completed
-	c.inSession, c.accepted = false, int32(c.staff.Withdraw())
-	if !inWalk {
+	begun := sw.walks.Swap(dismissed)
+	sw.isOpen = false
+	sw.pool.Withdraw()
+	if begun <= 0 || completed {
 		return
 	}
-	c.abandoned.Store(true)
-	if parallel.AwaitBriefly(c.isVacant) {
-		return
+	sw.abandoned.Store(true)
+	if !parallel.AwaitBriefly(sw.job.IsVacant) {
+		s.leaveHelpersBehind()
 	}
-	// The helpers that are still in the walk need the view and the mask to stay mapped.
-	mask, lease := c.plan.Mask, c.plan.Lease
+}
+
+// leaveHelpersBehind hands the shared walk over to the helpers that are still in it. The view and the mask stay mapped until they leave.
+func (s *Searcher) leaveHelpersBehind() {
+	sw := s.sharedWalk
+	s.sharedWalk = nil
+	mask := sw.plan.Mask
+	lease := sw.plan.Lease
 	mask.Retain()
 	lease.Retain()
-	s.crew = nil
 	go func() {
-		c.releaseOnceVacant()
+		sw.releaseOnceVacant()
 		mask.Release()
 		lease.Release()
 	}()
 }
 
-// vacantCrew returns a crew that no helper is reading.
-func (s *Searcher) vacantCrew() *crew {
-	if s.crew != nil && !parallel.AwaitBriefly(s.crew.isVacant) {
-		s.dropCrew()
+// vacantSharedWalk returns one that no helper is reading.
+func (s *Searcher) vacantSharedWalk() *sharedWalk {
+	if s.sharedWalk != nil && !parallel.AwaitBriefly(s.sharedWalk.job.IsVacant) {
+		s.dropSharedWalk()
 	}
-	if s.crew == nil {
-		s.crew = newCrew()
+	if s.sharedWalk == nil {
+		s.sharedWalk = newSharedWalk()
 	}
-	return s.crew
+	return s.sharedWalk
 }
 
-// dropCrew frees a dismissed crew, without waiting for its helpers to leave.
-func (s *Searcher) dropCrew() {
-	c := s.crew
-	s.crew = nil
-	switch {
-	case c == nil:
-	case c.isVacant():
-		c.release()
-	default:
-		go c.releaseOnceVacant()
+// dropSharedWalk frees one whose helpers are dismissed, without waiting for them to leave.
+func (s *Searcher) dropSharedWalk() {
+	sw := s.sharedWalk
+	if sw == nil {
+		return
+	}
+	s.sharedWalk = nil
+	if sw.job.IsVacant() {
+		sw.release()
+	} else {
+		go sw.releaseOnceVacant()
 	}
 }

@@ -34,10 +34,11 @@ func (l *Lockstep) Release() {
 
 // Ready returns the searcher, set up to take its helpers from the Lockstep.
 func (l *Lockstep) Ready() *Searcher {
-	if l.crew == nil {
-		l.crew = newCrew()
+	if l.sharedWalk == nil {
+		l.sharedWalk = newSharedWalk()
 	}
-	l.crew.staff, l.yield = (*lockstepStaff)(l), l.takeTurns
+	l.sharedWalk.pool = (*lockstepPool)(l)
+	l.yield = l.takeTurns
 	l.observe = l.Observe
 	return &l.Searcher
 }
@@ -45,17 +46,18 @@ func (l *Lockstep) Ready() *Searcher {
 // Finish tells the observer of the leader's last work on a query.
 func (l *Lockstep) Finish() { l.Observe(l.event(Finished)) }
 
-// Search is Searcher.Search.
+// Search is Searcher.Search, and adds to Rounds and Scored.
 func (l *Lockstep) Search(r *Request) (vectors.Answer, error) {
 	s := l.Ready()
 	defer s.Dismiss()
-	if sparse, err := s.Walk(r); sparse.Sparse || err != nil {
+	sparse, err := s.Walk(r)
+	if sparse.Sparse || err != nil {
 		return sparse, err
 	}
 	if s.helped {
-		l.Rounds += s.table.stepsAlone + l.round
-		for i := range s.table.seats {
-			l.Scored += len(s.table.seats[i].worker.trail)
+		l.Rounds += s.shared.stepsAlone + l.round
+		for i := range s.shared.workerSlots {
+			l.Scored += len(s.shared.workerSlots[i].worker.trail)
 		}
 	} else {
 		l.Rounds += s.Steps
@@ -81,19 +83,22 @@ func (l *Lockstep) takeTurns() {
 
 func (l *Lockstep) isAbsent(worker int) bool { return l.Absent != nil && l.Absent(l.round, worker) }
 
-// A lockstepStaff runs each helper as a coroutine.
-type lockstepStaff Lockstep
+// A lockstepPool is a helperPool that runs each helper as a coroutine.
+type lockstepPool Lockstep
 
-func (l *lockstepStaff) Open() { l.round = 0 }
+func (l *lockstepPool) Open() {
+	l.round = 0
+	l.sharedWalk.job.Open()
+}
 
-func (l *lockstepStaff) Invite(helpers int) {
+func (l *lockstepPool) Invite(helpers int) {
 	for len(l.turns) < helpers {
 		w := &l.helpers[len(l.turns)]
 		w.observe = l.Observe
 		l.note(Invited)
 		resume, _ := iter.Pull(func(yield func(struct{}) bool) {
 			w.yield = func() { yield(struct{}{}) }
-			l.crew.attend(w)
+			l.sharedWalk.attend(w)
 		})
 		resume()
 		l.turns = append(l.turns, resume)
@@ -101,7 +106,7 @@ func (l *lockstepStaff) Invite(helpers int) {
 }
 
 // Withdraw runs the dismissed helpers to their ends, so none is left to wait for.
-func (l *lockstepStaff) Withdraw() int {
+func (l *lockstepPool) Withdraw() int {
 	for _, resume := range l.turns {
 		for running := true; running; {
 			_, running = resume()

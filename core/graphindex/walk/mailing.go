@@ -5,10 +5,11 @@ import (
 	"annpar/core/simd"
 )
 
-// Owners split Walker.expand in two: one gathers links, and others score them.
+// Owners split the expansion of a candidate in two. Its own owner gathers its links and sorts them into
+// mailboxes, and their owners score them. A mailbox holds the number of its links, and then the links.
 
 // gatherLinks appends the links of the picks to w.gathered, unless they are visited, and marks them.
-// For a slot of another owner, the mark says that it has been sent. It uses up picks.
+// For a slot of another owner, the mark says that it has been sent. It overwrites picks.
 func (w *Walker) gatherLinks(picks []uint32) error {
 	links, width := w.graph.Lists(w.level)
 	lists := w.listsOf(picks)
@@ -31,7 +32,8 @@ func sortByOwner(links, boxes []uint32, owners int) (taken int) {
 		if place == size {
 			break
 		}
-		boxes[to*size+place], counts[to] = slot, place
+		boxes[to*size+place] = slot
+		counts[to] = place
 		taken++
 	}
 	for to, count := range counts[:owners] {
@@ -46,10 +48,12 @@ func sortForTwo(links, first, second []uint32) (taken int) {
 	links = links[:min(len(links), len(first)-1)]
 	inSecond := 0
 	for i, slot := range links {
-		first[1+i-inSecond], second[1+inSecond] = slot, slot
+		first[1+i-inSecond] = slot
+		second[1+inSecond] = slot
 		inSecond += ownerOf(slot, 2)
 	}
-	first[0], second[0] = uint32(len(links)-inSecond), uint32(inSecond)
+	first[0] = uint32(len(links) - inSecond)
+	second[0] = uint32(inSecond)
 	return len(links)
 }
 
@@ -63,26 +67,17 @@ func (w *Walker) scoreLinks(links []uint32) {
 		links = append(links, graph.NoLink)
 	}
 	room := w.roomOnTrail(len(links))
-	w.scoreFresh(w.visited.Gather(links, len(links), onlyList, room))
+	found := w.visited.Gather(links, len(links), onlyList, room)
+	w.scoreFresh(found)
 }
 
+// onlyList makes Gather take all its links as one list.
 var onlyList = []uint32{0}
 
 // scoreVisited scores slots that are marked already.
 func (w *Walker) scoreVisited(slots []uint32) {
 	if len(slots) > 0 {
-		w.scoreFresh(copy(w.roomOnTrail(len(slots)), slots))
-	}
-}
-
-// adopt puts rows that another walker has scored on the trail, as far as they are new, and this one's to score.
-func (w *Walker) adopt(slots []uint32, scores []float32) {
-	w.work.Links += len(slots)
-	for i, slot := range slots {
-		if w.common || w.share.owns(slot) && w.visited.Mark(slot) {
-			w.roomOnTrail(1)
-			w.trailScores.Items[len(w.trail)] = scores[i]
-			w.trail = append(w.trail, slot)
-		}
+		copy(w.roomOnTrail(len(slots)), slots)
+		w.scoreFresh(len(slots))
 	}
 }

@@ -24,7 +24,7 @@ func TestLinksThatOverflowAMailboxArriveInLaterRounds(t *testing.T) {
 }
 
 func testOverflow(t *testing.T, owners int) {
-	var shared table
+	var shared sharedState
 	defer shared.release()
 	x := &shared.exchange
 	if err := x.open(owners); err != nil {
@@ -33,7 +33,7 @@ func testOverflow(t *testing.T, owners int) {
 	if err := x.resize(10); err != nil {
 		t.Fatal(err)
 	}
-	w := worker{table: &shared, index: 1}
+	w := worker{shared: &shared, index: 1}
 	for slot := range uint32(1000) {
 		w.gathered = append(w.gathered, slot)
 	}

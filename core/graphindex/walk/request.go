@@ -24,7 +24,7 @@ type Options struct {
 	Falloff float32
 	Lease   Lease
 
-	Ef       int
+	Ef       int  // how many candidates a typical query expands
 	Depth    int  // how many candidates it is expected to take to hold the results; 1 to Ef
 	Acorn    bool // score only what the mask permits
 	Workers  int  // how many threads may share the walk, the caller included

@@ -1,39 +1,35 @@
 package walk
 
 import (
-	"cmp"
 	"slices"
 
 	"annpar/core/vectors"
 )
 
-const (
-	// A narrow walk starts from what a plain one with this beam has scored.
-	scoutBeam = 24
-	// MinAcornShare of the nodes must be permitted, or those within two links of each other fall apart.
-	MinAcornShare = 0.08
-)
-
-// A Searcher walks for one request at a time.
+// A Searcher answers one request at a time, alone or with helper threads.
+//
+// Search does it all. A caller that wants to judge the walk first calls Walk, then Evidence
+// and Widen as often as it likes, then Conclude, and then Dismiss.
 type Searcher struct {
-	worker
-	plan      plan
-	encodings encodings
-	crew      *crew
-	helped    bool // whether the last walk has ended at the crew's table
+	worker     // its own part, as the leader
+	plan       plan
+	encodings  encodings
+	sharedWalk *sharedWalk
+	helped     bool // whether helpers have finished the last walk with it, and wait for the next
 }
 
 // Release frees the searcher's memory.
 func (s *Searcher) Release() {
 	s.Dismiss()
-	s.dropCrew()
+	s.dropSharedWalk()
 	s.worker.release()
 }
 
 // Search walks a graph that is not empty, and concludes.
 func (s *Searcher) Search(r *Request) (vectors.Answer, error) {
 	defer s.Dismiss()
-	if sparse, err := s.Walk(r); sparse.Sparse || err != nil {
+	sparse, err := s.Walk(r)
+	if sparse.Sparse || err != nil {
 		return sparse, err
 	}
 	return s.Conclude(), nil
@@ -43,88 +39,36 @@ func (s *Searcher) Search(r *Request) (vectors.Answer, error) {
 func (s *Searcher) Walk(r *Request) (sparse vectors.Answer, err error) {
 	s.Dismiss()
 	if r.Workers > 1 {
-		if sparse, done, err := s.runShared(r); done || err != nil {
+		sparse, done, err := s.walkShared(r)
+		if done || err != nil {
 			return sparse, err
 		}
-		r.resumes = false // the leader's trail has gone with the crew
+		r.resumes = false // the leader's trail has gone with the shared walk
 	}
 	s.plan.make(r, &s.encodings)
-	return s.runAlone()
+	return s.walkAlone()
 }
 
-func (s *Searcher) runAlone() (sparse vectors.Answer, err error) {
-	if sparse, err = s.begin(&s.plan); !sparse.Sparse && err == nil {
-		s.walkOn(&s.plan)
+func (s *Searcher) walkAlone() (sparse vectors.Answer, err error) {
+	sparse, err = s.begin(&s.plan)
+	if sparse.Sparse || err != nil {
+		return sparse, err
 	}
-	return sparse, err
-}
-
-// Widen takes the last walk further, with a fixed beam, on up to some threads.
-func (s *Searcher) Widen(beam, workers int) (err error) {
-	p := &s.plan
-	p.Ef, p.Workers, p.widened = beam, workers, true
-	p.size()
-	p.resumes = true
-	if s.helped && s.canWidenInPlace(workers) {
-		if done, err := s.widenShared(); done || err != nil {
-			return err
-		}
-		p.resumes, workers = false, 1
-	}
-	if s.helped {
-		if err := s.takeOver(); err != nil {
-			return err
-		}
-		s.Dismiss()
-	}
-	if workers > 1 {
-		r := Request{p.Request, p.Options}
-		_, err = s.Walk(&r)
-		return err
-	}
-	_, err = s.runAlone()
-	return err
-}
-
-// Nearest has the slots of up to n of the last walk's best candidates, for a small n. They last until the next call of any method.
-func (s *Searcher) Nearest(n int) []uint32 {
-	firstOf := func(w *Walker, n int) []vectors.Candidate { return w.Candidates()[:min(n, len(w.Candidates()))] }
-	best := append(s.held[:0], firstOf(&s.Walker, n)...)
-	if s.helped {
-		for i := 1; i < len(s.table.seats); i++ {
-			best = append(best, firstOf(&s.table.seats[i].worker.Walker, s.table.roomForShare(n))...)
-		}
-		slices.Sort(best)
-	}
-	slots := s.Slots[:min(n, len(best))]
-	for i := range slots {
-		slots[i] = best[i].Slot()
-	}
-	return slots
-}
-
-// Beam is that of the last walk.
-func (s *Searcher) Beam() int { return s.plan.Ef }
-
-// Conclude turns the last walk's candidates into hits. The walk can still be widened.
-func (s *Searcher) Conclude() vectors.Answer {
-	p := &s.plan
-	switch {
-	case s.helped:
-		return s.concludeShared()
-	case p.Precision == vectors.Sketch:
-		return s.finishSketch(p, &s.Walker)
-	}
-	return s.Finish(&p.Plan, &s.queue, s.ceiling)
+	s.finishAlone(&s.plan)
+	return vectors.Answer{}, nil
 }
 
 // begin takes a walk to the start of the bottom level, or to where it resumes.
 func (s *Searcher) begin(p *plan) (sparse vectors.Answer, err error) {
-	if err := cmp.Or(s.Best.Reset(p.K, p.Bound, p.Progress), s.readyFor(p)); err != nil {
+	if err := s.Best.Reset(p.K, p.Bound, p.Progress); err != nil {
+		return vectors.Answer{}, err
+	}
+	if err := s.resetRefined(p); err != nil {
 		return vectors.Answer{}, err
 	}
 	if p.resumes {
-		if resumed, err := s.widen(p); resumed || err != nil {
+		resumed, err := s.widen(p)
+		if resumed || err != nil {
 			return vectors.Answer{}, err
 		}
 	}
@@ -146,37 +90,72 @@ func (s *Searcher) begin(p *plan) (sparse vectors.Answer, err error) {
 	return sparse, err
 }
 
-// scout sees how much around the query is permitted. If that is enough, it narrows the walk and starts it from there.
-func (s *Searcher) scout(p *plan) (sparse vectors.Answer, err error) {
-	arrived := len(s.trail)
-	s.Explore(0, min(scoutBeam, p.beam))
-	var buffer [256]uint32
-	starts, around, permitted := buffer[:0], s.trail[min(arrived, len(s.trail)):], 0
-	for _, candidate := range s.Candidates() {
-		if len(starts) < cap(starts)/2 && p.View.Permits(&p.Mask, candidate.Slot()) {
-			starts = append(starts, candidate.Slot())
-		}
+// finishAlone takes steps until the walk stops or is cancelled.
+func (s *Searcher) finishAlone(p *plan) {
+	for p.Err() == nil && s.step() {
+		s.passDuplicates(p)
 	}
-	for _, slot := range slices.Backward(around) {
-		if p.View.Permits(&p.Mask, slot) {
-			if permitted++; len(starts) < cap(starts) {
-				starts = append(starts, slot)
-			}
-		}
-	}
-	if !p.widened && float64(permitted) <= 0.7*MinAcornShare*float64(len(around)) {
-		return vectors.Answer{Sparse: true, Depth: p.K * (4*len(around) + 1) / (4*permitted + 1)}, nil
-	}
-	if err := s.narrow(p.Mask.Words()); err != nil {
-		return vectors.Answer{}, err
-	}
-	s.queue.Entries = s.queue.Entries[:0]
-	s.visit(starts...)
-	return vectors.Answer{}, nil
 }
 
-func (s *Searcher) walkOn(p *plan) {
-	for p.Err() == nil && s.step() {
-		s.passCopies(p)
+// Widen takes the last walk further, with a fixed beam, on up to some threads.
+func (s *Searcher) Widen(beam, workers int) error {
+	p := &s.plan
+	p.Ef = beam
+	p.Workers = workers
+	p.widened = true
+	p.resumes = true
+	p.size()
+	if s.helped && s.canWidenInPlace(workers) {
+		done, err := s.widenShared()
+		if done || err != nil {
+			return err
+		}
+		// A helper has stalled, so the leader starts again alone.
+		p.resumes = false
+		workers = 1
 	}
+	if s.helped {
+		if err := s.takeOver(); err != nil {
+			return err
+		}
+		s.Dismiss()
+	}
+	if workers > 1 {
+		_, err := s.Walk(&Request{p.Request, p.Options})
+		return err
+	}
+	_, err := s.walkAlone()
+	return err
 }
+
+// Conclude turns the last walk's candidates into hits. The walk can still be widened.
+func (s *Searcher) Conclude() vectors.Answer {
+	p := &s.plan
+	switch {
+	case s.helped:
+		return s.concludeShared()
+	case p.Precision == vectors.Sketch:
+		return s.finishSketch(p, &s.Walker)
+	}
+	return s.Finish(&p.Plan, &s.queue, s.ceiling)
+}
+
+// Nearest has the slots of up to n of the last walk's best candidates, for a small n. They last until the next call of any method.
+func (s *Searcher) Nearest(n int) []uint32 {
+	best := append(s.held[:0], s.firstCandidates(n)...)
+	if s.helped {
+		for i := 1; i < s.shared.workers(); i++ {
+			helper := s.shared.workerSlots[i].worker
+			best = append(best, helper.firstCandidates(s.shared.roomPerOwner(n))...)
+		}
+		slices.Sort(best)
+	}
+	slots := s.Slots[:min(n, len(best))]
+	for i := range slots {
+		slots[i] = best[i].Slot()
+	}
+	return slots
+}
+
+// Beam is that of the last walk.
+func (s *Searcher) Beam() int { return s.plan.Ef }

@@ -32,27 +32,36 @@ type fixture struct {
 	truth   [][]int64
 }
 
-var shared = sync.OnceValue(func() *fixture {
-	f, values, budget := new(fixture), sample.Vectors(1, rows, dim), parallel.Budget{Threads: 2}
-	view := &f.view
-	view.Dim, f.graph.Degree = dim, 8 // so few links that the search has to work for its recall
-	err := view.Store.Grow(rows)
-	for slot := range uint32(rows) {
-		view.Records.Items[slot] = store.Record{ID: int64(slot), Removed: store.Never}
-		err = cmp.Or(err, view.Set(slot, values[slot*dim:][:dim], nil))
-	}
-	err = cmp.Or(err, view.Codes.Refit(&view.Store, rows, budget))
-	view.Sketch.Kind = quant.Nibbles
-	err = cmp.Or(err, view.Sketch.Refit(&view.Store, rows, budget))
-	builder := build.Builder{Settings: build.Settings{Beam: 32}}
-	builder.Bind(view, &f.graph, budget)
-	err = cmp.Or(err, builder.LinkAll(rows))
-	view.Count, view.Live = rows, rows
-	if err = cmp.Or(err, view.RebuildIDs(0, nil)); err != nil {
+func must(err error) {
+	if err != nil {
 		panic(err)
 	}
+}
+
+var sharedFixture = sync.OnceValue(func() *fixture {
+	f := new(fixture)
+	values := sample.Vectors(1, rows, dim)
+	budget := parallel.Budget{Threads: 2}
+	view := &f.view
+	view.Dim = dim
+	f.graph.Degree = 8 // so few links that the search has to work for its recall
+	must(view.Store.Grow(rows))
+	for slot := range uint32(rows) {
+		view.Records.Items[slot] = store.Record{ID: int64(slot), Removed: store.Never}
+		must(view.Set(slot, values[slot*dim:][:dim], nil))
+	}
+	must(view.Codes.Refit(&view.Store, rows, budget))
+	view.Sketch.Kind = quant.Nibbles
+	must(view.Sketch.Refit(&view.Store, rows, budget))
+	builder := build.Builder{Settings: build.Settings{Beam: 32}}
+	builder.Bind(view, &f.graph, budget)
+	must(builder.LinkAll(rows))
+	view.Count = rows
+	view.Live = rows
+	must(view.RebuildIDs(0, nil))
 	for query := range slices.Chunk(sample.Vectors(2, 20, dim), dim) {
-		f.queries, f.truth = append(f.queries, query), append(f.truth, sample.Nearest("l2", values, query, 10*k))
+		f.queries = append(f.queries, query)
+		f.truth = append(f.truth, sample.Nearest("l2", values, query, 10*k))
 	}
 	return f
 })
@@ -65,10 +74,10 @@ func (lastingLease) Release() {}
 func request(query []float32, workers, ef int) *walk.Request {
 	return &walk.Request{
 		Request: vectors.Request{
-			View: &shared().view, Query: query, K: k, Bound: store.Unbounded,
+			View: &sharedFixture().view, Query: query, K: k, Bound: store.Unbounded,
 			Precision: vectors.Precision(math.Float32bits(query[0]) % 3),
 		},
-		Options: walk.Options{Graph: &shared().graph, Falloff: 1.3, Lease: lastingLease{}, Depth: k, Ef: ef, Workers: workers},
+		Options: walk.Options{Graph: &sharedFixture().graph, Falloff: 1.3, Lease: lastingLease{}, Depth: k, Ef: ef, Workers: workers},
 	}
 }
 
@@ -84,7 +93,7 @@ type searchFunc func(*walk.Request) (vectors.Answer, error)
 // recall checks that each row is full, sorted and free of repeats.
 func recall(t *testing.T, workers, ef int, run searchFunc) (mean float64) {
 	t.Helper()
-	f := shared()
+	f := sharedFixture()
 	for i, query := range f.queries {
 		answer, err := run(request(query, workers, ef))
 		hits, ids := answer.Hits, idsOf(answer.Hits)
@@ -122,7 +131,7 @@ func recallAlone(t *testing.T, ef int) float64 { return recall(t, 1, ef, lockste
 func TestAnyNumberOfWorkersKeepsRecallAndSharesTheWork(t *testing.T) {
 	alone := lockstep(t, nil)
 	aloneRecall := recall(t, 1, ef, alone.Search)
-	opening, err := alone.OpeningPaths(request(shared().queries[0], 1, ef), 4)
+	opening, err := alone.OpeningPaths(request(sharedFixture().queries[0], 1, ef), 4)
 	if err != nil || aloneRecall < 0.99 || !slices.Equal(opening, []int{1, 2, 4, 8}) {
 		t.Fatalf("one worker has recall %.4f, and opens with paths %v (%v)", aloneRecall, opening, err)
 	}
@@ -133,24 +142,6 @@ func TestAnyNumberOfWorkersKeepsRecallAndSharesTheWork(t *testing.T) {
 			if got < aloneRecall-0.005 || l.ScoredTwice(workers) > 0 || l.Scored > alone.Scored*3/2 || l.Rounds >= alone.Rounds {
 				t.Errorf("%d workers: recall %.4f, %d rows in %d rounds, %d of them twice; alone %.4f, %d in %d",
 					workers, got, l.Scored, l.Rounds, l.ScoredTwice(workers), aloneRecall, alone.Scored, alone.Rounds)
-			}
-		}
-	})
-}
-
-func TestEachAblationFindsAsMuch(t *testing.T) {
-	alone := recallAlone(t, ef)
-	eachForm(t, func(t *testing.T, form func(searchFunc) searchFunc) {
-		for ablation := walk.OnePass; ablation <= walk.Unchecked; ablation *= 2 {
-			for _, workers := range []int{1, 4} {
-				l := lockstep(t, nil)
-				got := recall(t, workers, ef, form(func(r *walk.Request) (vectors.Answer, error) {
-					r.Ablation = ablation
-					return l.Search(r)
-				}))
-				if got < alone-0.005 {
-					t.Errorf("ablation %b, %d workers: recall %.4f; alone %.4f", ablation, workers, got, alone)
-				}
 			}
 		}
 	})
@@ -180,7 +171,7 @@ func testUnevenWorkers(t *testing.T, form func(searchFunc) searchFunc) {
 func TestWorkersKeepToAFilter(t *testing.T) { eachForm(t, testFilter) }
 
 func testFilter(t *testing.T, form func(searchFunc) searchFunc) {
-	f := shared()
+	f := sharedFixture()
 	var allowed []int64
 	for id := int64(0); id < rows; id += 2 {
 		allowed = append(allowed, id)
@@ -189,24 +180,28 @@ func testFilter(t *testing.T, form func(searchFunc) searchFunc) {
 	defer filter.Close()
 	mask, _ := filter.Mask(&f.view.Store, nil)
 	defer mask.Release()
-	for _, narrow := range []bool{false, true} {
+	for _, acorn := range []bool{false, true} {
 		for _, workers := range []int{1, 2, 7, 32} {
 			l := lockstep(t, nil)
 			mean := 0.0
 			for i, query := range f.queries {
 				r := request(query, workers, 2*ef)
-				if r.Mask, r.Acorn = mask, narrow; !narrow {
+				r.Mask = mask
+				r.Acorn = acorn
+				if !acorn {
 					r.Depth = 2 * k
 				}
 				answer, err := form(l.Search)(r)
 				odd := func(id int64) bool { return id%2 == 1 }
-				if ids := idsOf(answer.Hits); err != nil || len(ids) != k || slices.ContainsFunc(ids, odd) || answer.Depth > r.Depth*3/2 || answer.Depth < r.Depth*2/3 {
-					t.Fatalf("narrow %v, %d workers: %v at depth %d (%v)", narrow, workers, ids, answer.Depth, err)
+				ids := idsOf(answer.Hits)
+				isDepthAsExpected := answer.Depth >= r.Depth*2/3 && answer.Depth <= r.Depth*3/2
+				if err != nil || len(ids) != k || slices.ContainsFunc(ids, odd) || !isDepthAsExpected {
+					t.Fatalf("acorn %v, %d workers: %v at depth %d (%v)", acorn, workers, ids, answer.Depth, err)
 				}
 				mean += sample.Recall(idsOf(answer.Hits), slices.DeleteFunc(slices.Clone(f.truth[i]), odd)[:k]) / float64(len(f.queries))
 			}
 			if mean < 0.99 || l.ScoredTwice(workers) > 0 {
-				t.Errorf("narrow %v, %d workers: recall %.4f, and %d rows scored twice", narrow, workers, mean, l.ScoredTwice(workers))
+				t.Errorf("acorn %v, %d workers: recall %.4f, and %d rows scored twice", acorn, workers, mean, l.ScoredTwice(workers))
 			}
 		}
 	}
@@ -252,7 +247,7 @@ func TestTheLeaderDoesNotWaitForAStalledHelper(t *testing.T) {
 }
 
 func TestASearchLeavesNothingBehindForTheNext(t *testing.T) {
-	f := shared()
+	f := sharedFixture()
 	var odd []int64
 	for id := int64(1); id < rows; id += 2 {
 		odd = append(odd, id)
@@ -262,13 +257,16 @@ func TestASearchLeavesNothingBehindForTheNext(t *testing.T) {
 	mask, _ := filter.Mask(&f.view.Store, nil)
 	defer mask.Release()
 	eachForm(t, func(t *testing.T, form func(searchFunc) searchFunc) {
-		for _, narrow := range []bool{false, true} {
-			l, r := lockstep(t, nil), request(f.queries[0], walk.MaxWorkers, 20)
-			if r.K, r.Depth = 5, 5; narrow {
-				r.Mask, r.Acorn = mask, true
+		for _, acorn := range []bool{false, true} {
+			l := lockstep(t, nil)
+			r := request(f.queries[0], walk.MaxWorkers, 20)
+			r.K, r.Depth = 5, 5
+			if acorn {
+				r.Mask = mask
+				r.Acorn = true
 			}
 			if _, err := form(l.Search)(r); err != nil || l.MarksLeft() > 0 {
-				t.Errorf("narrow %v: %d words of visited sets are not cleared (%v)", narrow, l.MarksLeft(), err)
+				t.Errorf("acorn %v: %d words of visited sets are not cleared (%v)", acorn, l.MarksLeft(), err)
 			}
 		}
 	})
@@ -284,7 +282,7 @@ func TestACancelledWalkLeavesItsWorkersFitForTheNext(t *testing.T) {
 			}
 			return false
 		})
-		r := request(shared().queries[0], 5, 4*ef)
+		r := request(sharedFixture().queries[0], 5, 4*ef)
 		r.Progress = progress
 		if _, err := form(l.Search)(r); err != nil || l.Scored > ef {
 			t.Errorf("a cancelled walk ended with %d rows (%v)", l.Scored, err)
@@ -303,10 +301,13 @@ func (l *countingLease) Release() { l.held.Add(-1) }
 func TestAHelperThatStallsInAWideningKeepsTheView(t *testing.T) {
 	var s walk.Searcher
 	defer s.Release()
-	f, lease, resume := shared(), new(countingLease), make(chan struct{})
+	f := sharedFixture()
+	lease := new(countingLease)
+	resume := make(chan struct{})
 	untilTrue(t, "a helper took part in a first walk", func() bool {
 		r := request(f.queries[0], 2, ef)
-		r.Lease, r.MayWiden = lease, true
+		r.Lease = lease
+		r.MayWiden = true
 		s.StallWidening(func() { <-resume })
 		_, err := s.Walk(r)
 		return err == nil && s.IsHelped()

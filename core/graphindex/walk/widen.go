@@ -26,15 +26,13 @@ func (w *Walker) frontier() vectors.Candidate {
 	return w.queue.Entries[w.queue.Cursor-1] | vectors.Expanded
 }
 
-// scored has the scores of the trail.
-func (w *Walker) scored() []float32 { return w.trailScores.Items[:len(w.trail)] }
-
 // widen readies a stopped walk to go on under a wider plan. It reports false if the trail is not whole.
 func (w *Walker) widen(p *plan) (bool, error) {
 	if w.trailLost || w.queue.Cursor == 0 {
 		return false, nil
 	}
-	frontier, known := w.frontier(), len(w.trail)
+	frontier := w.frontier()
+	known := len(w.trail)
 	if err := w.keepExpanded(p, p.Pool, mostPaths(p.Pool)); err != nil {
 		return false, err
 	}
@@ -51,12 +49,14 @@ func (w *Walker) widen(p *plan) (bool, error) {
 	return true, nil
 }
 
+// upperBeam is the beam on level 1.
 func upperBeam(p *plan) int { return max(p.beam/upperDivisor, 1) }
 
 // keepExpanded cuts the queue at the frontier, and makes room for a wider walk.
 func (w *Walker) keepExpanded(p *plan, capacity, maxLists int) error {
 	w.queue.Entries = w.queue.Entries[:w.queue.Cursor]
-	w.target, w.ceiling = p.Scorer, vectors.LastCandidate
+	w.target = p.Scorer
+	w.ceiling = vectors.LastCandidate
 	return w.reserve(p.View.Count, max(capacity, w.queue.Cursor), maxLists)
 }
 
@@ -74,7 +74,8 @@ func (w *Walker) reoffer(start, end int, above, upTo vectors.Candidate) {
 	w.work.Links += end - start
 	for ; start < end; start += offerPiece {
 		slots := w.trail[start:min(start+offerPiece, end)]
-		admitted := simd.Admit(slots, w.trailScores.Items[start:], min(q.Threshold(), upTo).Score(), q.Admitted)
+		limit := min(q.Threshold(), upTo).Score()
+		admitted := simd.Admit(slots, w.trailScores.Items[start:], limit, q.Admitted)
 		kept := 0
 		for _, candidate := range admitted {
 			admitted[kept] = candidate
@@ -93,9 +94,10 @@ func (w *Walker) branchOut(p *plan, capacity int, explore func() error) error {
 	if err := w.spare.Reset(capacity, w.queue.Step); err != nil {
 		return err
 	}
-	w.queue, w.spare = w.spare, w.queue
-	defer func() { w.queue, w.spare = w.spare, w.queue }()
-	if w.graph.Levels < 2 || w.narrowed {
+	swapQueues := func() { w.queue, w.spare = w.spare, w.queue }
+	swapQueues()
+	defer swapQueues()
+	if w.graph.Levels < 2 || w.acorn {
 		w.scatter(&p.View.Store, p.beam)
 		return nil
 	}
@@ -103,7 +105,8 @@ func (w *Walker) branchOut(p *plan, capacity int, explore func() error) error {
 		return err
 	}
 	for piece := range slices.Chunk(w.upper, offerPiece) {
-		fresh, threshold := w.queue.Admitted[:0], w.queue.Threshold()
+		fresh := w.queue.Admitted[:0]
+		threshold := w.queue.Threshold()
 		for _, candidate := range piece {
 			if candidate < threshold {
 				fresh = append(fresh, candidate)
@@ -120,14 +123,16 @@ func (w *Walker) listUpper() error {
 		return err
 	}
 	w.upper = w.upperMemory.Items[:len(w.upper)]
-	nodes, scores := w.graph.Nodes.Items, w.scored()
-	simd.Prefetch(nodes, 1, w.trail[w.listed:])
-	for i := w.listed; i < len(w.trail); i++ {
-		if slot := w.trail[i]; nodes[slot].Level > 0 && scores[i] <= math.MaxFloat32 {
+	nodes := w.graph.Nodes.Items
+	scores := w.scored()
+	simd.Prefetch(nodes, 1, w.trail[w.upperChecked:])
+	for i := w.upperChecked; i < len(w.trail); i++ {
+		slot := w.trail[i]
+		if nodes[slot].Level > 0 && scores[i] <= math.MaxFloat32 { // skipped slots have an infinite score
 			w.upper = append(w.upper, vectors.NewCandidate(slot, scores[i]))
 		}
 	}
-	w.work.Links += len(w.trail) - w.listed
-	w.listed = len(w.trail)
+	w.work.Links += len(w.trail) - w.upperChecked
+	w.upperChecked = len(w.trail)
 	return nil
 }

@@ -13,7 +13,8 @@ import (
 func widening(t *testing.T, s *walk.Searcher, beams ...int) searchFunc {
 	return func(r *walk.Request) (vectors.Answer, error) {
 		defer s.Dismiss()
-		r.Ef, r.MayWiden = k, true
+		r.Ef = k
+		r.MayWiden = true
 		_, err := s.Walk(r)
 		last := s.Evidence()
 		for _, beam := range beams {
@@ -32,9 +33,9 @@ func widening(t *testing.T, s *walk.Searcher, beams ...int) searchFunc {
 }
 
 func TestAWidenedWalkIsAsGoodAsAWideOne(t *testing.T) {
-	narrow, wide := recallAlone(t, k), recallAlone(t, ef)
-	if narrow > wide-0.01 {
-		t.Fatalf("a narrow walk has recall %.4f, so it cannot show a gain", narrow)
+	short, wide := recallAlone(t, k), recallAlone(t, ef)
+	if short > wide-0.01 {
+		t.Fatalf("a short walk has recall %.4f, so it cannot show a gain", short)
 	}
 	eachForm(t, func(t *testing.T, form func(searchFunc) searchFunc) {
 		var s walk.Searcher
@@ -52,7 +53,7 @@ func TestAWidenedWalkIsAsGoodAsAWideOne(t *testing.T) {
 func TestWideningScoresNoRowTwice(t *testing.T) {
 	var s walk.Searcher
 	defer s.Release()
-	if _, err := widening(t, &s, 4*k, rows/2, rows)(request(shared().queries[0], 1, k)); err != nil {
+	if _, err := widening(t, &s, 4*k, rows/2, rows)(request(sharedFixture().queries[0], 1, k)); err != nil {
 		t.Fatal(err)
 	}
 	if scored := s.Evidence().Rows; scored != rows {
@@ -60,24 +61,25 @@ func TestWideningScoresNoRowTwice(t *testing.T) {
 	}
 }
 
-// Each list has the workers of a first walk, and of two wider ones. A crew that doubles is dealt the walk again.
+// Each list has the workers of a first walk, and of two wider ones. Twice as many workers are dealt the walk again.
 func TestWorkersWidenAWalkPastEveryRow(t *testing.T) {
-	f := shared()
-	for _, crews := range [][]int{{16, 16, 16}, {1, 5, 5}, {2, 3, 32}, {8, 1, 1}} {
+	f := sharedFixture()
+	for _, workers := range [][]int{{16, 16, 16}, {1, 5, 5}, {2, 3, 32}, {8, 1, 1}} {
 		l := lockstep(t, nil)
-		s, r := l.Ready(), request(f.queries[0], crews[0], k)
+		s := l.Ready()
+		r := request(f.queries[0], workers[0], k)
 		r.MayWiden = true
 		if _, err := s.Walk(r); err != nil {
 			t.Fatal(err)
 		}
 		for i, beam := range []int{ef, rows} {
-			if err := s.Widen(beam, crews[i+1]); err != nil {
+			if err := s.Widen(beam, workers[i+1]); err != nil {
 				t.Fatal(err)
 			}
 		}
-		scored, twice := s.Evidence().Rows, l.ScoredTwice(slices.Max(crews))
+		scored, twice := s.Evidence().Rows, l.ScoredTwice(slices.Max(workers))
 		if found := idsOf(s.Conclude().Hits); scored != rows || twice > 0 || !slices.Equal(found, f.truth[0][:k]) {
-			t.Errorf("crews of %v scored %d rows, %d of them twice, and found %v", crews, scored, twice, found)
+			t.Errorf("%v workers scored %d rows, %d of them twice, and found %v", workers, scored, twice, found)
 		}
 	}
 }
@@ -85,16 +87,18 @@ func TestWorkersWidenAWalkPastEveryRow(t *testing.T) {
 // A walk widens by its confidence, so workers who misjudged that would lose recall or time.
 func TestWorkersWeighAWalkAsOneDoes(t *testing.T) {
 	confidence := func(workers, k int) float64 {
-		s, logSum := lockstep(t, nil).Ready(), 0.0
-		for _, query := range shared().queries {
+		s := lockstep(t, nil).Ready()
+		logSum := 0.0
+		for _, query := range sharedFixture().queries {
 			r := request(query, workers, ef)
-			r.K, r.Depth, r.MayWiden = k, k, true
+			r.K, r.Depth = k, k
+			r.MayWiden = true
 			if _, err := s.Walk(r); err != nil {
 				t.Fatal(err)
 			}
 			logSum += math.Log(s.Evidence().Confidence)
 		}
-		return math.Exp(logSum / float64(len(shared().queries)))
+		return math.Exp(logSum / float64(len(sharedFixture().queries)))
 	}
 	for _, k := range []int{1, 10, k} {
 		alone := confidence(1, k)

@@ -50,10 +50,10 @@ func TestAHelpersPanicIsReportedWithItsStack(t *testing.T) {
 	var err error
 	untilTrue(t, "the panic was reported", func() bool {
 		s.BreakHelpers()
-		_, err = s.Search(request(shared().queries[0], 2, ef))
+		_, err = s.Search(request(sharedFixture().queries[0], 2, ef))
 		return err != nil
 	})
-	if !errors.Is(err, fault.ErrPanic) || !strings.Contains(err.Error(), "crew.go:") {
+	if !errors.Is(err, fault.ErrPanic) || !strings.Contains(err.Error(), "shared_walk.go:") {
 		t.Errorf("the search gave %v", err)
 	}
 }

@@ -1,0 +1,6 @@
+//go:build trials
+
+package walk
+
+// With the build tag "trials", a benchmark can switch techniques off.
+const obeysAblations = true
