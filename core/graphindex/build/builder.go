@@ -29,7 +29,7 @@ type Settings struct {
 	Seed uint64
 }
 
-// A Builder changes the links of one index. It keeps its scratch memory from write to write.
+// A Builder changes the links of one index. It keeps its scratch memory from one write to the next.
 type Builder struct {
 	Settings
 	view    *linkedView
@@ -53,7 +53,7 @@ func (b *Builder) Bind(view *vectors.View, g *graph.Graph, budget parallel.Budge
 	}
 	for _, w := range b.workers {
 		if w != nil {
-			w.view = nil
+			w.view = nil // It is bound again when it is next used.
 		}
 	}
 }
@@ -69,18 +69,21 @@ func (b *Builder) Release() {
 	b.reverse.release()
 }
 
-// levelOf thins the levels geometrically, by the number of links that they have.
+// levelOf draws the top level of a slot from the seed. Each level has fewer nodes than the one below, by the number of its links.
 func (b *Builder) levelOf(slot uint32) (level int) {
 	if b.view.Graph.NSG {
 		return 0
 	}
 	thinning := uint64(b.view.Graph.MaxLinks(1))
-	for draw := store.Mix(store.Mix(b.Seed+1) + uint64(slot)); draw%thinning == 1; draw /= thinning {
+	draw := store.Mix(store.Mix(b.Seed+1) + uint64(slot))
+	for draw%thinning == 1 {
 		level++
+		draw /= thinning
 	}
 	return level
 }
 
+// worker returns that of one thread, bound to the view.
 func (b *Builder) worker(index int) *worker {
 	if b.workers[index] == nil {
 		b.workers[index] = newWorker(b.view.Graph.Degree, b.Beam)
@@ -108,10 +111,11 @@ func (b *Builder) LinkIn(batch []uint32) error {
 }
 
 // LinkAll links the slots from view.Count to end into a detached graph, which is of no use after an error.
+// It frees the scratch memory, so Bind must come before the next call of any method.
 func (b *Builder) LinkAll(end int) error {
 	defer b.Release()
 	if b.view.Graph.NSG {
-		return b.spreadOut(end)
+		return b.linkNSG(end)
 	}
 	return b.linkShuffled(end, b.Beam)
 }
@@ -134,13 +138,9 @@ func (b *Builder) linkShuffled(end, beam int) error {
 	}
 	random := rand.NewPCG(b.Seed, uint64(end))
 	for done := 0; done < len(slots); {
-		batch := slots[done:min(done+max(SmallBatch, done/batchDivisor), len(slots))]
-		for range batch {
-			other := done + int(random.Uint64()%uint64(len(slots)-done))
-			slots[done], slots[other] = slots[other], slots[done]
-			done++
-		}
-		slices.Sort(batch)
+		size := max(SmallBatch, done/batchDivisor)
+		batch := drawSorted(slots[done:], size, random)
+		done += len(batch)
 		if err := b.linkOut(batch, nil, end, beam); err != nil {
 			return err
 		}
@@ -151,68 +151,13 @@ func (b *Builder) linkShuffled(end, beam int) error {
 	return nil
 }
 
-// linkOut gives each node of a batch its own links. Walks see the slots below count.
-func (b *Builder) linkOut(batch, replaced []uint32, count, beam int) error {
-	if err := b.reverse.reserve(len(batch), b.view.Graph.Degree); err != nil {
-		return err
+// drawSorted moves a random choice of up to n slots to the front, and returns them in order.
+func drawSorted(slots []uint32, n int, random *rand.PCG) []uint32 {
+	drawn := slots[:min(n, len(slots))]
+	for i := range drawn {
+		other := i + int(random.Uint64()%uint64(len(slots)-i))
+		slots[i], slots[other] = slots[other], slots[i]
 	}
-	grain := min(1+len(batch)/(16*b.budget.Threads), 256)
-	defer func() {
-		for _, w := range b.workers {
-			if w != nil {
-				b.view.Hinder(w.wasted)
-				w.wasted = 0
-			}
-		}
-	}()
-	return b.budget.For(len(batch), grain, func(worker, start, end int) error {
-		w := b.worker(worker)
-		for i := start; i < end; i++ {
-			if err := b.budget.Err(); err != nil {
-				return err
-			}
-			if err := w.link(insertion{batch[i], batch[max(i-SmallBatch, 0):i], replaced, count, beam}); err != nil {
-				return err
-			}
-		}
-		if beam == b.Beam { // else this is only a draft
-			b.budget.Advance(end - start)
-		}
-		return nil
-	})
-}
-
-func (b *Builder) linkIn(batch []uint32, budget parallel.Budget) error {
-	if len(batch) < SmallBatch/4 { // too little to wake a thread for
-		budget.Threads = 1
-	}
-	orphans := b.reverse.chooseAnchors(b.view.Graph, batch)
-	for level, more := 0, true; more; level++ {
-		var err error
-		if more, err = b.grant(level, b.reverse.of(b.view.Graph, level, batch), budget); err != nil {
-			return err
-		}
-	}
-	w := b.worker(0)
-	for _, o := range orphans {
-		w.adopt(o)
-	}
-	for _, slot := range batch {
-		w.offerSeed(slot)
-	}
-	return nil
-}
-
-// grant makes the links that are requested on a level, and reports whether there were any.
-func (b *Builder) grant(level int, requests requestSource, budget parallel.Budget) (bool, error) {
-	b.reverse.collect(requests)
-	buckets := b.reverse.filled
-	return len(buckets) > 0, budget.For(len(buckets), 4, func(worker, start, end int) error {
-		for _, bucket := range buckets[start:end] {
-			for target, requests := range b.reverse.byTarget(bucket) {
-				b.worker(worker).linkBack(level, target, requests)
-			}
-		}
-		return nil
-	})
+	slices.Sort(drawn)
+	return drawn
 }

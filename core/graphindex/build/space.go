@@ -19,6 +19,7 @@ type space struct {
 	row     store.Buffer
 }
 
+// codeSpace is the zero space if the view has no codes.
 func codeSpace(view *linkedView) space {
 	if !view.Codes.Ready() {
 		return space{}
@@ -35,10 +36,12 @@ func floatSpace(view *linkedView) space {
 
 // from measures distances from a slot. The result lasts until the next call.
 func (s *space) from(slot uint32) vectors.Scorer {
-	target, unit := vectors.Scorer{Table: s.table}, 1.0
+	target := vectors.Scorer{Table: s.table}
+	unit := 1.0
 	switch {
 	case s.onCodes:
-		target.Query, unit = simd.Address(s.view.Codes.Row(slot)), float64(s.view.Codes.Step)
+		target.Query = simd.Address(s.view.Codes.Row(slot))
+		unit = float64(s.view.Codes.Step)
 	case s.view.Metric == store.Cosine:
 		row := s.row.Sized(s.view.Width())
 		simd.Scale(s.view.Values(slot, &s.row), s.view.Factor(slot), row)
@@ -54,7 +57,7 @@ func (s *space) from(slot uint32) vectors.Scorer {
 	return target
 }
 
-// nearZero is the most that a vector lies from its copy. Under cosine, only one of the two is rounded.
+// nearZero is the most that a vector lies from its duplicate. Under cosine, only one of the two is rounded.
 func (s *space) nearZero() float32 {
 	if !s.onCodes && s.view.Metric == store.Cosine {
 		return 0x1p-48

@@ -1,27 +1,39 @@
 package build
 
-import (
-	"slices"
+import "slices"
 
-	"annpar/core/store"
-)
+// A removed node stays in the graph until the store condemns it. A sweep then goes over all slots, and gives each
+// node that links to a condemned one other links instead. The store's Cursor is the slot that the sweep has reached.
+
+// A thread repairs so many nodes at a time.
+const repairGrain = 128
 
 // Sweep unlinks condemned nodes from the next slots, up to n, and reports whether
 // it has reached the last. It cannot be cancelled. Some node must not be condemned.
 func (b *Builder) Sweep(n int) (done bool, err error) {
-	view, first := b.view, b.worker(0)
-	if view.Cursor == 0 {
-		first.replaceStarts()
+	view := b.view
+	start := view.Cursor
+	end := min(start+n, view.Count)
+
+	// One thread alone may change the tree of anchors.
+	first := b.worker(0)
+	if start == 0 {
+		first.replaceRoot()
+		first.replaceEntry()
+		first.replaceSeeds()
 	}
-	start, end := view.Cursor, min(view.Cursor+n, view.Count)
 	for slot := uint32(start); slot < uint32(end); slot++ {
 		if !view.IsCondemned(slot) {
-			first.adopt(slices.DeleteFunc(first.disown(slot, nil), first.anchorNearby)...)
+			first.replaceAnchors(slot)
 		}
 	}
-	err = b.budget.Uncancellable().For(end-start, 128, func(worker, from, to int) error {
+
+	err = b.budget.Uncancellable().For(end-start, repairGrain, func(worker, from, to int) error {
 		for slot := uint32(start + from); slot < uint32(start+to); slot++ {
-			for level := 0; level <= int(view.Graph.Nodes.Items[slot].Level) && !view.IsCondemned(slot); level++ {
+			if view.IsCondemned(slot) {
+				continue
+			}
+			for level := range int(view.Graph.Nodes.Items[slot].Level) + 1 {
 				b.worker(worker).repair(level, slot)
 			}
 		}
@@ -31,87 +43,106 @@ func (b *Builder) Sweep(n int) (done bool, err error) {
 	return end == view.Count, err
 }
 
-// replaceStarts moves the root, the entry point and the seeds off condemned nodes.
-func (w *worker) replaceStarts() {
-	g, condemned := w.view.Graph, w.view.IsCondemned
-	if condemned(g.Root) {
-		orphans := w.survivorsUnder(g.Root, g.Root, nil)
-		g.Root = orphans[0].slot
-		for i := range orphans {
-			orphans[i].under = g.Root
-		}
-		w.adopt(orphans[1:]...)
+// replaceRoot hands the place of a condemned root to a survivor, and anchors the other survivors under that.
+func (w *worker) replaceRoot() {
+	g := w.view.Graph
+	if !w.view.IsCondemned(g.Root) {
+		return
 	}
-	if condemned(g.Entry) {
-		g.Levels = 0
-		for slot := range uint32(w.view.Count) {
-			if level := int(g.Nodes.Items[slot].Level); level >= g.Levels && !condemned(slot) {
-				g.Entry, g.Levels = slot, level+1
-			}
+	orphans := w.survivorsUnder(g.Root, g.Root, nil)
+	g.Root = orphans[0].slot
+	for i := range orphans {
+		orphans[i].under = g.Root
+	}
+	w.adopt(orphans[1:]...)
+}
+
+// replaceEntry moves a condemned entry point to the highest survivor.
+func (w *worker) replaceEntry() {
+	g := w.view.Graph
+	if !w.view.IsCondemned(g.Entry) {
+		return
+	}
+	g.Levels = 0
+	for slot := range uint32(w.view.Count) {
+		if !w.view.IsCondemned(slot) {
+			offerEntry(g, slot)
 		}
 	}
-	lost := slices.Clone(g.Seeds())
-	g.SeedCount = len(slices.DeleteFunc(g.Seeds(), condemned))
-	for _, seed := range lost {
+}
+
+// replaceSeeds drops the condemned seeds, and offers their places to their neighbours.
+func (w *worker) replaceSeeds() {
+	g := w.view.Graph
+	before := slices.Clone(g.Seeds())
+	survivors := slices.DeleteFunc(g.Seeds(), w.view.IsCondemned)
+	g.SeedCount = len(survivors)
+	for _, seed := range before {
+		if !w.view.IsCondemned(seed) {
+			continue
+		}
 		for _, link := range g.Links(0, seed) {
-			if condemned(seed) && !condemned(link) {
+			if !w.view.IsCondemned(link) {
 				w.offerSeed(link)
 			}
 		}
 	}
 }
 
+// replaceAnchors finds new parents for what hangs from a node through condemned ones.
+func (w *worker) replaceAnchors(slot uint32) {
+	orphans := w.disown(slot, nil)
+	left := orphans[:0]
+	for _, o := range orphans {
+		anchored := w.anchorNearby(o.slot)
+		if !anchored {
+			left = append(left, o)
+		}
+	}
+	w.adopt(left...)
+}
+
 // repair replaces a node's links to condemned nodes with diverse ones from among
 // what those lead to. Its other links stay: pruning again would thin the graph with every sweep.
 func (w *worker) repair(level int, slot uint32) {
-	g, condemned := w.view.Graph, w.view.IsCondemned
+	g := w.view.Graph
 	old := g.Links(level, slot)
 	w.view.PrefetchRecords(old)
-	if !slices.ContainsFunc(old, condemned) {
+	if !slices.ContainsFunc(old, w.view.IsCondemned) {
 		return
 	}
+
+	// This is a breadth-first search that goes through condemned nodes alone.
 	w.met.reset(slot)
-	reached, through := w.slots[:0], w.links[:0]
+	survivors := w.slots[:0]
+	condemned := w.links[:0]
 	meet := func(links []uint32) {
 		for _, link := range links {
-			if len(reached) == cap(reached) || len(through) == cap(through) || !w.met.add(link) {
+			if len(survivors) == cap(survivors) || len(condemned) == cap(condemned) {
+				return
+			}
+			isNew := w.met.add(link)
+			if !isNew {
 				continue
 			}
-			if condemned(link) {
-				through = append(through, link)
+			if w.view.IsCondemned(link) {
+				condemned = append(condemned, link)
 			} else {
-				reached = append(reached, link)
+				survivors = append(survivors, link)
 			}
 		}
 	}
 	meet(old)
-	links, lost := append(w.kept[:0], reached...), len(through)
-	for i := 0; i < len(through) && (i < lost || len(reached) < g.MaxLinks(level)); i++ {
-		w.view.PrefetchRecords(g.Links(level, through[i]))
-		meet(g.Links(level, through[i]))
+	kept := append(w.kept[:0], survivors...)
+	lost := len(condemned)
+	limit := g.MaxLinks(level)
+	// It goes through every lost link, and further only while it has too few to choose from.
+	for i := 0; i < len(condemned) && (i < lost || len(survivors) < limit); i++ {
+		links := g.Links(level, condemned[i])
+		w.view.PrefetchRecords(links)
+		meet(links)
 	}
 
-	chosen := w.chooseAnew(w.spaceOf(slot), slot, reached, g.Anchors(slot), g.MaxLinks(level))
-	g.SetLinks(level, slot, fillUp(links, chosen, g.MaxLinks(level)))
-}
-
-// A slotSet is a small hash set, which holds fewer slots than it has cells.
-type slotSet []uint32
-
-func (s slotSet) reset(first uint32) {
-	clear(s)
-	s.add(first)
-}
-
-// add reports whether the slot is new.
-func (s slotSet) add(slot uint32) bool {
-	for place := uint32(store.Mix(uint64(slot))); ; place++ {
-		switch cell := &s[place&uint32(len(s)-1)]; *cell {
-		case slot + 1:
-			return false
-		case 0:
-			*cell = slot + 1
-			return true
-		}
-	}
+	chosen := w.chooseAnew(w.spaceOf(slot), slot, survivors, g.Anchors(slot), limit)
+	g.SetLinks(level, slot, fillUp(kept, chosen, limit))
 }

@@ -10,10 +10,18 @@ import (
 	"annpar/core/store"
 )
 
-// CheckNodes verifies what the size of the lists follows from.
+// A graph that comes from a file may be damaged, and walks read it with no bounds checks. So it is checked first.
+
+// The check of the anchors loads so many nodes at a time, so that their cache misses overlap.
+const prefetchedNodes = 64
+
+// CheckNodes verifies the first count nodes, from which the size of the lists follows.
 func (g *Graph) CheckNodes(count int) error {
-	for slot := range g.Nodes.Items[:count] {
-		if node := &g.Nodes.Items[slot]; int(node.UpperRow) != g.UpperRows(slot) || int(node.Anchored) > g.AnchorRoom() || g.NSG && node.Level > 0 {
+	for slot, node := range g.Nodes.Items[:count] {
+		followsLastNode := int(node.UpperRow) == g.UpperRows(slot)
+		anchorsFit := int(node.Anchored) <= g.AnchorRoom()
+		levelExists := !g.NSG || node.Level == 0
+		if !followsLastNode || !anchorsFit || !levelExists {
 			return fmt.Errorf("node %d is impossible", slot)
 		}
 	}
@@ -22,74 +30,116 @@ func (g *Graph) CheckNodes(count int) error {
 
 // CheckLinks verifies that no walk can leave the graph, and that each node can be reached.
 func (g *Graph) CheckLinks(s *store.Store, budget parallel.Budget) error {
-	if s.Count == 0 && g.Levels == 0 && g.SeedCount == 0 {
+	isEmpty := s.Count == 0 && g.Levels == 0 && g.SeedCount == 0
+	if isEmpty {
 		return nil
 	}
-	// Once a sweep has passed a node, the node has no link to a condemned one.
-	mayLink := func(swept bool, slot uint32) bool {
-		return int(slot) < s.Count && (s.Live == s.Count || !s.IsFree(slot) && !(swept && s.IsCondemned(slot)))
+	if err := g.checkStarts(s); err != nil {
+		return err
 	}
+	if err := g.checkLists(s, budget); err != nil {
+		return err
+	}
+	return g.checkAnchors(s, budget.Progress)
+}
+
+// mayLinkTo reports whether a slot is a node. Once a sweep has passed the source of a link, a condemned node does not count.
+func mayLinkTo(s *store.Store, slot uint32, isSwept bool) bool {
+	if int(slot) >= s.Count {
+		return false
+	}
+	if s.Live == s.Count {
+		return true
+	}
+	return !s.IsFree(slot) && !(isSwept && s.IsCondemned(slot))
+}
+
+// checkStarts verifies the nodes at which walks start.
+func (g *Graph) checkStarts(s *store.Store) error {
+	isSwept := s.Cursor > 0 // a sweep moves the starts first
 	for _, slot := range append([]uint32{g.Entry, g.Root}, g.Seeds()...) {
-		if !mayLink(s.Cursor > 0, slot) {
+		if !mayLinkTo(s, slot, isSwept) {
 			return fmt.Errorf("walks start at slot %d, which is no node", slot)
 		}
 	}
 	if int(g.Nodes.Items[g.Entry].Level) != g.Levels-1 {
 		return errors.New("the entry point is not on the top level")
 	}
-	var marks arena.Array[uint64]
+	return nil
+}
+
+// checkLists verifies every list of every node.
+func (g *Graph) checkLists(s *store.Store, budget parallel.Budget) error {
+	var marks arena.Array[uint64] // for each thread, a bit for each slot
 	defer marks.Release()
 	words := simd.Padded(s.Count/64+1, simd.LineBytes)
 	if err := marks.Reserve(words * budget.Threads); err != nil {
 		return err
 	}
-	err := budget.For(s.Count, 4096, func(worker, start, end int) error {
+	return budget.For(s.Count, nodesPerPiece, func(worker, start, end int) error {
+		ownMarks := marks.Items[worker*words:]
 		for slot := uint32(start); slot < uint32(end); slot++ {
-			swept := int(slot) < s.Cursor && !s.IsCondemned(slot)
-			for level := 0; level <= int(g.Nodes.Items[slot].Level) && !s.IsFree(slot); level++ {
-				links := g.Links(level, slot)
-				sound := len(links) <= g.MaxLinks(level) && (level > 0 || len(links) >= int(g.Nodes.Items[slot].Anchored))
-				for _, link := range links {
-					if link == slot || !mayLink(swept, link) || level > 0 && int(g.Nodes.Items[link].Level) < level {
-						sound = false
-					}
-				}
-				if !sound || repeats(links, marks.Items[worker*words:]) {
+			if s.IsFree(slot) {
+				continue
+			}
+			for level := range int(g.Nodes.Items[slot].Level) + 1 {
+				if !g.isSoundList(s, level, slot, ownMarks) {
 					return fmt.Errorf("node %d has impossible links on level %d", slot, level)
 				}
 			}
 		}
 		return nil
 	})
-	if err != nil {
-		return err
-	}
-	return g.checkAnchors(s, budget.Progress)
 }
 
+// isSoundList reports whether a list has a possible length, and leads to other nodes of its level, once each.
+func (g *Graph) isSoundList(s *store.Store, level int, slot uint32, marks []uint64) bool {
+	links := g.Links(level, slot)
+	lacksAnchors := level == 0 && len(links) < int(g.Nodes.Items[slot].Anchored)
+	if lacksAnchors || len(links) > g.MaxLinks(level) {
+		return false
+	}
+	isSwept := int(slot) < s.Cursor && !s.IsCondemned(slot)
+	for _, link := range links {
+		if link == slot || !mayLinkTo(s, link, isSwept) {
+			return false
+		}
+		if level > 0 && int(g.Nodes.Items[link].Level) < level {
+			return false
+		}
+	}
+	return !repeats(links, marks)
+}
+
+// checkAnchors verifies, breadth first, that the anchors form a tree that holds every node that is not condemned.
 func (g *Graph) checkAnchors(s *store.Store, progress *parallel.Progress) error {
 	var queue arena.Array[uint32]
 	var reached arena.Array[bool]
 	defer queue.Release()
 	defer reached.Release()
-	if err := errors.Join(queue.Reserve(s.Count), reached.Reserve(s.Count)); err != nil {
+	if err := queue.Reserve(s.Count); err != nil {
+		return err
+	}
+	if err := reached.Reserve(s.Count); err != nil {
 		return err
 	}
 	tree := append(queue.Items[:0], g.Root)
 	reached.Items[g.Root] = true
 	for done := 0; done < len(tree); {
-		parents := tree[done:min(done+64, len(tree))]
+		parents := tree[done:min(done+prefetchedNodes, len(tree))]
 		g.prefetch(parents)
 		for _, parent := range parents {
 			for _, child := range g.Anchors(parent) {
 				if reached.Items[child] {
 					return fmt.Errorf("node %d is anchored twice", child)
 				}
-				reached.Items[child], tree = true, append(tree, child)
+				reached.Items[child] = true
+				tree = append(tree, child)
 			}
 		}
-		if done += len(parents); progress.Err() != nil {
-			return progress.Err()
+		done += len(parents)
+		if err := progress.Err(); err != nil {
+			return err
 		}
 	}
 	for slot, isReached := range reached.Items {

@@ -1,4 +1,7 @@
 // Package graph stores the links of a layered proximity graph.
+//
+// Each node has one list of links on each of its levels. The lists of a level have one width, and are padded with NoLink.
+// One writer changes them in place while any number of walks read them.
 package graph
 
 import (
@@ -21,20 +24,20 @@ type Node struct {
 	Anchored uint8
 	// Crowded nodes have neighbours too near, or lie too far out, for codes to rank them.
 	Crowded bool
-	// A Copy lay exactly on another node when it was linked.
-	Copy bool
+	// A Duplicate lay exactly on another node when it was linked.
+	Duplicate bool
 }
 
 // MaxSeeds is the most seeds that a graph has.
 const MaxSeeds = 64
 
-// Shape is the scalar part of a Graph.
+// A Shape is the scalar part of a Graph.
 type Shape struct {
-	Degree int
+	Degree int    // the most links that a node has on level 0
 	NSG    bool   // an NSG: it has one level, and its Entry lies in the middle of the data
 	Levels int    // 0 while no node is linked
 	Entry  uint32 // a node on the top level
-	Root   uint32
+	Root   uint32 // of the tree of anchors
 	// Under inner product, walks also start from long vectors that point in diverse directions.
 	SeedCount int
 	SeedSlots [MaxSeeds]uint32
@@ -50,7 +53,7 @@ func (s *Shape) AnchorRoom() int { return min(max(s.Degree/4, 2), 16) }
 type Graph struct {
 	Shape
 	Nodes         arena.Array[Node]
-	Bottom, Upper arena.Array[uint32]
+	Bottom, Upper arena.Array[uint32] // the lists of level 0, and those of all other levels
 	// LazyCopies are the copies under way. The writer sets them before it changes a node.
 	LazyCopies []*LazyCopy
 }
@@ -96,12 +99,13 @@ func (g *Graph) ListIndex(level int, slot uint32) uint32 {
 	return g.Nodes.Items[slot].UpperRow + uint32(level) - 1
 }
 
+// list is a node's list on a level, with its padding.
 func (g *Graph) list(level int, slot uint32) []uint32 {
 	links, width := g.Lists(level)
 	return links[int(g.ListIndex(level, slot))*width:][:width]
 }
 
-// Links are a node's neighbours on a level. Only the writer may read them so.
+// Links are a node's neighbours on a level. Only the writer may call it, since a list may be half changed.
 func (g *Graph) Links(level int, slot uint32) []uint32 {
 	list := g.list(level, slot)
 	n := len(list)
@@ -161,7 +165,11 @@ func (g *Graph) Extend(start, end int, levelOf func(slot uint32) int) error {
 // InitLinks is SetLinks for a node that nothing links to yet.
 func (g *Graph) InitLinks(level int, slot uint32, links []uint32) {
 	g.preserve(slot)
-	list := g.list(level, slot)
+	FillList(g.list(level, slot), links)
+}
+
+// FillList copies links to a list, and pads that with NoLink.
+func FillList(list, links []uint32) {
 	for i := copy(list, links); i < len(list); i++ {
 		list[i] = NoLink
 	}
@@ -169,10 +177,11 @@ func (g *Graph) InitLinks(level int, slot uint32, links []uint32) {
 
 // Detach moves the graph to memory of its own, so that changes to it reach no search.
 func (g *Graph) Detach() error {
-	for _, detach := range []func() error{g.Nodes.Detach, g.Bottom.Detach, g.Upper.Detach} {
-		if err := detach(); err != nil {
-			return err
-		}
+	if err := g.Nodes.Detach(); err != nil {
+		return err
 	}
-	return nil
+	if err := g.Bottom.Detach(); err != nil {
+		return err
+	}
+	return g.Upper.Detach()
 }

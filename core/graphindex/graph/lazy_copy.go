@@ -1,7 +1,6 @@
 package graph
 
 import (
-	"errors"
 	"sync"
 	"sync/atomic"
 
@@ -11,34 +10,40 @@ import (
 // blockLinks is about how many links a LazyCopy takes at a time.
 const blockLinks = 4096
 
-// A LazyCopy is a copy of a graph as it was at one write. It is filled block by block while
+// A LazyCopy is a copy of a graph as it was at one version. It is filled block by block while
 // later writes go on: a writer that is about to change a block copies that first.
 type LazyCopy struct {
 	from, to   Graph
-	count      int
-	blockSlots int
-	blocks     []sync.Once
+	count      int         // of the nodes to copy
+	blockSlots int         // how many nodes a block has
+	blocks     []sync.Once // each is done once its block has been copied, or given up
 	abandoned  atomic.Bool
 }
 
 // NewLazyCopy starts a copy of the first count nodes. The graph's memory must last until Finish or Abandon has returned.
 func NewLazyCopy(g *Graph, count int) (*LazyCopy, error) {
 	_, bottomWidth := g.Lists(0)
-	_, upperWidth := g.Lists(1)
 	c := &LazyCopy{from: *g, to: Graph{Shape: g.Shape}, count: count}
 	c.from.LazyCopies = nil
 	c.blockSlots = blockLinks/bottomWidth + 1
 	c.blocks = make([]sync.Once, count/c.blockSlots+1)
-	err := errors.Join(
-		c.to.Nodes.Reserve(count),
-		c.to.Bottom.Reserve(count*bottomWidth),
-		c.to.Upper.Reserve(g.UpperRows(count)*upperWidth),
-	)
-	if err != nil {
+	if err := c.reserve(); err != nil {
 		c.Abandon()
 		return nil, err
 	}
 	return c, nil
+}
+
+func (c *LazyCopy) reserve() error {
+	_, bottomWidth := c.from.Lists(0)
+	_, upperWidth := c.from.Lists(1)
+	if err := c.to.Nodes.Reserve(c.count); err != nil {
+		return err
+	}
+	if err := c.to.Bottom.Reserve(c.count * bottomWidth); err != nil {
+		return err
+	}
+	return c.to.Upper.Reserve(c.from.UpperRows(c.count) * upperWidth)
 }
 
 // Finish copies the remaining blocks, and hands over the copy.
@@ -57,7 +62,7 @@ func (c *LazyCopy) Finish(progress *parallel.Progress) (Graph, error) {
 // Abandon frees the copy, unless Finish has handed that over.
 func (c *LazyCopy) Abandon() {
 	for block := range c.blocks {
-		c.blocks[block].Do(func() {})
+		c.blocks[block].Do(func() {}) // This waits for a writer that is filling the block, and keeps later ones out.
 	}
 	c.to.Release()
 	c.abandoned.Store(true)
@@ -66,6 +71,7 @@ func (c *LazyCopy) Abandon() {
 // IsAbandoned reports whether writers may forget the copy.
 func (c *LazyCopy) IsAbandoned() bool { return c.abandoned.Load() }
 
+// fill copies a block, unless that has been done.
 func (c *LazyCopy) fill(block int) {
 	c.blocks[block].Do(func() {
 		start := block * c.blockSlots

@@ -5,10 +5,13 @@ import (
 	"annpar/core/parallel"
 )
 
+// A thread takes so many nodes at a time.
+const nodesPerPiece = 4096
+
 // Gather fills an empty graph with another's nodes, of which there are count.
 // Node order[i] becomes node i. None of them may link to a node that is left out.
 func (g *Graph) Gather(from *Graph, count int, order []uint32, budget parallel.Budget) error {
-	var numbers arena.Array[uint32]
+	var numbers arena.Array[uint32] // the new slot of each old one
 	defer numbers.Release()
 	if err := numbers.Reserve(count); err != nil {
 		return err
@@ -22,12 +25,14 @@ func (g *Graph) Gather(from *Graph, count int, order []uint32, budget parallel.B
 		}
 	}
 	g.Shape = from.Shape
-	g.Entry, g.Root = numbers.Items[g.Entry], numbers.Items[g.Root]
+	g.Entry = numbers.Items[from.Entry]
+	g.Root = numbers.Items[from.Root]
 	renumber(g.Seeds())
-	if err := g.Extend(0, len(order), func(slot uint32) int { return int(from.Nodes.Items[order[slot]].Level) }); err != nil {
+	levelOf := func(slot uint32) int { return int(from.Nodes.Items[order[slot]].Level) }
+	if err := g.Extend(0, len(order), levelOf); err != nil {
 		return err
 	}
-	return budget.For(len(order), 4096, func(_, start, end int) error {
+	return budget.For(len(order), nodesPerPiece, func(_, start, end int) error {
 		for slot := uint32(start); slot < uint32(end); slot++ {
 			node := from.Nodes.Items[order[slot]]
 			node.UpperRow = g.Nodes.Items[slot].UpperRow
