@@ -168,18 +168,26 @@ func testUnevenWorkers(t *testing.T, form func(searchFunc) searchFunc) {
 	}
 }
 
+// everyOtherID permits half of the vectors, from one id on.
+func everyOtherID(t *testing.T, first int64) store.Mask {
+	var ids []int64
+	for id := first; id < rows; id += 2 {
+		ids = append(ids, id)
+	}
+	filter, err := store.NewFilter(ids, false)
+	must(err)
+	t.Cleanup(func() { filter.Close() })
+	mask, err := filter.Mask(&sharedFixture().view.Store, nil)
+	must(err)
+	t.Cleanup(mask.Release)
+	return mask
+}
+
 func TestWorkersKeepToAFilter(t *testing.T) { eachForm(t, testFilter) }
 
 func testFilter(t *testing.T, form func(searchFunc) searchFunc) {
 	f := sharedFixture()
-	var allowed []int64
-	for id := int64(0); id < rows; id += 2 {
-		allowed = append(allowed, id)
-	}
-	filter, _ := store.NewFilter(allowed, false)
-	defer filter.Close()
-	mask, _ := filter.Mask(&f.view.Store, nil)
-	defer mask.Release()
+	mask := everyOtherID(t, 0)
 	for _, acorn := range []bool{false, true} {
 		for _, workers := range []int{1, 2, 7, 32} {
 			l := lockstep(t, nil)
@@ -248,14 +256,7 @@ func TestTheLeaderDoesNotWaitForAStalledHelper(t *testing.T) {
 
 func TestASearchLeavesNothingBehindForTheNext(t *testing.T) {
 	f := sharedFixture()
-	var odd []int64
-	for id := int64(1); id < rows; id += 2 {
-		odd = append(odd, id)
-	}
-	filter, _ := store.NewFilter(odd, false)
-	defer filter.Close()
-	mask, _ := filter.Mask(&f.view.Store, nil)
-	defer mask.Release()
+	mask := everyOtherID(t, 1)
 	eachForm(t, func(t *testing.T, form func(searchFunc) searchFunc) {
 		for _, acorn := range []bool{false, true} {
 			l := lockstep(t, nil)
