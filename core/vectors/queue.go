@@ -6,14 +6,17 @@ import (
 
 	"annpar/core/arena"
 	"annpar/core/simd"
+	"annpar/core/sortkey"
 	"annpar/core/store"
 )
 
-// A Candidate is a simd.Key, whose flag says that it has been expanded.
+// A Candidate is a score, a slot and a flag, packed by simd.Key so that candidates sort by score.
 type Candidate uint64
 
 const (
-	Expanded      Candidate = 1
+	// Expanded is the flag of a candidate whose neighbours have been visited.
+	Expanded Candidate = 1
+	// LastCandidate is above every other.
 	LastCandidate Candidate = math.MaxUint64
 )
 
@@ -23,12 +26,11 @@ func NewCandidate(slot uint32, score float32) Candidate { return Candidate(simd.
 // LastWithScore is above every candidate that has the score.
 func LastWithScore(score float32) Candidate { return NewCandidate(0, score) | math.MaxUint32 }
 
+// Slot is the candidate's slot.
 func (c Candidate) Slot() uint32 { return uint32(c) >> 1 }
 
-func (c Candidate) Score() float32 {
-	ordered := uint32(c >> 32)
-	return math.Float32frombits(ordered ^ (uint32(int32(^ordered)>>31) | 1<<31))
-}
+// Score is the candidate's score.
+func (c Candidate) Score() float32 { return sortkey.Score(uint64(c)) }
 
 // UpTo is how many of some sorted candidates have at most a score.
 func UpTo(candidates []Candidate, score float32) int {
