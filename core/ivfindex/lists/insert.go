@@ -14,9 +14,6 @@ import (
 // BatchRows is the most entries of a width in one change, which is then over in a few milliseconds.
 func BatchRows(width int) int { return min(1+(1<<20)/width, 8192) }
 
-// A copier is a back end that moves a full list, where others add a block. Only the benchmark's baseline is one.
-type copier interface{ GrowsByCopying() }
-
 // A Demand is how many entries are coming to each list.
 type Demand map[uint32]int
 
@@ -54,7 +51,7 @@ func (l *Lists) Reserve(demand Demand, write uint64) error {
 		if lacking <= 0 {
 			continue
 		}
-		if _, copies := l.backend.(copier); copies && c.entries > 0 {
+		if growsByCopying(l.backend) && c.entries > 0 {
 			if err := l.rearrange(list, max(demand[list], l.BlockRows), write); err != nil {
 				return err
 			}
