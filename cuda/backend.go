@@ -92,7 +92,7 @@ func (b *backend) forRows(rows, threads int, copyRow func(row int)) error {
 
 func (b *backend) Assign(v *store.Vectors, slots []uint32, nearest []lists.Key, budget parallel.Budget) error {
 	width := b.model.Width
-	for slots := range slices.Chunk(slots, min(lists.BatchRows(width), max(launchProducts/width/b.model.Lists, 1))) {
+	for slots := range slices.Chunk(slots, min(lists.BatchRows(width), max(launchProducts/width/b.model.ListCount, 1))) {
 		if err := budget.Err(); err != nil {
 			return err
 		}
@@ -124,7 +124,7 @@ func (b *backend) assign(v *store.Vectors, slots []uint32, nearest []lists.Key, 
 	// Each warp should get several tasks, so the centroids are split into stripes as far as that takes.
 	const tasksPerWarp = 4
 	bundles := partsOf(len(slots), C.BUNDLE)
-	stripes := min(partsOf(tasksPerWarp*C.WARPS*b.multiprocessors, bundles), partsOf(b.model.Lists, C.LANES))
+	stripes := min(partsOf(tasksPerWarp*C.WARPS*b.multiprocessors, bundles), partsOf(b.model.ListCount, C.LANES))
 	launchCapped(s, assignKernel, bundles*stripes, C.WARPS, &C.AssignArguments{
 		model: b.onDevice, vectors: vectors.at(s.scratch), keys: keys.at(s.scratch), count: C.u32(len(slots)), stripes: C.u32(stripes),
 	})

@@ -62,7 +62,7 @@ func (b *backend) shapeOf(batch *lists.Batch, lookups []lists.Lookup) (s shape) 
 		s.candidateRoom = max(s.candidateRoom, singleCandidates)
 	}
 	s.candidateRoom = min(max(s.candidateRoom, page.Candidates), vectors.Count)
-	s.spareRoom = max(s.candidateRoom, b.model.Lists)
+	s.spareRoom = max(s.candidateRoom, b.model.ListCount)
 	b.shapeTasks(&s, allProbes, batch.ListLength)
 	return s
 }
@@ -71,7 +71,7 @@ func (b *backend) shapeTasks(s *shape, allProbes int, listLength float64) {
 	queryBytes := int(b.onDevice.pieces) * C.PIECE_COLUMNS
 	s.taskMembers = min(max(C.LEVEL_BYTES/queryBytes, 1), C.TILE)
 	// Each list has one tile of queries that is not full.
-	tiles := float64(min(allProbes, allProbes/s.taskMembers+b.model.Lists))
+	tiles := float64(min(allProbes, allProbes/s.taskMembers+b.model.ListCount))
 
 	allSteps := tiles * listLength / C.STEP_ENTRIES
 	steps := int(allSteps) / (tasksPerMultiprocessor * b.multiprocessors)
@@ -119,11 +119,11 @@ func (t *trip) layOut() {
 	l.mask = planned[uint64](p, len(t.batch.Mask.Words()))
 	l.sentEnd, l.inPinned = p.bytes, *p
 
-	l.listKeys = planned[lists.Key](p, count*(m.Lists+1))
+	l.listKeys = planned[lists.Key](p, count*(m.ListCount+1))
 	l.candidates = planned[lists.Key](p, count*t.candidateRoom)
 	l.spare = planned[lists.Key](p, count*t.spareRoom)
-	l.audiences = planned[C.Audience](p, m.Lists+1)
-	l.members = planned[uint32](p, count*(m.Lists+1))
+	l.audiences = planned[C.Audience](p, m.ListCount+1)
+	l.members = planned[uint32](p, count*(m.ListCount+1))
 	l.tasks = planned[C.Task](p, C.PASSES*t.taskRoom)
 
 	p = &l.inPinned

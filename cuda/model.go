@@ -18,7 +18,7 @@ func (b *backend) copyModel() error {
 	b.inserting.Lock()
 	defer b.inserting.Unlock()
 	m, s := b.model, b.streams[0]
-	rows := m.Lists + 1
+	rows := m.ListCount + 1
 	centres := m.Centroids.Items
 	if b.isProduct() {
 		centres = m.Rotated.Items
@@ -57,7 +57,7 @@ func (b *backend) copyModel() error {
 // describe sets the sizes of a model, and leaves its addresses.
 func describe(m *lists.Model) C.Model {
 	described := C.Model{
-		lists: C.u32(m.Lists), width: C.u32(m.Width), pieces: C.u32(partsOf(m.Width, C.PIECE_COLUMNS)),
+		lists: C.u32(m.ListCount), width: C.u32(m.Width), pieces: C.u32(partsOf(m.Width, C.PIECE_COLUMNS)),
 		span: C.u32(m.Rotation.Span), rounding: C.float(m.Rounding()),
 	}
 	for i, start := range m.Rotation.Starts {
@@ -81,12 +81,12 @@ func describe(m *lists.Model) C.Model {
 // uploadInGroups interleaves the centroids, so that a warp with one for each lane reads adjacent memory.
 func uploadInGroups(s *stream, to address, m *lists.Model) {
 	group := make([][4]float32, C.LANES*m.Width/4)
-	for list := range m.Lists + 1 {
+	for list := range m.ListCount + 1 {
 		centroid := m.Centroid(uint32(list))
 		for i := range m.Width / 4 {
 			group[i*C.LANES+list%C.LANES] = [4]float32(centroid[4*i:])
 		}
-		if list%C.LANES == C.LANES-1 || list == m.Lists {
+		if list%C.LANES == C.LANES-1 || list == m.ListCount {
 			bytes := arena.AsBytes(group)
 			s.upload(to, bytes)
 			to += address(len(bytes))

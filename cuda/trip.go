@@ -42,7 +42,7 @@ func (b *backend) newTrip(batch *lists.Batch, lookups []lists.Lookup) *trip {
 	t := &trip{lists: b, batch: batch, lookups: lookups, shape: b.shapeOf(batch, lookups)}
 	t.firstRanked = make([]int, len(lookups)+1)
 	for i := 0; i < len(lookups) && batch.Wanted > 0; i++ {
-		t.firstRanked[i+1] = t.firstRanked[i] + min(lookups[i].Probes+1, b.model.Lists)
+		t.firstRanked[i+1] = t.firstRanked[i] + min(lookups[i].Probes+1, b.model.ListCount)
 	}
 	t.layOut()
 	return t
@@ -124,7 +124,7 @@ func (t *trip) launch(s *stream, k kernel, blocks int, a *C.SearchArguments) {
 
 // sendAndRank sends the queries, and has the device make the tasks for their lists.
 func (t *trip) sendAndRank(s *stream, a *C.SearchArguments) {
-	count, listCount := len(t.lookups), t.lists.model.Lists+1
+	count, listCount := len(t.lookups), t.lists.model.ListCount+1
 	unsent := t.searches.offset
 	if count == 1 && t.mask.offset-unsent <= mostReadInPlace {
 		a.sent_bytes = C.u32(t.mask.offset - unsent)

@@ -84,7 +84,7 @@ func (x *Index) surveyor(b *engine.Base) engine.Surveyor {
 // spotCheck tries the probes of a default search on a few samples.
 func (x *Index) spotCheck(t *engine.Txn) error {
 	usual := effort.OutOfReach
-	if probes := x.probesFor(t.Base, effort.UsualK, effort.DefaultRecall); probes < x.Lists.Model.Lists {
+	if probes := x.probesFor(t.Base, effort.UsualK, effort.DefaultRecall); probes < x.Lists.Model.ListCount {
 		usual = probes * effortPerProbe
 	}
 	return x.sampler(t).SpotCheck(usual, x.surveyor(t.Base))
@@ -92,7 +92,7 @@ func (x *Index) spotCheck(t *engine.Txn) error {
 
 // probesFor is how many lists it takes to find k neighbours with a recall below 1.
 func (x *Index) probesFor(b *engine.Base, k int, recall float64) int {
-	calibration, all := &b.Calibration, x.Lists.Model.Lists
+	calibration, all := &b.Calibration, x.Lists.Model.ListCount
 	if calibration.Size == 0 || !b.IsCalibratable() {
 		return all
 	}

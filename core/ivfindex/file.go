@@ -35,7 +35,7 @@ func (x *Index) scalars(b *engine.Base, tuningRows *int, m *savedModel) []any {
 	return []any{
 		&b.Dim, &b.Metric, &b.Seed, &b.HasIDs, &b.LargestID, tuningRows, &b.Count, &b.Live, &b.Version,
 		&s.Lists, &s.Product, &s.BlockSize, &s.Device, &s.PoolBytes, &s.Streams,
-		&m.listCount, &m.blockRows, &m.reach, &l.Trainings, &l.Trained, &l.Peak, &l.Since, &l.Far, &l.Imbalance,
+		&m.listCount, &m.blockRows, &m.reach, &l.Trainings, &l.Trained, &l.Peak, &l.Added, &l.AddedFar, &l.Imbalance,
 	}
 }
 
@@ -50,7 +50,7 @@ func (x *Index) Forget(b *engine.Base) error {
 	if err := memory.Reserve(b.Count); err != nil {
 		return err
 	}
-	saved, err := x.Lists.Forgetful(&b.Store, b.SlotsInUse(b.Count, memory.Items))
+	saved, err := x.Lists.Scrubbed(&b.Store, b.SlotsInUse(b.Count, memory.Items))
 	if err != nil {
 		return err
 	}
@@ -69,12 +69,12 @@ func (x *Index) Sections(b *engine.Base) []indexfile.Section {
 	var words simd.Words
 	if x.Lists.Ready() {
 		model := x.Lists.Model
-		saved = savedModel{model.Lists, x.Lists.BlockRows, model.Reach}
-		centroids = model.Centroids.Items[:model.Lists*model.Width]
+		saved = savedModel{model.ListCount, x.Lists.BlockRows, model.Reach}
+		centroids = model.Centroids.Items[:model.ListCount*model.Width]
 		words = model.Words
 	}
 	sections := append(b.Sections(x.scalars(b, new(b.TuningRows()), &saved)),
-		engine.Required("lists", arena.AsBytes(x.Lists.Of.Items[:b.Count])),
+		engine.Required("lists", arena.AsBytes(x.Lists.Assignments.Items[:b.Count])),
 		engine.Required("centroids", arena.AsBytes(centroids)),
 		engine.Required("words", indexfile.Encode(words)),
 		engine.Optional("calibration", indexfile.Encode(b.Calibration)),
@@ -91,14 +91,14 @@ func (x *Index) Read(b *engine.Base, file *indexfile.Reader, budget parallel.Bud
 	if err != nil {
 		return err
 	}
-	model := &lists.Model{Metric: b.Metric, Lists: saved.listCount, Reach: saved.reach}
+	model := &lists.Model{Metric: b.Metric, ListCount: saved.listCount, Reach: saved.reach}
 	if saved.listCount > 0 {
 		drift := x.Lists.Drift
 		x.Lists = lists.NewLists(model, saved.blockRows, x.Lists.Counts)
 		x.Lists.Drift = drift
 	}
 	var words simd.Words
-	indexfile.Array(file, "lists", version, b.Count, &x.Lists.Of)
+	indexfile.Array(file, "lists", version, b.Count, &x.Lists.Assignments)
 	indexfile.Array(file, "centroids", version, saved.listCount*b.Width(), &model.Centroids)
 	file.Value("words", version, &words)
 	if file.Has("calibration", version) {

@@ -37,7 +37,7 @@ func (s search) scansOnGPU() bool {
 // scanOnGPU answers an exact search. That is never refused, so it waits for a stream, and leaves a full GPU to the CPU.
 func (s search) scanOnGPU() error {
 	s.query.Options.Timeout = forEver
-	err := s.probeOnGPU(s.index.Lists.Model.Lists)
+	err := s.probeOnGPU(s.index.Lists.Model.ListCount)
 	if !errors.Is(err, arena.ErrNoMemory) {
 		return err
 	}
@@ -87,7 +87,7 @@ func (s search) batch(probes, threads int) *lists.Batch {
 		Judge:   s.answerOrGoOn,
 		Probes:  probes,
 		Threads: threads,
-		Grain:   1 + resultsPerGrain/max(s.query.ExpectedK(), lists.Judged),
+		Grain:   1 + resultsPerGrain/max(s.query.ExpectedK(), lists.MinJudged),
 	}
 }
 
@@ -104,7 +104,7 @@ func (x *Index) findTruthOnGPU(sampler *engine.Sampler, samples []engine.Sample,
 		Store:    &t.Base.Store,
 		Mask:     &store.Mask{},
 		K:        engine.HitsForTruth(k),
-		Bound:    store.Unbounded,
+		MaxScore: store.Unbounded,
 		Progress: t.Budget.Progress,
 	}
 	begin := func(probing *lists.Query, row int) error {
@@ -122,7 +122,7 @@ func (x *Index) findTruthOnGPU(sampler *engine.Sampler, samples []engine.Sample,
 		Request: &request,
 		Start:   begin,
 		Judge:   judgeHits,
-		Probes:  x.Lists.Model.Lists,
+		Probes:  x.Lists.Model.ListCount,
 		Threads: t.Budget.Threads,
 		Grain:   1,
 	}

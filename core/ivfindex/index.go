@@ -68,7 +68,7 @@ func (x *Index) Check(b *engine.Base) error {
 }
 
 // listsFor is how many lists some vectors call for.
-func (x *Index) listsFor(vectors int) int { return lists.ListsFor(vectors, x.Settings.Lists) }
+func (x *Index) listsFor(vectors int) int { return lists.CountFor(vectors, x.Settings.Lists) }
 
 // Stats describes the lists at one moment.
 type Stats struct {
@@ -82,7 +82,7 @@ type Stats struct {
 func (x *Index) Stats(b *engine.Base) Stats {
 	stats := Stats{Counts: x.Lists.Counts, Bytes: x.Lists.Bytes()}
 	if x.Lists.Ready() {
-		stats.Lists = x.Lists.Model.Lists
+		stats.Lists = x.Lists.Model.ListCount
 		stats.BlockSize = x.Lists.BlockRows
 	}
 	usual := search{index: x, query: engine.UsualQuery(b)}

@@ -30,7 +30,7 @@ func (x *Index) Insert(t *engine.Txn, rows engine.Pending) error {
 	// Rows that took vacant slots, or did not come in, have left the room in which they waited.
 	if err != nil || rows.End-b.Count > max(b.Count/64, 256) {
 		b.Shorten()
-		x.Lists.Of.Shorten(b.Count)
+		x.Lists.Assignments.Shorten(b.Count)
 		t.Publish()
 	}
 	return err
@@ -123,7 +123,7 @@ func (x *Index) appendSmallBatch(t *engine.Txn, start, end int) error {
 	slots, reused := x.chooseSlots(t, len(batch.IDs))
 	entries := make([]lists.Entry, len(slots))
 	for i, slot := range slots {
-		entries[i] = lists.Entry{Slot: slot, List: x.Lists.Of.Items[batch.Pending[i]]}
+		entries[i] = lists.Entry{Slot: slot, List: x.Lists.Assignments.Items[batch.Pending[i]]}
 	}
 	return t.InPlace(func() error {
 		if err := x.ExpectRemovals(len(batch.Replaced)); err != nil {

@@ -86,7 +86,7 @@ func (x *Index) draftLists(t *engine.Txn, r rebuilding, old *checkpoint) error {
 		return err
 	}
 	for slot, former := range slots {
-		x.Lists.Of.Items[slot] = old.lists.Of.Items[former]
+		x.Lists.Assignments.Items[slot] = old.lists.Assignments.Items[former]
 	}
 	x.Lists.Drift = old.lists.Drift
 	x.Lists.InheritLosses(&old.lists)
@@ -124,10 +124,10 @@ func (x *Index) fillRetrained(t *engine.Txn, sample int, old *engine.Base, memor
 	listCount := x.listsFor(b.Live)
 	if sample > 0 {
 		rows = trainingRows{store: &old.Store, start: old.Count, end: old.Count + sample}
-		byBoth := max(listCount, lists.ListsFor(sample, 0))
+		byBoth := max(listCount, lists.CountFor(sample, 0))
 		listCount = cmp.Or(x.Settings.Lists, min(byBoth, sample))
 	}
-	trained, err := train(t, rows, lists.Training{Lists: listCount, Product: x.Settings.Product})
+	trained, err := train(t, rows, lists.Training{ListCount: listCount, Product: x.Settings.Product})
 	if err != nil {
 		return err
 	}
@@ -141,6 +141,6 @@ func (x *Index) fillRetrained(t *engine.Txn, sample int, old *engine.Base, memor
 	if err := x.Lists.Fill(&b.Store, slots, t.Budget); err != nil {
 		return err
 	}
-	x.Lists.Settle(trained.rows, b.Live, trained.imbalance)
+	x.Lists.MarkTrained(trained.rows, b.Live, trained.imbalance)
 	return x.measureProbes(t)
 }

@@ -36,7 +36,7 @@ func (x *Index) rehearse(b *engine.Base, e *engine.Example) *rehearsal {
 	r.distances = make([]float64, len(e.Truth))
 	for i, hit := range e.Truth {
 		slot, _ := b.Find(hit.ID)
-		r.ranks[i] = rankOf[x.Lists.Of.Items[slot]]
+		r.ranks[i] = rankOf[x.Lists.Assignments.Items[slot]]
 		r.distances[i] = lists.Distance(&b.Vectors, query, slot, hit.Score)
 	}
 	return r
@@ -97,7 +97,7 @@ func (r *rehearsal) confidence(probes, k int) float64 {
 	}
 	results := 0
 	for i, rank := range r.ranks {
-		if results == max(k, lists.Judged) {
+		if results == max(k, lists.MinJudged) {
 			break
 		}
 		if rank >= probes {
@@ -113,7 +113,7 @@ func (r *rehearsal) confidence(probes, k int) float64 {
 		results++
 	}
 	r.judged = e.Ranks
-	if results < lists.Judged {
+	if results < lists.MinJudged {
 		return 0
 	}
 	return e.Confidence()

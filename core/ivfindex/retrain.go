@@ -14,8 +14,8 @@ func (x *Index) retrainingIsDue(t *engine.Txn) bool {
 	if live == 0 {
 		return false
 	}
-	isWorn := x.Lists.Outgrown(live, x.Settings.Lists) || x.Lists.Drifted(live)
-	return isWorn && x.canRetrain(live)
+	isStale := x.Lists.Outgrown(live, x.Settings.Lists) || x.Lists.Drifted(live)
+	return isStale && x.canRetrain(live)
 }
 
 // retrain trains all centroids anew, unless new ones for some of the lists will do.
@@ -40,7 +40,7 @@ func (x *Index) fillPartlyRetrained(t *engine.Txn, plan *lists.Partial) error {
 	}
 	b.Version++
 	rows := trainingRows{store: &b.Store, end: b.Count, among: plan.Replaces}
-	fresh, err := train(t, rows, lists.Training{Lists: plan.Fresh})
+	fresh, err := train(t, rows, lists.Training{ListCount: plan.Fresh})
 	if err != nil {
 		return err
 	}
@@ -53,7 +53,7 @@ func (x *Index) fillPartlyRetrained(t *engine.Txn, plan *lists.Partial) error {
 	if err != nil {
 		return err
 	}
-	if err := x.newLists(t, model, x.blockRowsFor(b.Live, model.Lists)); err != nil {
+	if err := x.newLists(t, model, x.blockRowsFor(b.Live, model.ListCount)); err != nil {
 		return err
 	}
 	plan.CarryOver(&x.Lists, staying)
@@ -63,6 +63,6 @@ func (x *Index) fillPartlyRetrained(t *engine.Txn, plan *lists.Partial) error {
 	if err := x.Lists.Fill(&b.Store, b.SlotsInUse(b.Count, memory.Items), t.Budget); err != nil {
 		return err
 	}
-	plan.Settle(&x.Lists, b.Live)
+	plan.MarkTrained(&x.Lists, b.Live)
 	return nil
 }

@@ -50,7 +50,7 @@ func (x *Index) Search(q *engine.Query) error {
 func (s search) costOf(probes int) float64 {
 	l, q := &s.index.Lists, s.query
 	width, entryBytes := float64(l.Model.Width), float64(l.Model.GroupBytes()/simd.GroupRows)
-	ranking := float64(l.Model.Lists) * (1 + engine.ScanByteCost*width)
+	ranking := float64(l.Model.ListCount) * (1 + engine.ScanByteCost*width)
 	list := listCost + listValueCost*width + l.UsualLength(q.Base.Live)*entryBytes*codeByteCost
 	reranking := float64(rerankedPerResult*(q.ExpectedK()+probes)) * (engine.RerankRowCost + engine.FetchByteCost*width)
 	return ranking + float64(probes)*list + reranking
@@ -68,7 +68,7 @@ func (s search) firstProbes() (probes int, probing bool) {
 		return 0, false
 	}
 	if q.Options.Probes > 0 {
-		return min(q.Options.Probes, l.Model.Lists), true
+		return min(q.Options.Probes, l.Model.ListCount), true
 	}
 	if l.OnCPU() && !q.Base.IsCalibratable() {
 		return 0, false
@@ -98,7 +98,7 @@ func (s search) request() lists.Request {
 		Store:     &q.Base.Store,
 		Mask:      &q.Mask,
 		K:         q.K,
-		Bound:     q.MaxScore,
+		MaxScore:  q.MaxScore,
 		HasRadius: q.HasRadius(),
 		Progress:  q.Options.Progress,
 	}
@@ -107,7 +107,7 @@ func (s search) request() lists.Request {
 	}
 	request.Sigmas = s.sigmas()
 	if q.Options.Probes == 0 { // it needs enough results to judge by
-		request.K = max(q.K, lists.Judged)
+		request.K = max(q.K, lists.MinJudged)
 		request.Wanted = q.K
 	}
 	return request
@@ -172,7 +172,7 @@ func (s search) answerOrGoOn(probing *lists.Query, row int) (probes int, err err
 
 // probesNeeded is how many probes a row needs in all, by the hits that it has so far.
 func (s search) probesNeeded(probing *lists.Query, row int, hits []store.Hit) (int, error) {
-	q, done, all := s.query, probing.Probes, s.index.Lists.Model.Lists
+	q, done, all := s.query, probing.Probes, s.index.Lists.Model.ListCount
 	switch {
 	case q.IsShort(hits) && done == all:
 		return 0, fault.New(fault.ErrDevice, "the lists have lost vectors; save the index and load it again")
@@ -190,18 +190,18 @@ func (s search) probesNeeded(probing *lists.Query, row int, hits []store.Hit) (i
 			return min(max(first, done*4/3), all), nil
 		}
 	}
-	confidence, err := probing.Confidence(s.index.Lists.Of.Items)
+	confidence, err := probing.Confidence(s.index.Lists.Assignments.Items)
 	if err != nil {
 		return 0, err
 	}
-	if probing.Needed == 0 {
+	if probing.NeededConfidence == 0 {
 		firstConfidence := confidence
 		if q.BreaksTies(row) { // which makes it unlike the data, however sure it looks
 			firstConfidence = 0
 		}
-		probing.Needed = q.Base.Profile.OfLists(k, q.Options.Recall, firstConfidence)
+		probing.NeededConfidence = q.Base.Profile.OfLists(k, q.Options.Recall, firstConfidence)
 	}
-	return min(nextProbes(done, probing.Needed/confidence), all), nil
+	return min(nextProbes(done, probing.NeededConfidence/confidence), all), nil
 }
 
 // nextProbes is how many probes a search should have in all, if it needs so many times its confidence.

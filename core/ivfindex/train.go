@@ -53,7 +53,7 @@ func train(t *engine.Txn, rows trainingRows, training lists.Training) (trained t
 	training.Sample = slots.Items[:front]
 	training.HeldOut = slots.Items[back:]
 	trained.rows = len(training.Sample) + len(training.HeldOut)
-	if len(training.Sample) < training.Lists {
+	if len(training.Sample) < training.ListCount {
 		training.Sample = append(training.Sample, training.HeldOut...)
 		training.HeldOut = nil
 	}

@@ -37,7 +37,7 @@ func (x *Index) compactionIsDue(t *engine.Txn) bool {
 	if !b.IsWasteful(0) {
 		return false
 	}
-	listCount := x.Lists.Model.Lists
+	listCount := x.Lists.Model.ListCount
 	return b.Count-b.Live > max(toleratedHoles, listCount) && x.Lists.HasRoomFor(b.Live, listCount)
 }
 
@@ -48,7 +48,7 @@ func (x *Index) compactIntoNewLists(t *engine.Txn) error {
 // Compact works within the lists if the pool cannot hold them twice. The slots then stay.
 func (x *Index) Compact(t *engine.Txn) error {
 	b := t.Base
-	if b.Live == 0 || x.Lists.HasRoomFor(b.Live, x.Lists.Model.Lists) {
+	if b.Live == 0 || x.Lists.HasRoomFor(b.Live, x.Lists.Model.ListCount) {
 		err := x.compactIntoNewLists(t)
 		if !errors.Is(err, lists.ErrPoolFull) {
 			return err

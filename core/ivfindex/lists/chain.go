@@ -36,19 +36,19 @@ func (c *chain) room() (rows int) {
 }
 
 // blockUnits is the size of a block for some entries. It is a multiple of the smallest, so that every gap can be used.
-func (l *layout) blockUnits(rows int) int {
+func (l *shared) blockUnits(rows int) int {
 	group := l.backend.GroupUnits()
 	return simd.Padded(1+simd.Padded(rows, simd.GroupRows)/simd.GroupRows*group, 1+group)
 }
 
 // largestBlock is how many entries a block may have, so that the spare part of a pool can always take a copy.
-func (l *layout) largestBlock() int {
+func (l *shared) largestBlock() int {
 	units := cmp.Or(l.backend.Usage().Capacity/UnitBytes, MaxUnits) / spareDivisor / 4
 	return max(int(units)/(1+l.backend.GroupUnits()), 1) * simd.GroupRows
 }
 
 // takeBlocks takes room for some entries: one block if the pool has such a gap, and else smaller ones.
-func (l *layout) takeBlocks(rows int, returnsAsMuch bool) (blocks []block, err error) {
+func (l *shared) takeBlocks(rows int, returnsAsMuch bool) (blocks []block, err error) {
 	rows = simd.Padded(rows, simd.GroupRows)
 	for size := l.largestBlock(); rows > 0; {
 		size = min(size, rows)
@@ -66,14 +66,14 @@ func (l *layout) takeBlocks(rows int, returnsAsMuch bool) (blocks []block, err e
 	return blocks, nil
 }
 
-func (l *layout) giveBlocks(blocks []block) {
+func (l *shared) giveBlocks(blocks []block) {
 	for _, b := range blocks {
 		l.backend.Give(b.Extent)
 	}
 }
 
 // advance takes the next spot of a chain that has room.
-func (l *layout) advance(c *chain) Spot {
+func (l *shared) advance(c *chain) Spot {
 	if b := c.blocks[c.filling]; b.count == b.capacity {
 		c.filling++
 	}
@@ -85,7 +85,7 @@ func (l *layout) advance(c *chain) Spot {
 
 // show adds to the change what makes a list's new entries reachable. They began in the
 // block at a place in its chain, which searches may know already, or else with a new chain.
-func (l *layout) show(list uint32, from int, known bool) {
+func (l *shared) show(list uint32, from int, known bool) {
 	c, change := &l.chains[list], &l.change
 	next := uint32(None)
 	for i := c.filling; i >= from && c.entries > 0; i-- {
@@ -108,13 +108,13 @@ func (l *Lists) enlist(e Entry) {
 		places[c.newest].previous = e.Slot
 	}
 	places[e.Slot], c.newest = place{e.Spot, None, c.newest}, e.Slot
-	l.Of.Items[e.Slot] = e.List
+	l.Assignments.Items[e.Slot] = e.List
 	l.pairs += 2 * float64(c.live()-1)
 }
 
 // delist forgets a slot's entry.
 func (l *Lists) delist(slot uint32) {
-	c, places := &l.chains[l.Of.Items[slot]], l.places.Items
+	c, places := &l.chains[l.Assignments.Items[slot]], l.places.Items
 	p := places[slot]
 	if p.previous == None {
 		c.newest = p.next

@@ -19,20 +19,20 @@ func (l *Lists) Restore(s *store.Store, product bool, words simd.Words) error {
 	}
 	const farthestWord = 1 << 10 // a rotated residual has a mean square of 1
 	if slices.ContainsFunc(append(words.X[:], words.Y[:]...), func(x float32) bool { return !(max(x, -x) <= farthestWord) }) ||
-		!(m.Reach >= 0 && l.Imbalance >= 1) || min(l.Trained, l.Peak, l.Since, l.Far, l.Trainings) < 0 {
+		!(m.Reach >= 0 && l.Imbalance >= 1) || min(l.Trained, l.Peak, l.Added, l.AddedFar, l.Trainings) < 0 {
 		return errors.New("the model of the lists is impossible")
 	}
-	for list := range uint32(m.Lists) {
+	for list := range uint32(m.ListCount) {
 		if centroid := m.Centroid(list); !(simd.Dot(centroid, centroid) <= math.MaxFloat32/4) {
 			return fmt.Errorf("centroid %d cannot be scored", list)
 		}
 	}
-	for slot, list := range l.Of.Items[:s.Count] {
+	for slot, list := range l.Assignments.Items[:s.Count] {
 		if s.Visible(uint32(slot)) && list >= m.Outliers() && !(list == m.Outliers() && m.Metric == store.InnerProduct) {
 			return fmt.Errorf("slot %d lies in no list", slot)
 		}
 	}
-	if err := m.Centroids.Grow((m.Lists + 1) * width); err != nil {
+	if err := m.Centroids.Grow((m.ListCount + 1) * width); err != nil {
 		return err
 	}
 	return m.Finish()
@@ -44,8 +44,8 @@ func (l *Lists) Check(s *store.Store) error {
 	for list, c := range l.chains {
 		count := 0
 		for slot := c.newest; slot != None && count <= c.live(); slot = l.places.Items[slot].next {
-			if count++; l.Of.Items[slot] != uint32(list) {
-				return fmt.Errorf("slot %d of list %d lies in list %d", slot, l.Of.Items[slot], list)
+			if count++; l.Assignments.Items[slot] != uint32(list) {
+				return fmt.Errorf("slot %d of list %d lies in list %d", slot, l.Assignments.Items[slot], list)
 			}
 		}
 		if listed += count; count != c.live() {
@@ -78,7 +78,7 @@ func (l *Lists) scanAll(s *store.Store) (shown int, err error) {
 		shown = len(hits)
 		return q.Probes, err
 	}
-	request := Request{Store: s, Mask: &store.Mask{}, K: 2 * s.Live, Bound: store.Unbounded}
+	request := Request{Store: s, Mask: &store.Mask{}, K: 2 * s.Live, MaxScore: store.Unbounded}
 	start := func(q *Query, _ int) error { return q.Start(&request, l.Model, s.Row(0)) }
 	if !l.OnCPU() {
 		stream, err := l.Acquire(0, nil)
@@ -86,7 +86,7 @@ func (l *Lists) scanAll(s *store.Store) (shown int, err error) {
 			return 0, err
 		}
 		defer stream.Release()
-		err = l.LookUp(stream, &Batch{Request: &request, Start: start, Judge: count, Probes: l.Model.Lists, Threads: 1, Grain: 1}, 0, 1)
+		err = l.LookUp(stream, &Batch{Request: &request, Start: start, Judge: count, Probes: l.Model.ListCount, Threads: 1, Grain: 1}, 0, 1)
 		return shown, err
 	}
 	q := TakeQuery()
@@ -94,7 +94,7 @@ func (l *Lists) scanAll(s *store.Store) (shown int, err error) {
 	if err := start(q, 0); err != nil {
 		return 0, err
 	}
-	if err := l.Probe(q, l.Model.Lists); err != nil {
+	if err := l.Probe(q, l.Model.ListCount); err != nil {
 		return 0, err
 	}
 	_, err = count(q, 0)

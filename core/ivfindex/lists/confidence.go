@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// Judged is the fewest results that a search looks for, to have enough to judge by.
-	Judged = 16
+	// MinJudged is the fewest results that a search looks for, to have enough to judge by.
+	MinJudged = 16
 	// Of more results than this, an even sample is judged.
 	mostJudged = 128
 	// The margin counts with this power while it is over 1. Below that it counts with the
@@ -21,9 +21,9 @@ const (
 
 // Evidence is what a search has found after some probes.
 type Evidence struct {
-	Probes []Key // the lists that it has scanned, in order, without the strays
+	Probes []Key // the lists that it has scanned, in order, without the outliers
 	Next   Key   // the first that it has not
-	// Ranks has the place in Probes of each judged result, but for strays. Confidence sorts it.
+	// Ranks has the place in Probes of each judged result, but for outliers. Confidence sorts it.
 	Ranks []uint32
 	// Score and Distance are those of the result at the JudgedPlace.
 	Score, Distance float64
@@ -91,7 +91,7 @@ func (e *Evidence) meanRank(first float64) float64 {
 // Confidence weighs a search after Hits, which has not probed every list. listOf has the list of each slot.
 func (q *Query) Confidence(listOf []uint32) (float64, error) {
 	found, m := q.reader.found.items, q.Model
-	if len(found) < min(Judged, q.Store.Matching(q.Mask)) {
+	if len(found) < min(MinJudged, q.Store.Matching(q.Mask)) {
 		return 0, nil
 	}
 	ranked := q.ranked()
@@ -99,13 +99,13 @@ func (q *Query) Confidence(listOf []uint32) (float64, error) {
 	// Under inner product a centroid's score is its list's mean, so such a list has better results, if it may give any.
 	worst := found[min(len(found), q.Wanted)-1].Score()
 	if q.HasRadius {
-		worst = max(worst, q.Bound)
-		e.Slack = max(float64(q.Bound)-float64(found[len(found)-1].Score()), 0)
+		worst = max(worst, q.MaxScore)
+		e.Slack = max(float64(q.MaxScore)-float64(found[len(found)-1].Score()), 0)
 	}
 	if m.Metric == store.InnerProduct && e.Next.Score() < worst {
 		return 0, nil
 	}
-	if err := q.rankOf.Reserve(m.Lists + 1); err != nil {
+	if err := q.rankOf.Reserve(m.ListCount + 1); err != nil {
 		return 0, err
 	}
 	for rank, list := range e.Probes {
@@ -115,7 +115,7 @@ func (q *Query) Confidence(listOf []uint32) (float64, error) {
 	e.Ranks = ranks[:0]
 	judged := found
 	if q.HasRadius { // The matches that it may still lack lie at the rim, and those in the middle say nothing of them.
-		judged = found[max(len(found)-Judged, 0):]
+		judged = found[max(len(found)-MinJudged, 0):]
 	}
 	samples := min(len(judged), mostJudged)
 	for i := range samples {

@@ -10,14 +10,14 @@ import (
 type Drift struct {
 	Trained   int     // how many vectors there were to train on
 	Peak      int     // the most that the lists have held
-	Since     int     // how many have been added,
-	Far       int     // and how many of those lay beyond the model's Reach
+	Added     int     // how many have been added,
+	AddedFar  int     // and how many of those lay beyond the model's Reach
 	Imbalance float64 // at first
 }
 
-// ListsFor is the number of lists for so many vectors, if the user asked for some or for 0.
+// CountFor is the number of lists for so many vectors, if the user asked for some or for 0.
 // It evens out the time to rank the centroids and to scan the lists.
-func ListsFor(vectors, asked int) int {
+func CountFor(vectors, asked int) int {
 	const fewestAsked, fewest = 8, 64 // vectors for each list
 	if asked > 0 {
 		return max(min(asked, vectors/fewestAsked), 1)
@@ -38,18 +38,18 @@ func imbalance(pairs float64, vectors, lists int) float64 {
 // UsualLength is the length of the list that a vector lies in, on average. A query probes one huge
 // list, as of identical rows, once at most, so it counts for no more than twice the mean.
 func (l *Lists) UsualLength(live int) float64 {
-	return min(l.pairs/float64(live+1)+1, 2*float64(live)/float64(l.Model.Lists))
+	return min(l.pairs/float64(live+1)+1, 2*float64(live)/float64(l.Model.ListCount))
 }
 
 // Settle records that the lists have been filled under a new model.
-func (l *Lists) Settle(trained, live int, sampleImbalance float64) {
+func (l *Lists) MarkTrained(trained, live int, sampleImbalance float64) {
 	l.Trainings++
-	l.Drift = Drift{Trained: trained, Peak: live, Imbalance: max(sampleImbalance, imbalance(l.pairs, live, l.Model.Lists))}
+	l.Drift = Drift{Trained: trained, Peak: live, Imbalance: max(sampleImbalance, imbalance(l.pairs, live, l.Model.ListCount))}
 }
 
 // Outgrown reports whether so many vectors call for another number of lists, or for centroids from a much larger sample.
 func (l *Lists) Outgrown(live, asked int) bool {
-	lists, wanted := l.Model.Lists, ListsFor(live, asked)
+	lists, wanted := l.Model.ListCount, CountFor(live, asked)
 	return wanted >= 2*lists || wanted == asked && lists < asked ||
 		live >= 4*l.Trained && l.Trained < samplesPerList*lists ||
 		live < l.Peak/4 && l.Peak >= l.Trained/2 && 2*wanted <= lists
@@ -60,9 +60,9 @@ func (l *Lists) Outgrown(live, asked int) bool {
 func (l *Lists) Drifted(live int) bool {
 	const fewest = 256
 	if l.crowded(live) { // This mostly takes only a partial training.
-		return l.Since >= max(live/16, fewest)
+		return l.Added >= max(live/16, fewest)
 	}
-	return l.Since >= max(live/4, fewest) && l.Far-l.Since/5 > max(live/10, fewest/2)
+	return l.Added >= max(live/4, fewest) && l.AddedFar-l.Added/5 > max(live/10, fewest/2)
 }
 
 // crowded reports whether a vector's list has become much longer than the mean list.
@@ -73,10 +73,10 @@ func (l *Lists) crowded(live int) bool {
 		size = l.Trained
 	}
 	tolerated := 2.0
-	if l.Far > l.Since/2 { // Far vectors have coarse codes, so their lists cost more than their length shows.
+	if l.AddedFar > l.Added/2 { // Far vectors have coarse codes, so their lists cost more than their length shows.
 		tolerated = 1.15
 	}
-	return live >= 8*l.Model.Lists && imbalance(l.pairs, size, l.Model.Lists) > tolerated*l.Imbalance
+	return live >= 8*l.Model.ListCount && imbalance(l.pairs, size, l.Model.ListCount) > tolerated*l.Imbalance
 }
 
 // HasRoomFor reports whether the pool could hold new lists for so many vectors, beside these if they share it.

@@ -29,7 +29,7 @@ type loss struct {
 
 // NoteLoss records that a slot's vector is being removed.
 func (l *Lists) NoteLoss(v *store.Vectors, slot uint32) {
-	list := l.Of.Items[slot]
+	list := l.Assignments.Items[slot]
 	length, _ := simd.Subtract(v.Row(slot), l.Model.Centroid(list), v.Factor(slot), l.residual.Sized(v.Width()))
 	l.losses[list].note(length * length)
 }
@@ -46,7 +46,7 @@ func (l *Lists) InheritLosses(earlier *Lists) { copy(l.losses, earlier.losses) }
 
 // AssumeLosses is for lists whose losses were not noted. It assumes the worst, unless the counts show that nothing was removed.
 func (l *Lists) AssumeLosses(live int) {
-	mayHaveLost := live < l.Peak || live < l.Since || !l.awaitsItsSample() && live != l.Trained+l.Since
+	mayHaveLost := live < l.Peak || live < l.Added || !l.awaitsItsSample() && live != l.Trained+l.Added
 	for list := range l.losses {
 		l.losses[list] = loss{happened: mayHaveLost}
 	}
@@ -55,23 +55,23 @@ func (l *Lists) AssumeLosses(live int) {
 // awaitsItsSample reports whether the lists were trained on more vectors than they have ever held.
 func (l *Lists) awaitsItsSample() bool { return l.Peak < l.Trained }
 
-// Forgetful returns the lists as a file is to hold them. They are on no device, and must be released.
+// Scrubbed returns the lists as a file is to hold them. They are on no device, and must be released.
 // A centroid that stands for removed vectors moves to the mean of the live ones, or goes if there are none.
 // live are the visible slots of the store.
-func (l *Lists) Forgetful(s *store.Store, live []uint32) (Lists, error) {
+func (l *Lists) Scrubbed(s *store.Store, live []uint32) (Lists, error) {
 	var members arena.Array[uint32]
 	defer members.Release()
 	if err := members.Reserve(len(live)); err != nil {
 		return Lists{}, err
 	}
 	ends := make([]int, len(l.chains))
-	sortByList(live, func(i int) uint32 { return l.Of.Items[live[i]] }, ends, members.Items)
+	sortByList(live, func(i int) uint32 { return l.Assignments.Items[live[i]] }, ends, members.Items)
 
 	saved := NewLists(l.Model.Share(), l.BlockRows, l.Counts)
 	saved.Drift = l.Drift
 	err := saved.Model.Centroids.Detach()
 	if err == nil {
-		err = saved.Of.Reserve(s.Count) // Removed slots stay 0: even their lists would say where they lay.
+		err = saved.Assignments.Reserve(s.Count) // Removed slots stay 0: even their lists would say where they lay.
 	}
 	if err != nil {
 		saved.Release()
@@ -79,7 +79,7 @@ func (l *Lists) Forgetful(s *store.Store, live []uint32) (Lists, error) {
 	}
 	numbers := l.keepCentroids(saved.Model, &s.Vectors, members.Items, ends)
 	for _, slot := range live {
-		saved.Of.Items[slot] = numbers[l.Of.Items[slot]]
+		saved.Assignments.Items[slot] = numbers[l.Assignments.Items[slot]]
 	}
 	return saved, nil
 }
@@ -110,7 +110,7 @@ func (l *Lists) keepCentroids(saved *Model, v *store.Vectors, members []uint32, 
 		clear(saved.Centroid(0))
 		kept = 1
 	}
-	saved.Lists = int(kept)
+	saved.ListCount = int(kept)
 	numbers[l.Model.Outliers()] = saved.Outliers()
 	return numbers
 }

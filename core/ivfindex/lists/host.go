@@ -91,7 +91,7 @@ func (h *hostBackend) adopted(model *Model) *hostBackend {
 const briefRows = 1024
 
 func (h *hostBackend) Assign(v *store.Vectors, slots []uint32, nearest []Key, budget parallel.Budget) error {
-	return budget.For(len(slots), 1+(1<<26)/(h.model.Width*(h.model.Lists+256)), func(_, start, end int) error {
+	return budget.For(len(slots), 1+(1<<26)/(h.model.Width*(h.model.ListCount+256)), func(_, start, end int) error {
 		q := TakeQuery()
 		defer q.GiveBack()
 		q.Vector = slices.Grow(q.Vector[:0], v.Width())[:v.Width()]

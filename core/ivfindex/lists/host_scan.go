@@ -14,7 +14,7 @@ import (
 // Probe scans the n best lists of a query on the CPU, less those that it has scanned before.
 func (l *Lists) Probe(q *Query, n int) error {
 	// Confidence looks at the next list too.
-	ranked, err := q.ranker.rank(q.Model, q.Model.Measure(), q.Vector, min(n+1, q.Model.Lists))
+	ranked, err := q.ranker.rank(q.Model, q.Model.Measure(), q.Vector, min(n+1, q.Model.ListCount))
 	if err != nil {
 		return err
 	}
@@ -114,7 +114,7 @@ func (c *crew) prefetch(pool unsafe.Pointer, list uint32) {
 	}
 	m := c.query.Model
 	if m.Coding == simd.Nibbles && m.Metric != store.InnerProduct {
-		simd.PrefetchBytes(simd.Address(m.turned(list)), min(4*m.Width, startBytes))
+		simd.PrefetchBytes(simd.Address(m.rotatedCentroid(list)), min(4*m.Width, startBytes))
 	}
 }
 
@@ -128,7 +128,7 @@ func (r *reader) aim(q *Query, list uint32) quant.Estimator {
 		return r.sight.AimBytes(q.Vector, centre)
 	}
 	if list != None {
-		centre = m.turned(list)
+		centre = m.rotatedCentroid(list)
 	}
 	return r.sight.AimNibbles(&m.Coder, q.Rotated, centre, q.Sigmas)
 }

@@ -29,19 +29,19 @@ func (l *Lists) Assign(v *store.Vectors, slots []uint32, demand Demand, budget p
 		}
 		for i, slot := range slots {
 			list := l.Model.ListOf(nearest[i])
-			l.Of.Items[slot] = list
+			l.Assignments.Items[slot] = list
 			if demand[list]++; nearest[i].Score() > l.Model.Reach {
-				l.Far++
+				l.AddedFar++
 			}
 		}
-		l.Since += len(slots)
+		l.Added += len(slots)
 		budget.Advance(len(slots))
 	}
 	return nil
 }
 
 // Reserve takes the blocks that a demand needs, or none. write is the one under way.
-func (l *Lists) Reserve(demand Demand, write uint64) error {
+func (l *Lists) Reserve(demand Demand, version uint64) error {
 	lists := slices.Sorted(maps.Keys(demand))
 	had := make([]int, len(lists))
 	for i, list := range lists {
@@ -52,7 +52,7 @@ func (l *Lists) Reserve(demand Demand, write uint64) error {
 			continue
 		}
 		if growsByCopying(l.backend) && c.entries > 0 {
-			if err := l.rearrange(list, max(demand[list], l.BlockRows), write); err != nil {
+			if err := l.rearrange(list, max(demand[list], l.BlockRows), version); err != nil {
 				return err
 			}
 			continue
@@ -120,7 +120,7 @@ func (l *Lists) Fill(s *store.Store, slots []uint32, budget parallel.Budget) err
 		return err
 	}
 	ends, demand := make([]int, len(l.chains)), Demand{}
-	sortByList(slots, func(i int) uint32 { return l.Of.Items[slots[i]] }, ends, order.Items)
+	sortByList(slots, func(i int) uint32 { return l.Assignments.Items[slots[i]] }, ends, order.Items)
 	for list := range ends {
 		if size := len(run(order.Items, ends, list)); size > 0 {
 			demand[uint32(list)] = size
@@ -133,7 +133,7 @@ func (l *Lists) Fill(s *store.Store, slots []uint32, budget parallel.Budget) err
 	for slots := range slices.Chunk(order.Items, BatchRows(v.Width())) {
 		entries = entries[:0]
 		for _, slot := range slots {
-			entries = append(entries, Entry{Slot: slot, List: l.Of.Items[slot]})
+			entries = append(entries, Entry{Slot: slot, List: l.Assignments.Items[slot]})
 		}
 		if err := cmp.Or(l.Insert(v, entries, budget.Threads), budget.Err()); err != nil {
 			return err

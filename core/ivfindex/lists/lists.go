@@ -15,8 +15,8 @@ import (
 // Lists are the inverted lists under one model, as of one write. The zero value has no model yet.
 // Searches run beside one writer, who must publish its copy after every change.
 type Lists struct {
-	*layout
-	Of arena.Array[uint32] // the list of each slot
+	*shared
+	Assignments arena.Array[uint32] // the list of each slot
 	Drift
 	Counts
 }
@@ -29,8 +29,8 @@ type Counts struct {
 	pairs                     float64 // of entries that share a list
 }
 
-// A layout is what all copies of some Lists share.
-type layout struct {
+// A shared is what all copies of some Lists share.
+type shared struct {
 	Model     *Model
 	BlockRows int // how many entries a list grows by
 	backend   Backend
@@ -61,13 +61,13 @@ type place struct {
 // A retirement is a block that searches from before a write may still be reading.
 type retirement struct {
 	Extent
-	write uint64
+	version uint64
 }
 
 // NewLists makes lists that take over a model, and go on from the counts of earlier ones.
 func NewLists(model *Model, blockRows int, earlier Counts) Lists {
 	earlier.pairs = 0
-	l := Lists{layout: &layout{Model: model, BlockRows: simd.Padded(blockRows, simd.GroupRows)}, Counts: earlier}
+	l := Lists{shared: &shared{Model: model, BlockRows: simd.Padded(blockRows, simd.GroupRows)}, Counts: earlier}
 	l.users.Store(1)
 	return l
 }
@@ -81,7 +81,7 @@ func (l *Lists) Open(device Device, count int) (err error) {
 		return err
 	}
 	l.host, _ = l.backend.(*hostBackend)
-	l.chains = slices.Repeat([]chain{{newest: None}}, l.Model.Lists+1)
+	l.chains = slices.Repeat([]chain{{newest: None}}, l.Model.ListCount+1)
 	l.losses = make([]loss, len(l.chains))
 	directory, err := l.backend.Take(simd.Padded(4*len(l.chains), UnitBytes)/UnitBytes, false)
 	if err != nil {
@@ -98,10 +98,10 @@ func (l *Lists) Open(device Device, count int) (err error) {
 // They have the model, each slot's list, and what training and files need to know of the ledger.
 func (l *Lists) Snapshot(count int) Lists {
 	s := *l
-	s.Of.Retain()
-	s.Of.Shorten(count)
+	s.Assignments.Retain()
+	s.Assignments.Shorten(count)
 	if l.Ready() {
-		s.layout = &layout{Model: l.Model.Share(), BlockRows: l.BlockRows}
+		s.shared = &shared{Model: l.Model.Share(), BlockRows: l.BlockRows}
 		s.chains = slices.Clone(l.chains)
 		s.losses = slices.Clone(l.losses)
 		s.users.Store(1)
@@ -110,7 +110,7 @@ func (l *Lists) Snapshot(count int) Lists {
 }
 
 // Ready reports whether there is a model.
-func (l *Lists) Ready() bool { return l.layout != nil }
+func (l *Lists) Ready() bool { return l.shared != nil }
 
 // OnCPU reports whether the back end is the CPU.
 func (l *Lists) OnCPU() bool { return l.host != nil }
@@ -127,24 +127,24 @@ func (l *Lists) WriterStream() Stream { return l.backend.(Remote).WriterStream()
 func (l *Lists) DeviceErr() error { return l.backend.(Remote).Err() }
 
 // Grow makes room for count slots in all.
-func (l *Lists) Grow(count int) error { return cmp.Or(l.Of.Grow(count), l.places.Grow(count)) }
+func (l *Lists) Grow(count int) error { return cmp.Or(l.Assignments.Grow(count), l.places.Grow(count)) }
 
 // Retain records that a copy was made, which must be released too.
 func (l *Lists) Retain() {
-	if l.Of.Retain(); l.Ready() {
+	if l.Assignments.Retain(); l.Ready() {
 		l.users.Add(1)
 	}
 }
 
 // Release empties the copy. The memory goes back with the last one.
 func (l *Lists) Release() {
-	if l.Of.Release(); l.Ready() && l.users.Add(-1) == 0 {
+	if l.Assignments.Release(); l.Ready() && l.users.Add(-1) == 0 {
 		l.free()
 	}
 	*l = Lists{}
 }
 
-func (l *layout) free() {
+func (l *shared) free() {
 	if l.backend != nil {
 		for _, c := range l.chains {
 			l.giveBlocks(c.blocks)
@@ -163,7 +163,7 @@ func (l *layout) free() {
 }
 
 // Trim gives back the memory past this copy's slots.
-func (l *Lists) Trim() { l.Of.Trim() }
+func (l *Lists) Trim() { l.Assignments.Trim() }
 
 // Bytes is the memory that the lists take outside the pool.
 func (l *Lists) Bytes() (total int) {
@@ -173,20 +173,20 @@ func (l *Lists) Bytes() (total int) {
 		}
 	}
 	const placeWords = 4
-	return total + l.Of.Bytes()*(1+placeWords)
+	return total + l.Assignments.Bytes()*(1+placeWords)
 }
 
 // Adopt takes over lists on the CPU that were inherited through a fork. What lay in the parent's heap is copied.
 func (l *Lists) Adopt() {
-	if l.Of.Adopt(); !l.Ready() {
+	if l.Assignments.Adopt(); !l.Ready() {
 		return
 	}
-	parent, model := l.layout, *l.Model
+	parent, model := l.shared, *l.Model
 	for _, array := range model.Arrays() {
 		array.Adopt()
 	}
 	host := parent.host.adopted(&model)
-	l.layout = &layout{Model: &model, BlockRows: parent.BlockRows, backend: host, host: host, directory: parent.directory}
+	l.shared = &shared{Model: &model, BlockRows: parent.BlockRows, backend: host, host: host, directory: parent.directory}
 	l.ledger = ledger{
 		chains: slices.Clone(parent.chains), places: parent.places, removals: parent.removals,
 		retired: slices.Clone(parent.retired), untidy: slices.Clone(parent.untidy), losses: slices.Clone(parent.losses),

@@ -77,7 +77,7 @@ type Reply struct {
 func (l *Lists) LookUp(stream Stream, shared *Batch, start, end int) error {
 	b := *shared
 	b.Directory, b.ListLength = l.directory.Start, l.UsualLength(b.Store.Live)
-	limit := LastKey(b.Bound)
+	limit := LastKey(b.MaxScore)
 	if b.Wanted > 0 { // it needs some results to be judged by, wherever they lie
 		limit = LastKey(store.Unbounded)
 	}
@@ -122,7 +122,7 @@ func (b *Batch) fetchAll(stream Stream, lookups []Lookup) error {
 
 func (b *Batch) firstPage(m *Model) Page {
 	keys := b.K + spareKeys
-	if b.Bound < store.Unbounded {
+	if b.MaxScore < store.Unbounded {
 		keys = min(keys, keysWithinRadius)
 	} else if m.Coding == simd.Nibbles {
 		keys = productKeys*b.K + spareProductKeys
@@ -196,7 +196,7 @@ func (b *Batch) receive(l *Lookup, q *Query, reply Reply) error {
 // resume gives a query that has just started what the lookup has found, and then a page.
 func (l *Lookup) resume(q *Query, page []Key) error {
 	r := &q.reader
-	q.Needed = l.needed
+	q.NeededConfidence = l.needed
 	r.takeScored(l.found)
 	page = slices.DeleteFunc(page, func(key Key) bool { return key < l.lowest })
 	if q.Model.Coding == simd.Nibbles {
@@ -210,5 +210,5 @@ func (l *Lookup) resume(q *Query, page []Key) error {
 
 func (l *Lookup) suspend(q *Query) {
 	l.found = append(l.found[:0], q.reader.found.items...)
-	l.needed, l.Limit = q.Needed, q.limit()
+	l.needed, l.Limit = q.NeededConfidence, q.limit()
 }

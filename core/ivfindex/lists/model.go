@@ -15,13 +15,13 @@ const MaxLists = 1 << 20
 
 // A Model is what training gives: the centroids, and how residuals are coded. It does not change once it is finished.
 //
-// It has one more list than Lists, for strays. Under inner product, a vector that is far from
+// It has one more list than Lists, for outliers. Under inner product, a vector that is far from
 // every centroid is a likely answer that no centroid speaks for, so every search scans these.
 type Model struct {
-	Metric store.Metric
-	Lists  int
+	Metric    store.Metric
+	ListCount int
 	quant.Coder
-	Centroids arena.Array[float32] // padded rows; that of the strays is the middle of the others
+	Centroids arena.Array[float32] // padded rows; that of the outliers is the middle of the others
 	Rotated   arena.Array[float32] // the same, rotated, for a product coder
 	Lengths   arena.Array[float32] // of the centroids
 	// Reach is the squared distance from its centroid within which nine vectors in ten lie.
@@ -59,10 +59,12 @@ func (m *Model) Centroid(list uint32) []float32 {
 	return m.Centroids.Items[int(list)*m.Width:][:m.Width]
 }
 
-func (m *Model) turned(list uint32) []float32 { return m.Rotated.Items[int(list)*m.Width:][:m.Width] }
+func (m *Model) rotatedCentroid(list uint32) []float32 {
+	return m.Rotated.Items[int(list)*m.Width:][:m.Width]
+}
 
-// Outliers is the number of the strays' list.
-func (m *Model) Outliers() uint32 { return uint32(m.Lists) }
+// Outliers is the number of the outliers' list.
+func (m *Model) Outliers() uint32 { return uint32(m.ListCount) }
 
 // ListOf is the list for a vector with the given nearest centroid.
 func (m *Model) ListOf(nearest Key) uint32 {
@@ -81,17 +83,17 @@ func (m *Model) Measure() simd.Measure {
 }
 
 // Table scores the centroids.
-func (m *Model) Table(measure simd.Measure) simd.Table {
+func (m *Model) scorer(measure simd.Measure) simd.Table {
 	return simd.NewTable(measure, m.Centroids.Items, m.Width, nil)
 }
 
 // Ranking lists all lists in the order in which a prepared query probes them.
 func (m *Model) Ranking(query []float32) []Key {
-	table, keys := m.Table(m.Measure()), make([]Key, m.Lists)
+	table, keys := m.scorer(m.Measure()), make([]Key, m.ListCount)
 	var rows [256]uint32
 	var scores [len(rows)]float32
-	for start := 0; start < m.Lists; start += len(rows) {
-		chunk := rows[:min(len(rows), m.Lists-start)]
+	for start := 0; start < m.ListCount; start += len(rows) {
+		chunk := rows[:min(len(rows), m.ListCount-start)]
 		for i := range chunk {
 			chunk[i] = uint32(start + i)
 		}
@@ -106,8 +108,8 @@ func (m *Model) Ranking(query []float32) []Key {
 
 // Finish derives the rest of a model from its centroids and its coder.
 func (m *Model) Finish() error {
-	coder, rows := quant.NewByteCoder(m.Width), m.Lists+1
-	err := cmp.Or(m.Lengths.Grow(rows), m.groups.Grow(simd.Padded(m.Lists, simd.GroupRows)/simd.GroupRows*coder.GroupBytes()))
+	coder, rows := quant.NewByteCoder(m.Width), m.ListCount+1
+	err := cmp.Or(m.Lengths.Grow(rows), m.groups.Grow(simd.Padded(m.ListCount, simd.GroupRows)/simd.GroupRows*coder.GroupBytes()))
 	if err == nil && m.Coding == simd.Nibbles {
 		err = m.Rotated.Grow(rows * m.Width)
 	}
@@ -124,7 +126,7 @@ func (m *Model) Finish() error {
 		length, _ := simd.Scale(m.Centroid(list), 1, spare)
 		if m.Lengths.Items[list] = float32(length); m.Coding == simd.Nibbles {
 			m.Rotation.Apply(spare)
-			copy(m.turned(list), spare)
+			copy(m.rotatedCentroid(list), spare)
 		}
 	}
 	return nil
@@ -132,10 +134,10 @@ func (m *Model) Finish() error {
 
 // findMiddle takes medians, which a far centroid does not pull away.
 func (m *Model) findMiddle() {
-	middle, values := m.Centroid(m.Outliers()), make([]float32, min(m.Lists, 31))
+	middle, values := m.Centroid(m.Outliers()), make([]float32, min(m.ListCount, 31))
 	for column := range middle {
 		for i := range values {
-			values[i] = m.Centroid(uint32(i * m.Lists / len(values)))[column]
+			values[i] = m.Centroid(uint32(i * m.ListCount / len(values)))[column]
 		}
 		slices.Sort(values)
 		middle[column] = values[len(values)/2]

@@ -28,18 +28,18 @@ type Partial struct {
 	Fresh int
 
 	old      Lists  // a copy, since the draft's are replaced meanwhile
-	replaced []bool // by list; the strays always are
+	replaced []bool // by list; the outliers always are
 	left     []loss // by list, the vectors that go over to fresh centroids
 }
 
 // PlanPartial plans for so many lists in all. It reports false if drifted lists need a full training.
 func (l *Lists) PlanPartial(live, lists int) (Partial, bool) {
-	p := Partial{Fresh: lists - l.Model.Lists, old: *l, replaced: make([]bool, len(l.chains)), left: make([]loss, len(l.chains))}
+	p := Partial{Fresh: lists - l.Model.ListCount, old: *l, replaced: make([]bool, len(l.chains)), left: make([]loss, len(l.chains))}
 	mean := float64(live) / float64(lists)
 	length := func(list int) int { return l.chains[list].live() }
-	strays := length(l.Model.Lists)
+	outliers := length(l.Model.ListCount)
 	p.replaced[l.Model.Outliers()] = true
-	members := strays
+	members := outliers
 	replace := func(list int) {
 		p.replaced[list] = true
 		p.Fresh++
@@ -47,16 +47,16 @@ func (l *Lists) PlanPartial(live, lists int) (Partial, bool) {
 	}
 
 	var others []int
-	for list := range l.Model.Lists {
+	for list := range l.Model.ListCount {
 		if length(list) == 0 || float64(length(list)) > longFactor*mean {
 			replace(list)
 		} else {
 			others = append(others, list)
 		}
 	}
-	// New vectors that lie all over, or many strays, call for a new Reach too.
-	scattered := !l.crowded(live) && members < l.Since/2
-	if scattered || strays > live/3 || l.awaitsItsSample() {
+	// New vectors that lie all over, or many outliers, call for a new Reach too.
+	scattered := !l.crowded(live) && members < l.Added/2
+	if scattered || outliers > live/3 || l.awaitsItsSample() {
 		return p, false
 	}
 
@@ -72,7 +72,7 @@ func (l *Lists) PlanPartial(live, lists int) (Partial, bool) {
 }
 
 // Replaces reports whether a slot's list is to go.
-func (p *Partial) Replaces(slot uint32) bool { return p.replaced[p.old.Of.Items[slot]] }
+func (p *Partial) Replaces(slot uint32) bool { return p.replaced[p.old.Assignments.Items[slot]] }
 
 // Displace reorders the live slots, and splits them. Those whose list goes, or that lie nearer to a fresh centroid, are displaced.
 func (p *Partial) Displace(device Device, fresh *Model, v *store.Vectors, live []uint32, budget parallel.Budget) (displaced, staying []uint32, err error) {
@@ -98,7 +98,7 @@ func (p *Partial) Displace(device Device, fresh *Model, v *store.Vectors, live [
 			return nil, nil, err
 		}
 		for i, slot := range chunk {
-			list := p.old.Of.Items[slot]
+			list := p.old.Assignments.Items[slot]
 			length, _ := simd.Subtract(v.Row(slot), p.old.Model.Centroid(list), v.Factor(slot), residual)
 			if float64(nearest[i].Score()) < length*length {
 				p.left[list].note(length * length)
@@ -120,11 +120,11 @@ func (p *Partial) Model(fresh *Model, v *store.Vectors, staying []uint32) (*Mode
 		return nil, err
 	}
 	ends := make([]int, len(p.replaced))
-	sortByList(staying, func(i int) uint32 { return p.old.Of.Items[staying[i]] }, ends, members.Items)
+	sortByList(staying, func(i int) uint32 { return p.old.Assignments.Items[staying[i]] }, ends, members.Items)
 
 	old, kept := p.old.Model, p.kept()
-	m := &Model{Metric: old.Metric, Lists: len(kept) + fresh.Lists, Coder: old.Coder, Reach: old.Reach}
-	if err := m.Centroids.Grow((m.Lists + 1) * m.Width); err != nil {
+	m := &Model{Metric: old.Metric, ListCount: len(kept) + fresh.ListCount, Coder: old.Coder, Reach: old.Reach}
+	if err := m.Centroids.Grow((m.ListCount + 1) * m.Width); err != nil {
 		return nil, err
 	}
 	// A stray may have been trained into any centroid.
@@ -133,12 +133,12 @@ func (p *Partial) Model(fresh *Model, v *store.Vectors, staying []uint32) (*Mode
 		centroid, own, left := m.Centroid(uint32(list)), run(members.Items, ends, int(former)), p.left[former]
 		copy(centroid, old.Centroid(former))
 		if len(own) == 0 {
-			copy(centroid, fresh.Centroid(uint32(list%fresh.Lists)))
+			copy(centroid, fresh.Centroid(uint32(list%fresh.ListCount)))
 		} else if (left.happened || hadStrays) && left.showsIn(centroid, v, own) {
 			moveToMean(centroid, v, own)
 		}
 	}
-	copy(m.Centroids.Items[len(kept)*m.Width:], fresh.Centroids.Items[:fresh.Lists*m.Width])
+	copy(m.Centroids.Items[len(kept)*m.Width:], fresh.Centroids.Items[:fresh.ListCount*m.Width])
 	if err := m.Finish(); err != nil {
 		m.Release()
 		return nil, err
@@ -165,16 +165,16 @@ func (p *Partial) CarryOver(to *Lists, staying []uint32) {
 	}
 	to.losses[to.Model.Outliers()] = p.old.losses[p.old.Model.Outliers()]
 	for _, slot := range staying {
-		to.Of.Items[slot] = numbers[p.old.Of.Items[slot]]
+		to.Assignments.Items[slot] = numbers[p.old.Assignments.Items[slot]]
 	}
 }
 
 // Settle records that the new lists have been filled.
-func (p *Partial) Settle(to *Lists, live int) {
+func (p *Partial) MarkTrained(to *Lists, live int) {
 	trained := p.old.Trained
 	if trained >= lastingSample {
-		trained = min(trained+p.old.Since, p.old.Peak)
+		trained = min(trained+p.old.Added, p.old.Peak)
 	}
-	to.Settle(trained, live, 1)
+	to.MarkTrained(trained, live, 1)
 	to.Peak = p.old.Peak
 }

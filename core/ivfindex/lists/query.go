@@ -17,7 +17,7 @@ type Request struct {
 	Store     *store.Store
 	Mask      *store.Mask // which is no list
 	K         int
-	Bound     float32 // the highest score of a result
+	MaxScore  float32 // the highest score of a result
 	HasRadius bool    // all within the Bound are wanted
 	// Wanted is how many of the K the caller wants, if the search is to be judged by its Confidence.
 	Wanted int
@@ -36,21 +36,21 @@ type Query struct {
 	Rotated []float32 // the same, rotated, for a product coder
 	Length  float64
 
-	Probes  int     // how many lists it scans, besides the strays
-	Needed  float64 // the Confidence at which it may stop, once its first round has shown that
-	probes  buffer[Key]
-	scanned int                 // how many of the probes
-	rankOf  arena.Array[uint32] // by list, for those that it has scanned
-	reader  reader
-	ranker  reader
-	crew    *crew
-	hits    store.Best
+	Probes           int     // how many lists it scans, besides the outliers
+	NeededConfidence float64 // the Confidence at which it may stop, once its first round has shown that
+	probes           buffer[Key]
+	scanned          int                 // how many of the probes
+	rankOf           arena.Array[uint32] // by list, for those that it has scanned
+	reader           reader
+	ranker           reader
+	crew             *crew
+	hits             store.Best
 }
 
 // Start begins a search. It fails for a vector that cannot be scored.
 func (q *Query) Start(r *Request, m *Model, vector []float32) error {
 	q.Request, q.Model = *r, m
-	q.Probes, q.Needed, q.scanned = 0, 0, 0
+	q.Probes, q.NeededConfidence, q.scanned = 0, 0, 0
 	q.Vector, q.Rotated = slices.Grow(q.Vector[:0], m.Width)[:m.Width], slices.Grow(q.Rotated[:0], m.Width)[:m.Width]
 	if err := m.Metric.PrepareQuery(q.Vector, vector); err != nil {
 		return err
@@ -63,11 +63,11 @@ func (q *Query) Start(r *Request, m *Model, vector []float32) error {
 }
 
 func (q *Query) ready(r *reader) {
-	if q.Wanted > 0 && q.Bound < store.Unbounded { // there may be too few within the bound to judge by
-		r.start(q.Store.Table(), q.Vector, Judged, store.Unbounded)
-		r.floor = q.Bound
+	if q.Wanted > 0 && q.MaxScore < store.Unbounded { // there may be too few within the bound to judge by
+		r.start(q.Store.Table(), q.Vector, MinJudged, store.Unbounded)
+		r.floor = q.MaxScore
 	} else {
-		r.start(q.Store.Table(), q.Vector, q.K, q.Bound)
+		r.start(q.Store.Table(), q.Vector, q.K, q.MaxScore)
 	}
 	r.store, r.mask, r.progress = q.Store, q.Mask, q.Progress
 }
@@ -80,16 +80,16 @@ func (q *Query) setProbes(ranked []Key, probes int) error {
 		return err
 	}
 	if q.Model.Metric == store.InnerProduct {
-		q.probes.items = append(q.probes.items, q.Model.strayKey(q.Vector))
+		q.probes.items = append(q.probes.items, q.Model.outlierKey(q.Vector))
 	}
 	q.probes.items = append(q.probes.items, ranked...)
 	return nil
 }
 
-// ranked are the best lists, without the strays.
-func (q *Query) ranked() []Key { return q.probes.items[q.strayLists():] }
+// ranked are the best lists, without the outliers.
+func (q *Query) ranked() []Key { return q.probes.items[q.outlierLists():] }
 
-func (q *Query) strayLists() int {
+func (q *Query) outlierLists() int {
 	if q.Model.Metric == store.InnerProduct {
 		return 1
 	}
@@ -97,7 +97,7 @@ func (q *Query) strayLists() int {
 }
 
 // unscanned are the probes that are new since the last Hits.
-func (q *Query) unscanned() []Key { return q.probes.items[q.scanned : q.strayLists()+q.Probes] }
+func (q *Query) unscanned() []Key { return q.probes.items[q.scanned : q.outlierLists()+q.Probes] }
 
 // turnBlur is the error in the difference between two rotated vectors, as a share of their lengths.
 const turnBlur = 0x1p-20
@@ -121,9 +121,9 @@ func (q *Query) limit() Key { return LastKey(q.reader.bound) }
 // Hits ends a scan, and returns the best so far. They last until the next call.
 func (q *Query) Hits() ([]store.Hit, error) {
 	r := &q.reader
-	q.scanned = q.strayLists() + q.Probes
+	q.scanned = q.outlierLists() + q.Probes
 	r.drain()
-	if err := cmp.Or(r.err, q.hits.Reset(max(min(q.K, len(r.found.items)), 1), q.Bound, q.Progress)); err != nil {
+	if err := cmp.Or(r.err, q.hits.Reset(max(min(q.K, len(r.found.items)), 1), q.MaxScore, q.Progress)); err != nil {
 		return nil, err
 	}
 	if len(r.found.items) < 1<<14 { // a longer sort is left to one that can be cancelled

@@ -55,14 +55,14 @@ func (r *reader) admit(groups unsafe.Pointer, rows, groupBytes int) {
 
 // rank returns the n centroids that score best against a padded vector, in order. They last until the reader's next use.
 func (r *reader) rank(m *Model, measure simd.Measure, vector []float32, n int) ([]Key, error) {
-	r.start(m.Table(measure), vector, n, store.Unbounded)
+	r.start(m.scorer(measure), vector, n, store.Unbounded)
 	coder, middle := quant.NewByteCoder(m.Width), m.Outliers()
 	if measure == simd.L2 {
 		r.weights = coder.Distances(r.sight.AimBytes(vector, m.Centroid(middle)))
 	} else {
-		r.weights = m.products(r.sight.AimBytes(vector, simd.Zeros[:]), m.strayKey(vector))
+		r.weights = m.products(r.sight.AimBytes(vector, simd.Zeros[:]), m.outlierKey(vector))
 	}
-	r.read(&coder, unsafe.Pointer(&m.groups.Items[0]), m.Lists)
+	r.read(&coder, unsafe.Pointer(&m.groups.Items[0]), m.ListCount)
 	if r.drain(); r.err != nil {
 		return nil, r.err
 	}
@@ -70,8 +70,8 @@ func (r *reader) rank(m *Model, measure simd.Measure, vector []float32, n int) (
 	return r.found.items[:n], nil
 }
 
-// strayKey is how the strays' centroid scores under inner product.
-func (m *Model) strayKey(vector []float32) Key {
+// outlierKey is how the outliers' centroid scores under inner product.
+func (m *Model) outlierKey(vector []float32) Key {
 	return NewKey(-simd.Dot(vector, m.Centroid(m.Outliers())), m.Outliers())
 }
 

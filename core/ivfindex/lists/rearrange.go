@@ -16,7 +16,7 @@ const untidyDivisor = 5
 func isFull(err error) bool { return errors.Is(err, ErrPoolFull) }
 
 // review queues a list if it has become untidy.
-func (l *layout) review(list uint32) {
+func (l *shared) review(list uint32) {
 	c := &l.chains[list]
 	scattered := c.filling > c.tidyBlocks && c.entries-c.tidyEntries > c.entries/untidyDivisor
 	if scattered || c.holes > c.entries/untidyDivisor && (c.holes >= simd.GroupRows/2 || c.live() == 0) {
@@ -24,7 +24,7 @@ func (l *layout) review(list uint32) {
 	}
 }
 
-func (l *layout) queue(list uint32) {
+func (l *shared) queue(list uint32) {
 	if c := &l.chains[list]; !c.untidy {
 		c.untidy, l.untidy = true, append(l.untidy, list)
 	}
@@ -57,12 +57,12 @@ func (l *Lists) UntidyEntries() (entries int) {
 
 // Rearrange tidies queued lists, as part of the write under way, until it has moved a batch of entries.
 // A list that the pool has no room to copy is thinned in its place.
-func (l *Lists) Rearrange(write uint64) error {
+func (l *Lists) Rearrange(version uint64) error {
 	for moved := 0; len(l.untidy) > 0 && moved < BatchRows(l.Model.Width); {
 		list := l.untidy[len(l.untidy)-1]
 		l.untidy, l.chains[list].untidy = l.untidy[:len(l.untidy)-1], false
-		if err := l.rearrange(list, 0, write); isFull(err) {
-			return l.thin(list, write)
+		if err := l.rearrange(list, 0, version); isFull(err) {
+			return l.thin(list, version)
 		} else if err != nil {
 			return err
 		}
@@ -72,14 +72,14 @@ func (l *Lists) Rearrange(write uint64) error {
 }
 
 // rearrange copies a list's entries to one new block, with room for more. Searches go on in the old blocks until it is shown.
-func (l *Lists) rearrange(list uint32, more int, write uint64) error {
+func (l *Lists) rearrange(list uint32, more int, version uint64) error {
 	started, c := parallel.Now(), &l.chains[list]
 	blocks, err := l.takeBlocks(c.live()+more, true)
 	if err != nil {
 		return err
 	}
 	for _, b := range c.blocks {
-		l.retired = append(l.retired, retirement{b.Extent, write})
+		l.retired = append(l.retired, retirement{b.Extent, version})
 	}
 	*c = chain{blocks: blocks, newest: c.newest, untidy: c.untidy}
 	for slot := c.newest; slot != None; slot = l.places.Items[slot].next {
@@ -105,7 +105,7 @@ func (l *Lists) move(slot uint32, to *chain) (err error) {
 
 // CanReclaim reports whether Reclaim has work, when no search is from before the oldest write.
 func (l *Lists) CanReclaim(oldest uint64) bool {
-	return len(l.retired) > 0 && l.retired[0].write <= oldest
+	return len(l.retired) > 0 && l.retired[0].version <= oldest
 }
 
 // Reclaim frees the old blocks that no search can be reading.

@@ -12,8 +12,8 @@ type removals struct {
 }
 
 type removal struct {
-	slot  uint32
-	write uint64 // the one that removed it, and later the one that erased it
+	slot    uint32
+	version uint64 // the one that removed it, and later the one that erased it
 }
 
 // ExpectRemovals makes sure that so many calls of Remove cannot fail.
@@ -25,8 +25,8 @@ func (l *Lists) ExpectRemovals(count int) error {
 }
 
 // Remove records that a write has removed a slot.
-func (l *Lists) Remove(slot uint32, write uint64) {
-	l.removals.items = append(l.removals.items, removal{slot, write})
+func (l *Lists) Remove(slot uint32, version uint64) {
+	l.removals.items = append(l.removals.items, removal{slot, version})
 }
 
 // freeUnlisted makes the removed slots of a store free, from its write on.
@@ -48,18 +48,18 @@ func (l *Lists) Unerased() int { return len(l.removals.items) - l.removals.erase
 
 // CanErase reports whether Erase has work, when no search is from before the oldest write.
 func (l *Lists) CanErase(oldest uint64) bool {
-	return l.Unerased() > 0 && l.removals.items[l.removals.erased].write <= oldest
+	return l.Unerased() > 0 && l.removals.items[l.removals.erased].version <= oldest
 }
 
 // Erase erases a batch of entries in the write under way.
-func (l *Lists) Erase(oldest, write uint64) error {
+func (l *Lists) Erase(oldest, version uint64) error {
 	for r := &l.removals; l.CanErase(oldest) && len(l.change.Published) < BatchRows(1); r.erased++ {
 		gone := &r.items[r.erased]
 		spot := l.places.Items[gone.slot].Spot
 		l.change.Published = append(l.change.Published, Word{spot.Group, spot.Lane, None})
 		l.delist(gone.slot)
-		l.review(l.Of.Items[gone.slot])
-		gone.write = write
+		l.review(l.Assignments.Items[gone.slot])
+		gone.version = version
 	}
 	return l.apply(nil, 1)
 }
@@ -67,7 +67,7 @@ func (l *Lists) Erase(oldest, write uint64) error {
 // FreeSlots calls use with each slot that is free, in the order in which Reuse takes them, while it returns true.
 func (l *Lists) FreeSlots(oldest uint64, use func(slot uint32) bool) {
 	for _, gone := range l.removals.items[l.removals.reused:l.removals.erased] {
-		if gone.write > oldest || !use(gone.slot) {
+		if gone.version > oldest || !use(gone.slot) {
 			return
 		}
 	}

@@ -9,7 +9,7 @@ import (
 
 // thin replaces stretches of a list's blocks by fewer, without their holes, as far as
 // the pool has room. If it has replaced any, the list is queued again.
-func (l *Lists) thin(list uint32, write uint64) error {
+func (l *Lists) thin(list uint32, version uint64) error {
 	c, groupUnits := &l.chains[list], uint32(l.backend.GroupUnits())
 	byGroup := map[uint32][]uint32{}
 	for slot := c.newest; slot != None; slot = l.places.Items[slot].next {
@@ -29,7 +29,7 @@ func (l *Lists) thin(list uint32, write uint64) error {
 		if room-len(slots) < simd.GroupRows {
 			continue
 		}
-		if err := l.replace(list, start, end, slots, write); err == nil {
+		if err := l.replace(list, start, end, slots, version); err == nil {
 			l.queue(list)
 		} else if !isFull(err) {
 			return err
@@ -39,7 +39,7 @@ func (l *Lists) thin(list uint32, write uint64) error {
 }
 
 // replace moves the slots of some blocks, which another follows, to new ones. One link shows them all at once.
-func (l *Lists) replace(list uint32, start, end int, slots []uint32, write uint64) error {
+func (l *Lists) replace(list uint32, start, end int, slots []uint32, version uint64) error {
 	blocks, err := l.takeBlocks(len(slots), true)
 	if err != nil {
 		return err
@@ -59,7 +59,7 @@ func (l *Lists) replace(list uint32, start, end int, slots []uint32, write uint6
 	l.change.Published = append(l.change.Published, link)
 	holes := -len(slots)
 	for _, old := range c.blocks[start:end] {
-		l.retired, holes = append(l.retired, retirement{old.Extent, write}), holes+int(old.count)
+		l.retired, holes = append(l.retired, retirement{old.Extent, version}), holes+int(old.count)
 	}
 	c.blocks, c.filling = slices.Replace(c.blocks, start, end, blocks...), c.filling+len(blocks)-(end-start)
 	c.entries, c.holes = c.entries-holes, c.holes-holes

@@ -25,10 +25,10 @@ type Training struct {
 	// Sample has at least one slot for each list. Train reorders it.
 	Sample []uint32
 	// HeldOut are other slots, which show how the model suits vectors that it has not seen.
-	HeldOut []uint32
-	Lists   int
-	Product bool
-	Seed    uint64
+	HeldOut   []uint32
+	ListCount int
+	Product   bool
+	Seed      uint64
 }
 
 // A trainer runs k-means. The device finds the nearest centroids.
@@ -45,8 +45,8 @@ type trainer struct {
 // Train makes a model, and returns the imbalance of its sample.
 func Train(device Device, training Training, budget parallel.Budget) (*Model, float64, error) {
 	v := training.Vectors
-	t := trainer{Training: training, device: device, budget: budget, ends: make([]int, training.Lists)}
-	t.model = &Model{Metric: v.Metric, Lists: t.Lists, Coder: quant.NewByteCoder(v.Width())}
+	t := trainer{Training: training, device: device, budget: budget, ends: make([]int, training.ListCount)}
+	t.model = &Model{Metric: v.Metric, ListCount: t.ListCount, Coder: quant.NewByteCoder(v.Width())}
 	defer t.nearest.Release()
 	defer t.members.Release()
 	if err := t.run(); err != nil {
@@ -58,20 +58,20 @@ func Train(device Device, training Training, budget parallel.Budget) (*Model, fl
 		size := float64(len(t.membersOf(list)))
 		pairs += size * (size - 1)
 	}
-	return t.model, imbalance(pairs, len(t.Sample), t.Lists), nil
+	return t.model, imbalance(pairs, len(t.Sample), t.ListCount), nil
 }
 
 func (t *trainer) run() error {
-	m, size := t.model, min(len(t.Sample), samplesPerList*t.Lists+reachSamples)
+	m, size := t.model, min(len(t.Sample), samplesPerList*t.ListCount+reachSamples)
 	for i := range size {
 		other := i + int(t.draw(i)%uint64(len(t.Sample)-i))
 		t.Sample[i], t.Sample[other] = t.Sample[other], t.Sample[i]
 	}
 	t.Sample = t.Sample[:size]
-	if err := cmp.Or(m.Centroids.Grow((t.Lists+1)*m.Width), t.nearest.Reserve(max(size, reachSamples)), t.members.Reserve(size)); err != nil {
+	if err := cmp.Or(m.Centroids.Grow((t.ListCount+1)*m.Width), t.nearest.Reserve(max(size, reachSamples)), t.members.Reserve(size)); err != nil {
 		return err
 	}
-	for list, slot := range t.Sample[:t.Lists] {
+	for list, slot := range t.Sample[:t.ListCount] {
 		t.plant(list, slot)
 	}
 	for round := range rounds {
@@ -82,7 +82,7 @@ func (t *trainer) run() error {
 		if err := t.moveCentroids(); err != nil {
 			return err
 		}
-		if t.Lists == 1 {
+		if t.ListCount == 1 {
 			break
 		}
 		if round < rounds-2 {
@@ -114,7 +114,7 @@ func (t *trainer) membersOf(list int) []uint32 { return run(t.members.Items, t.e
 
 func (t *trainer) moveCentroids() error {
 	v := t.Vectors
-	return t.budget.For(t.Lists, 1+v.Grain()/samplesPerList, func(_, start, end int) error {
+	return t.budget.For(t.ListCount, 1+v.Grain()/samplesPerList, func(_, start, end int) error {
 		sums := make([]float64, v.Dim)
 		for list := start; list < end; list++ {
 			members := t.membersOf(list)
@@ -137,7 +137,7 @@ func (t *trainer) moveCentroids() error {
 func (t *trainer) replant(round int) {
 	for list := range t.ends {
 		if len(t.membersOf(list)) == 0 {
-			t.plant(list, t.Sample[t.draw(-1-round*t.Lists-list)%uint64(len(t.Sample))])
+			t.plant(list, t.Sample[t.draw(-1-round*t.ListCount-list)%uint64(len(t.Sample))])
 		}
 	}
 }
