@@ -61,8 +61,8 @@ func (b *backend) Close() {
 	b.device.Close()
 }
 
-func (b *backend) Take(units int, returnsAsMuch bool) (lists.Extent, error) {
-	taken, err := b.pool.take(units, returnsAsMuch)
+func (b *backend) Take(units int, mayUseSpare bool) (lists.Extent, error) {
+	taken, err := b.pool.take(units, mayUseSpare)
 	b.used.Add(int64(taken.Units))
 	return taken, err
 }

@@ -65,16 +65,16 @@ func (p *pool) properties() *C.struct_CUmemAllocationProp_st {
 // address is where a unit lies.
 func (p *pool) address(unit uint32) address { return p.base + address(unit)*lists.UnitBytes }
 
-func (p *pool) take(units int, returnsAsMuch bool) (lists.Extent, error) {
+func (p *pool) take(units int, mayUseSpare bool) (lists.Extent, error) {
 	p.lock.Lock()
 	defer p.lock.Unlock()
-	taken, fits := p.space.Take(units, returnsAsMuch)
+	taken, fits := p.space.Take(units, mayUseSpare)
 	if !fits {
 		return lists.Extent{}, p.space.Usage().Full(units)
 	}
 	// A pool that the device stops short of its limit needs a spare part too, so that it can be rearranged.
 	end := (int(taken.Start) + units) * lists.UnitBytes
-	if !returnsAsMuch {
+	if !mayUseSpare {
 		end = min(max(end, int(p.space.Usage().WithSpare())), p.reserved)
 	}
 	err := p.cover(end)

@@ -1,6 +1,3 @@
-// Package lists keeps vectors in inverted lists that take inserts while they are
-// searched, after RTAMS-GANNS (Sun et al., CIKM 2024). Training, the lists and the
-// pool's policy are here. A back end supplies memory, and inserts, moves and scans in it.
 package lists
 
 import (
@@ -20,17 +17,20 @@ var (
 	ErrDevice   = fault.ErrDevice
 )
 
-// A pool is addressed in units. It holds a directory with the first block of each list, and
-// the blocks. A block is a unit of header, and then groups of 32 entries, which begin with their slots.
+// A pool is addressed in units. It holds the blocks, and a directory with a word for each list: the unit of its first block.
+// A block is a header and then groups of 32 entries. A group begins with a word for each entry, which is its slot.
 const (
 	UnitBytes = 128
-	// These are the words of a header.
+	// A header has these two words: the unit of the next block, and the number of entries in this one.
 	NextWord, CountWord = 0, 1
-	// None is the block after the last, and the slot of an entry that was removed.
+	// None is the block after the last, and the slot of an entry that was erased.
 	None = math.MaxUint32
+
+	headerUnits           = 1
+	wordBytes, floatBytes = 4, 4
 )
 
-// A Spot is the place of an entry: the first unit of its group, and its lane there.
+// A Spot is where an entry lies: the first unit of its group, and its lane there.
 type Spot struct{ Group, Lane uint32 }
 
 // An Entry is a slot's vector on its way into a list.
@@ -47,16 +47,19 @@ type Word struct{ Unit, Index, Value uint32 }
 
 // A Change is what a back end does to its pool beside running searches.
 type Change struct {
-	// No search can reach these yet.
+	// These go to memory that no search can reach yet.
 	Entries []Entry
 	Moves   []Move
 	Headers []Word
-	// Published are stored after all of the above, with release order: lengths, links and removals.
+	// Published are the lengths, links and erasures that searches see. They are stored last, with release order.
 	Published []Word
 }
 
 func (c *Change) reset() {
-	c.Entries, c.Moves, c.Headers, c.Published = c.Entries[:0], c.Moves[:0], c.Headers[:0], c.Published[:0]
+	c.Entries = c.Entries[:0]
+	c.Moves = c.Moves[:0]
+	c.Headers = c.Headers[:0]
+	c.Published = c.Published[:0]
 }
 
 // A Device is where lists live. It lasts until it and all its back ends are closed.
@@ -68,8 +71,9 @@ type Device interface {
 
 // A Pool hands out memory.
 type Pool interface {
-	// Take fails with ErrPoolFull. Only a taker who is about to give back as much may use the last of a pool.
-	Take(units int, returnsAsMuch bool) (Extent, error)
+	// Take fails with ErrPoolFull. The spare part of a pool is only for a taker who is about to give back as much.
+	Take(units int, mayUseSpare bool) (Extent, error)
+	// Give frees what was taken.
 	Give(Extent)
 	Usage() Usage
 }
@@ -79,14 +83,14 @@ type Backend interface {
 	Pool
 	// GroupUnits is the size of a group.
 	GroupUnits() int
-	// Assign finds the centroid at the least squared distance from each slot's vector.
+	// Assign writes to nearest, for each slot, the key of the centroid at the least squared distance from its vector.
 	Assign(v *store.Vectors, slots []uint32, nearest []Key, budget parallel.Budget) error
-	// Apply returns once the change is complete.
+	// Apply returns once the change is complete. It codes the new entries from v.
 	Apply(change *Change, v *store.Vectors, threads int) error
 	Close()
 }
 
-// A Remote is a back end whose lists the CPU cannot read. It is searched in round trips.
+// A Remote is a back end whose lists the CPU cannot read, as on a GPU. LookUp searches it in round trips.
 type Remote interface {
 	// Acquire waits for a stream: for ever if the timeout is 0, and not at all if it is negative.
 	Acquire(timeout time.Duration, progress *parallel.Progress) (Stream, error)
@@ -98,8 +102,9 @@ type Remote interface {
 
 // A Stream runs one thread's round trips.
 type Stream interface {
-	// Fetch takes as many of some lookups as it has memory for, and returns how many those were.
-	// It gets their queries from the batch's Send, and gives the replies to its Receive. All have the same Page.
+	// Fetch makes a round trip for as many of some lookups as it has memory for, and returns how many those were.
+	// They all have the same Page. It gets their queries from the batch's Send, and gives the replies to its Receive.
 	Fetch(batch *Batch, lookups []Lookup) (int, error)
+	// Release gives the stream back.
 	Release()
 }

@@ -2,30 +2,35 @@ package lists
 
 import (
 	"cmp"
+	"errors"
 
 	"annpar/core/simd"
-	"annpar/core/store"
 )
 
-// A chain is the blocks of one list. Those past the one being filled are reserved, and not linked yet.
+// A chain is the writer's record of the blocks of one list. Those past the one being filled are reserved, and not linked yet.
 type chain struct {
-	blocks         []block
-	filling        int    // the place in blocks of the one being filled
-	entries, holes int    // holes are the entries that were erased
-	newest         uint32 // the slot where its places start
-	untidy         bool
-	// These are as of when it was first filled, or last rearranged.
+	blocks  []block
+	filling int    // the index of the block being filled
+	entries int    // how many spots have been used
+	holes   int    // how many of those entries have been erased
+	newest  uint32 // the slot of its first node, or None
+	untidy  bool   // whether it is queued to be rearranged
+	// These are the numbers of blocks and entries when it was first filled, or last rearranged.
 	tidyBlocks, tidyEntries int
 }
 
+// A block is a header and some groups of entries, in adjacent units of the pool.
 type block struct {
 	Extent
-	count, capacity uint32
+	count, capacity uint32 // in entries
 }
 
 func (c *chain) live() int { return c.entries - c.holes }
 
-func (c *chain) markTidy() { c.tidyBlocks, c.tidyEntries = c.filling+1, c.entries }
+func (c *chain) markTidy() {
+	c.tidyBlocks = c.filling + 1
+	c.tidyEntries = c.entries
+}
 
 // room is how many more entries the chain takes.
 func (c *chain) room() (rows int) {
@@ -35,102 +40,116 @@ func (c *chain) room() (rows int) {
 	return rows
 }
 
-// blockUnits is the size of a block for some entries. It is a multiple of the smallest, so that every gap can be used.
-func (l *shared) blockUnits(rows int) int {
-	group := l.backend.GroupUnits()
-	return simd.Padded(1+simd.Padded(rows, simd.GroupRows)/simd.GroupRows*group, 1+group)
+// capacityOf is how many entries some blocks can hold.
+func capacityOf(blocks []block) (rows int) {
+	for _, b := range blocks {
+		rows += int(b.capacity)
+	}
+	return rows
 }
 
-// largestBlock is how many entries a block may have, so that the spare part of a pool can always take a copy.
-func (l *shared) largestBlock() int {
-	units := cmp.Or(l.backend.Usage().Capacity/UnitBytes, MaxUnits) / spareDivisor / 4
-	return max(int(units)/(1+l.backend.GroupUnits()), 1) * simd.GroupRows
+// partsOf is how many parts of a size it takes to cover a total.
+func partsOf(total, size int) int { return (total + size - 1) / size }
+
+// smallestBlockUnits is the size of a block with one group.
+func (s *shared) smallestBlockUnits() int { return headerUnits + s.backend.GroupUnits() }
+
+// blockUnits is the size of a block for some entries. It is a multiple of the smallest, so that every gap can be used.
+func (s *shared) blockUnits(rows int) int {
+	units := headerUnits + partsOf(rows, simd.GroupRows)*s.backend.GroupUnits()
+	return simd.Padded(units, s.smallestBlockUnits())
 }
+
+// maxBlockRows is how many entries a block may have, so that the spare part of a pool can always take a copy.
+func (s *shared) maxBlockRows() int {
+	const blocksInSpare = 4
+	poolUnits := cmp.Or(s.backend.Usage().Capacity/UnitBytes, MaxUnits)
+	units := int(poolUnits / spareDivisor / blocksInSpare)
+	return max(units/s.smallestBlockUnits(), 1) * simd.GroupRows
+}
+
+func isFull(err error) bool { return errors.Is(err, ErrPoolFull) }
 
 // takeBlocks takes room for some entries: one block if the pool has such a gap, and else smaller ones.
-func (l *shared) takeBlocks(rows int, returnsAsMuch bool) (blocks []block, err error) {
-	rows = simd.Padded(rows, simd.GroupRows)
-	for size := l.largestBlock(); rows > 0; {
-		size = min(size, rows)
-		taken, err := l.backend.Take(l.blockUnits(size), returnsAsMuch)
+// If it fails it has taken nothing. mayUseSpare is as in Pool.
+func (s *shared) takeBlocks(rows int, mayUseSpare bool) ([]block, error) {
+	var blocks []block
+	lacking := simd.Padded(rows, simd.GroupRows)
+	size := s.maxBlockRows()
+	for lacking > 0 {
+		size = min(size, lacking)
+		taken, err := s.backend.Take(s.blockUnits(size), mayUseSpare)
 		switch {
 		case err == nil:
-			blocks, rows = append(blocks, block{Extent: taken, capacity: uint32(size)}), rows-size
+			blocks = append(blocks, block{Extent: taken, capacity: uint32(size)})
+			lacking -= size
 		case isFull(err) && size > simd.GroupRows:
 			size = simd.Padded(size/2, simd.GroupRows)
 		default:
-			l.giveBlocks(blocks)
+			s.giveBlocks(blocks)
 			return nil, err
 		}
 	}
 	return blocks, nil
 }
 
-func (l *shared) giveBlocks(blocks []block) {
+func (s *shared) giveBlocks(blocks []block) {
 	for _, b := range blocks {
-		l.backend.Give(b.Extent)
+		s.backend.Give(b.Extent)
 	}
 }
 
-// advance takes the next spot of a chain that has room.
-func (l *shared) advance(c *chain) Spot {
-	if b := c.blocks[c.filling]; b.count == b.capacity {
-		c.filling++
-	}
+// spotIn is where a block has its entry with some index.
+func (s *shared) spotIn(b *block, row uint32) Spot {
+	groupUnits := uint32(s.backend.GroupUnits())
+	return Spot{Group: b.Start + headerUnits + row/simd.GroupRows*groupUnits, Lane: row % simd.GroupRows}
+}
+
+// takeSpot takes the next spot of a chain that has room.
+func (s *shared) takeSpot(c *chain) Spot {
 	b := &c.blocks[c.filling]
-	row := b.count
-	b.count, c.entries = row+1, c.entries+1
-	return Spot{b.Start + 1 + row/simd.GroupRows*uint32(l.backend.GroupUnits()), row % simd.GroupRows}
+	if b.count == b.capacity {
+		c.filling++
+		b = &c.blocks[c.filling]
+	}
+	spot := s.spotIn(b, b.count)
+	b.count++
+	c.entries++
+	return spot
 }
 
-// show adds to the change what makes a list's new entries reachable. They began in the
-// block at a place in its chain, which searches may know already, or else with a new chain.
-func (l *shared) show(list uint32, from int, known bool) {
-	c, change := &l.chains[list], &l.change
-	next := uint32(None)
-	for i := c.filling; i >= from && c.entries > 0; i-- {
-		b, words := c.blocks[i], &change.Headers
-		if i == from && known {
-			words = &change.Published
-		}
-		*words = append(*words, Word{b.Start, CountWord, b.count}, Word{b.Start, NextWord, next})
-		next = b.Start
-	}
-	if !known {
-		change.Published = append(change.Published, Word{l.directory.Start, list, next})
-	}
+// firstBlockWord is the word of the directory that makes a list begin with the block at a unit.
+func (s *shared) firstBlockWord(list, unit uint32) Word {
+	return Word{Unit: s.directory.Start, Index: list, Value: unit}
 }
 
-// enlist records where a slot's entry is.
-func (l *Lists) enlist(e Entry) {
-	c, places := &l.chains[e.List], l.places.Items
-	if c.newest != None {
-		places[c.newest].previous = e.Slot
-	}
-	places[e.Slot], c.newest = place{e.Spot, None, c.newest}, e.Slot
-	l.Assignments.Items[e.Slot] = e.List
-	l.pairs += 2 * float64(c.live()-1)
+// appendHeader appends the words that give a block its count, and the unit of the next block.
+func appendHeader(words []Word, b block, next uint32) []Word {
+	return append(words, Word{b.Start, CountWord, b.count}, Word{b.Start, NextWord, next})
 }
 
-// delist forgets a slot's entry.
-func (l *Lists) delist(slot uint32) {
-	c, places := &l.chains[l.Assignments.Items[slot]], l.places.Items
-	p := places[slot]
-	if p.previous == None {
-		c.newest = p.next
-	} else {
-		places[p.previous].next = p.next
+// link adds to the change the headers of some blocks that no search can reach, so that each leads to the next and
+// the last to the unit after. It returns the unit where they begin, which is after if there are none.
+func (s *shared) link(blocks []block, after uint32) (first uint32) {
+	first = after
+	for i := len(blocks) - 1; i >= 0; i-- {
+		s.change.Headers = appendHeader(s.change.Headers, blocks[i], first)
+		first = blocks[i].Start
 	}
-	if p.next != None {
-		places[p.next].previous = p.previous
-	}
-	c.holes++
-	l.pairs -= 2 * float64(c.live())
+	return first
 }
 
-// apply hands the change to the back end, and starts a new one.
-func (l *Lists) apply(v *store.Vectors, threads int) error {
-	defer l.change.reset()
-	l.Usage = l.backend.Usage()
-	return l.backend.Apply(&l.change, v, threads)
+// showChain adds to the change what makes searches read a list's chain, of which they know no block yet.
+func (s *shared) showChain(list uint32) {
+	first := uint32(None)
+	if c := &s.chains[list]; c.entries > 0 {
+		first = s.link(c.blocks[:c.filling+1], None)
+	}
+	s.change.Published = append(s.change.Published, s.firstBlockWord(list, first))
+}
+
+// showGrowth adds to the change what makes searches read a chain's new entries. last is the index of the last block that they know.
+func (s *shared) showGrowth(c *chain, last int) {
+	next := s.link(c.blocks[last+1:c.filling+1], None)
+	s.change.Published = appendHeader(s.change.Published, c.blocks[last], next)
 }

@@ -40,8 +40,8 @@ type hostBackend struct {
 	encoders []*quant.Encoder
 }
 
-func (h *hostBackend) Take(units int, returnsAsMuch bool) (Extent, error) {
-	taken, fits := h.space.Take(units, returnsAsMuch)
+func (h *hostBackend) Take(units int, mayUseSpare bool) (Extent, error) {
+	taken, fits := h.space.Take(units, mayUseSpare)
 	if !fits {
 		return Extent{}, h.space.Usage().Full(units)
 	}

@@ -14,7 +14,7 @@ import (
 // Probe scans the n best lists of a query on the CPU, less those that it has scanned before.
 func (l *Lists) Probe(q *Query, n int) error {
 	// Confidence looks at the next list too.
-	ranked, err := q.ranker.rank(q.Model, q.Model.Measure(), q.Vector, min(n+1, q.Model.ListCount))
+	ranked, err := q.ranker.rank(q.Model, q.Model.measure(), q.Vector, min(n+1, q.Model.ListCount))
 	if err != nil {
 		return err
 	}

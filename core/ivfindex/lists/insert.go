@@ -6,139 +6,172 @@ import (
 	"maps"
 	"slices"
 
-	"annpar/core/arena"
 	"annpar/core/parallel"
 	"annpar/core/store"
 )
 
-// BatchRows is the most entries of a width in one change, which is then over in a few milliseconds.
-func BatchRows(width int) int { return min(1+(1<<20)/width, 8192) }
+// An insert has three steps. Assign finds the list of each vector, Reserve takes the blocks that those
+// lists need, and Insert writes the entries. So a full pool refuses the vectors before any is visible.
+
+const (
+	// A change has at most so many entries, and about so many values, so that it is over in a few milliseconds.
+	maxChangeRows, maxChangeValues = 8192, 1 << 20
+	// A back end is given so many slots to assign at a time.
+	assignChunk = 1 << 15
+)
+
+// BatchRows is the most entries of a width in one change.
+func BatchRows(width int) int { return min(1+maxChangeValues/width, maxChangeRows) }
 
 // A Demand is how many entries are coming to each list.
 type Demand map[uint32]int
 
-// A back end is given so many slots to assign at a time.
-const assignChunk = 1 << 15
-
-// Assign finds the lists for some slots that no search can see, and writes them to Of.
+// Assign finds the lists for some slots that no search can see. It writes them to Assignments, and adds them to a demand.
 func (l *Lists) Assign(v *store.Vectors, slots []uint32, demand Demand, budget parallel.Budget) error {
 	nearest := make([]Key, min(len(slots), assignChunk))
-	for slots := range slices.Chunk(slots, assignChunk) {
-		if err := l.backend.Assign(v, slots, nearest, budget); err != nil {
+	for chunk := range slices.Chunk(slots, assignChunk) {
+		if err := l.backend.Assign(v, chunk, nearest, budget); err != nil {
 			return err
 		}
-		for i, slot := range slots {
-			list := l.Model.ListOf(nearest[i])
+		for i, slot := range chunk {
+			list := l.Model.listFor(nearest[i])
 			l.Assignments.Items[slot] = list
-			if demand[list]++; nearest[i].Score() > l.Model.Reach {
+			demand[list]++
+			if nearest[i].Score() > l.Model.Reach {
 				l.AddedFar++
 			}
 		}
-		l.Added += len(slots)
-		budget.Advance(len(slots))
+		l.Added += len(chunk)
+		budget.Advance(len(chunk))
 	}
 	return nil
 }
 
-// Reserve takes the blocks that a demand needs, or none. write is the one under way.
+// Reserve takes all the blocks that a demand needs, or none. version is the one being written.
 func (l *Lists) Reserve(demand Demand, version uint64) error {
-	lists := slices.Sorted(maps.Keys(demand))
-	had := make([]int, len(lists))
-	for i, list := range lists {
-		c := &l.chains[list]
-		had[i] = len(c.blocks)
-		lacking := demand[list] - c.room()
-		if lacking <= 0 {
-			continue
-		}
-		if growsByCopying(l.backend) && c.entries > 0 {
-			if err := l.rearrange(list, max(demand[list], l.BlockRows), version); err != nil {
-				return err
+	wanting := slices.Sorted(maps.Keys(demand))
+	blocksBefore := make([]int, len(wanting))
+	for i, list := range wanting {
+		blocksBefore[i] = len(l.chains[list].blocks)
+		if err := l.makeRoom(list, demand[list], version); err != nil {
+			for j, served := range wanting[:i] {
+				l.unreserve(served, blocksBefore[j])
 			}
-			continue
-		}
-		if c.entries > 0 {
-			lacking = max(lacking, l.BlockRows)
-		}
-		blocks, err := l.takeBlocks(lacking, false)
-		if err != nil {
-			for j, list := range lists[:i] {
-				c := &l.chains[list]
-				l.giveBlocks(c.blocks[had[j]:])
-				c.blocks = c.blocks[:had[j]]
+			if isFull(err) {
+				return l.noRoomFor(demand)
 			}
-			return l.explain(err, demand)
+			return err
 		}
-		c.blocks = append(c.blocks, blocks...)
 	}
 	return nil
 }
 
-// explain turns the failure to take one block into that of a whole demand.
-func (l *Lists) explain(err error, demand Demand) error {
-	if usage, units := l.backend.Usage(), 0; isFull(err) {
-		for list, rows := range demand {
-			if lacking := rows - l.chains[list].room(); lacking > 0 {
-				units += l.blockUnits(lacking)
-			}
-		}
-		if l.pairs == 0 {
-			return fmt.Errorf("%w: new lists need about %d bytes, which its %d have no room for; %s",
-				ErrPoolFull, usage.Used+int64(units)*UnitBytes, usage.Capacity, usage.remedy())
-		}
-		return usage.Full(units)
+// makeRoom makes sure that a list takes some more entries.
+func (l *Lists) makeRoom(list uint32, rows int, version uint64) error {
+	c := &l.chains[list]
+	lacking := rows - c.room()
+	if lacking <= 0 {
+		return nil
 	}
-	return err
+	if c.entries > 0 { // A list's first block is only as large as it has to be.
+		if growsByCopying(l.backend) {
+			return l.rearrange(list, max(rows, l.BlockRows), version)
+		}
+		lacking = max(lacking, l.BlockRows)
+	}
+	blocks, err := l.takeBlocks(lacking, false)
+	if err != nil {
+		return err
+	}
+	c.blocks = append(c.blocks, blocks...)
+	return nil
+}
+
+// unreserve gives back a list's blocks past the first few.
+func (l *Lists) unreserve(list uint32, kept int) {
+	c := &l.chains[list]
+	l.giveBlocks(c.blocks[kept:])
+	c.blocks = c.blocks[:kept]
+}
+
+// noRoomFor is the error of a full pool. It gives the size of the whole demand, and not of the block that failed.
+func (l *Lists) noRoomFor(demand Demand) error {
+	units := 0
+	for list, rows := range demand {
+		if lacking := rows - l.chains[list].room(); lacking > 0 {
+			units += l.blockUnits(lacking)
+		}
+	}
+	usage := l.backend.Usage()
+	areNew := l.pairs == 0
+	if areNew {
+		return fmt.Errorf("%w: new lists need about %d bytes, which its %d have no room for; %s",
+			ErrPoolFull, usage.Used+int64(units)*UnitBytes, usage.Capacity, usage.remedy())
+	}
+	return usage.Full(units)
 }
 
 // Insert puts up to BatchRows entries, of which only Slot and List are set, into the room reserved for them.
 func (l *Lists) Insert(v *store.Vectors, entries []Entry, threads int) error {
-	slices.SortFunc(entries, func(a, b Entry) int { return cmp.Or(cmp.Compare(a.List, b.List), cmp.Compare(a.Slot, b.Slot)) })
-	for i := 0; i < len(entries); {
-		list := entries[i].List
-		c := &l.chains[list]
-		from, known := c.filling, c.entries > 0
-		for ; i < len(entries) && entries[i].List == list; i++ {
-			entries[i].Spot = l.advance(c)
-			l.enlist(entries[i])
+	slices.SortFunc(entries, byListAndSlot)
+	for rest := entries; len(rest) > 0; {
+		n := 1
+		for n < len(rest) && rest[n].List == rest[0].List {
+			n++
 		}
-		if l.show(list, from, known); !known {
-			c.markTidy()
-		}
-		l.review(list)
+		l.appendTo(rest[0].List, rest[:n])
+		rest = rest[n:]
 	}
 	l.change.Entries = append(l.change.Entries, entries...)
-	return l.apply(v, threads)
+	return l.applyWithEntries(v, threads)
 }
 
-// Fill puts a store's visible slots, whose lists are in Of, into empty lists that no search has yet. Each list gets one block.
+func byListAndSlot(a, b Entry) int {
+	return cmp.Or(cmp.Compare(a.List, b.List), cmp.Compare(a.Slot, b.Slot))
+}
+
+// appendTo gives some entries their spots at the end of a list, and adds to the change what makes those visible.
+func (l *Lists) appendTo(list uint32, entries []Entry) {
+	c := &l.chains[list]
+	wasEmpty := c.entries == 0
+	lastKnown := c.filling
+	for i := range entries {
+		entries[i].Spot = l.takeSpot(c)
+		l.enlist(entries[i])
+	}
+	if wasEmpty {
+		l.showChain(list)
+		c.markTidy()
+	} else {
+		l.showGrowth(c, lastKnown)
+	}
+	l.queueIfUntidy(list)
+}
+
+// Fill puts a store's visible slots, which have their Assignments, into empty lists that no search has yet.
+// Each list gets one block if the pool allows.
 func (l *Lists) Fill(s *store.Store, slots []uint32, budget parallel.Budget) error {
-	v := &s.Vectors
-	var order arena.Array[uint32]
-	defer order.Release()
-	if err := cmp.Or(order.Reserve(len(slots)), l.freeUnlisted(s)); err != nil {
+	members, err := l.membersAmong(slots)
+	if err != nil {
 		return err
 	}
-	ends, demand := make([]int, len(l.chains)), Demand{}
-	sortByList(slots, func(i int) uint32 { return l.Assignments.Items[slots[i]] }, ends, order.Items)
-	for list := range ends {
-		if size := len(run(order.Items, ends, list)); size > 0 {
-			demand[uint32(list)] = size
+	defer members.release()
+	if err := l.freeHoles(s); err != nil {
+		return err
+	}
+	demand := Demand{}
+	for list := range uint32(len(l.chains)) {
+		if size := len(members.of(list)); size > 0 {
+			demand[list] = size
 		}
 	}
 	if err := l.Reserve(demand, 0); err != nil {
 		return err
 	}
-	var entries []Entry
-	for slots := range slices.Chunk(order.Items, BatchRows(v.Width())) {
-		entries = entries[:0]
-		for _, slot := range slots {
-			entries = append(entries, Entry{Slot: slot, List: l.Assignments.Items[slot]})
-		}
-		if err := cmp.Or(l.Insert(v, entries, budget.Threads), budget.Err()); err != nil {
-			return err
-		}
+	if err := l.insertInBatches(&s.Vectors, members.slots.Items, budget); err != nil {
+		return err
 	}
+	// A list that took several batches looks as if it had grown since its first.
 	for list := range l.chains {
 		l.chains[list].markTidy()
 		l.chains[list].untidy = false
@@ -147,27 +180,19 @@ func (l *Lists) Fill(s *store.Store, slots []uint32, budget parallel.Budget) err
 	return nil
 }
 
-// sortByList is a counting sort of slots into sorted. It writes where each list's run ends.
-func sortByList(slots []uint32, listOf func(i int) uint32, ends []int, sorted []uint32) {
-	clear(ends)
-	for i := range slots {
-		ends[listOf(i)]++
+func (l *Lists) insertInBatches(v *store.Vectors, slots []uint32, budget parallel.Budget) error {
+	var entries []Entry
+	for batch := range slices.Chunk(slots, BatchRows(v.Width())) {
+		entries = entries[:0]
+		for _, slot := range batch {
+			entries = append(entries, Entry{Slot: slot, List: l.Assignments.Items[slot]})
+		}
+		if err := l.Insert(v, entries, budget.Threads); err != nil {
+			return err
+		}
+		if err := budget.Err(); err != nil {
+			return err
+		}
 	}
-	start := 0
-	for list, size := range ends {
-		ends[list], start = start, start+size
-	}
-	for i, slot := range slots {
-		end := &ends[listOf(i)]
-		sorted[*end] = slot
-		*end++
-	}
-}
-
-// run is one list's part of what sortByList made.
-func run(sorted []uint32, ends []int, list int) []uint32 {
-	if list == 0 {
-		return sorted[:ends[0]]
-	}
-	return sorted[ends[list-1]:ends[list]]
+	return nil
 }

@@ -62,7 +62,7 @@ func (r *reader) rank(m *Model, measure simd.Measure, vector []float32, n int) (
 	} else {
 		r.weights = m.products(r.sight.AimBytes(vector, simd.Zeros[:]), m.outlierKey(vector))
 	}
-	r.read(&coder, unsafe.Pointer(&m.groups.Items[0]), m.ListCount)
+	r.read(&coder, unsafe.Pointer(&m.coded.Items[0]), m.ListCount)
 	if r.drain(); r.err != nil {
 		return nil, r.err
 	}

@@ -20,7 +20,7 @@ type Usage struct {
 	IsStarved      bool // the Capacity is all that a GPU could give, and below the limit
 }
 
-// WithSpare is the smallest pool that may have so much used.
+// WithSpare is the size of the smallest pool that has its spare part left when so much is used.
 func (u Usage) WithSpare() int64 { return u.Used + u.Used/(spareDivisor-1) }
 
 // remedy says how to get a larger pool.
@@ -41,10 +41,10 @@ func (u Usage) Full(units int) error {
 		ErrPoolFull, u.Used, u.Capacity, units*UnitBytes, u.remedy())
 }
 
-// The last part of a pool, of this fraction, is kept so that a full one can still be rearranged.
+// One in so many units of a pool is spare, so that the lists in a full one can still be rearranged.
 const spareDivisor = 32
 
-// A Space is the free units of a pool. Lists take from its low end, so that the rest needs no memory yet.
+// A Space is a first-fit allocator of a pool's units. It takes from the low end, so that the rest needs no memory yet.
 type Space struct {
 	free       []Extent // in order, and never adjacent
 	size, used int
@@ -58,36 +58,41 @@ func (s *Space) Usage() Usage {
 	return Usage{Used: int64(s.used) * UnitBytes, Capacity: int64(s.size) * UnitBytes}
 }
 
-// Take takes the lowest extent that fits. See Pool.
-func (s *Space) Take(units int, returnsAsMuch bool) (Extent, bool) {
-	i := slices.IndexFunc(s.free, func(e Extent) bool { return int(e.Units) >= units })
-	if i < 0 || !returnsAsMuch && s.used+units > s.size-s.size/spareDivisor {
+// Take takes the lowest extent that fits, and reports whether there was one. mayUseSpare is as in Pool.
+func (s *Space) Take(units int, mayUseSpare bool) (Extent, bool) {
+	needsSpare := s.used+units > s.size-s.size/spareDivisor
+	if needsSpare && !mayUseSpare {
 		return Extent{}, false
 	}
-	taken := Extent{s.free[i].Start, uint32(units)}
-	s.free[i].Start, s.used = taken.end(), s.used+units
-	s.shorten(i, taken.Units)
+	i := slices.IndexFunc(s.free, func(e Extent) bool { return int(e.Units) >= units })
+	if i < 0 {
+		return Extent{}, false
+	}
+	gap := &s.free[i]
+	taken := Extent{gap.Start, uint32(units)}
+	gap.Start += taken.Units
+	gap.Units -= taken.Units
+	if gap.Units == 0 {
+		s.free = slices.Delete(s.free, i, i+1)
+	}
+	s.used += units
 	return taken, true
 }
 
-func (s *Space) shorten(i int, units uint32) {
-	if s.free[i].Units -= units; s.free[i].Units == 0 {
-		s.free = slices.Delete(s.free, i, i+1)
-	}
-}
-
-// Give frees what was taken.
+// Give frees what was taken, and joins it to the free extents that it touches.
 func (s *Space) Give(e Extent) {
 	s.used -= int(e.Units)
-	end, _ := slices.BinarySearchFunc(s.free, e, func(a, b Extent) int { return cmp.Compare(a.Start, b.Start) })
-	start := end
+	byStart := func(a, b Extent) int { return cmp.Compare(a.Start, b.Start) }
+	start, _ := slices.BinarySearchFunc(s.free, e, byStart)
+	end := start
 	if end < len(s.free) && s.free[end].Start == e.end() {
 		e.Units += s.free[end].Units
 		end++
 	}
 	if start > 0 && s.free[start-1].end() == e.Start {
 		start--
-		e = Extent{s.free[start].Start, s.free[start].Units + e.Units}
+		e.Start = s.free[start].Start
+		e.Units += s.free[start].Units
 	}
 	s.free = slices.Replace(s.free, start, end, e)
 }

@@ -1,67 +1,98 @@
 package lists
 
 import (
-	"cmp"
 	"slices"
 
 	"annpar/core/simd"
 )
 
-// thin replaces stretches of a list's blocks by fewer, without their holes, as far as
-// the pool has room. If it has replaced any, the list is queued again.
+// A nearly full pool has no room for a copy of a whole list. Such a list is thinned: each stretch of its
+// blocks that has holes is replaced by a copy without them, which is small enough for the pool's spare part.
+
+// A stretch is the blocks of a chain from start up to end, and the slots that have entries there.
+type stretch struct {
+	start, end int
+	slots      []uint32
+}
+
+// thin replaces as many stretches of a list as the pool has room for, but never the block being filled.
+// If it has replaced any, it queues the list again. version is the one being written.
 func (l *Lists) thin(list uint32, version uint64) error {
-	c, groupUnits := &l.chains[list], uint32(l.backend.GroupUnits())
-	byGroup := map[uint32][]uint32{}
-	for slot := c.newest; slot != None; slot = l.places.Items[slot].next {
-		group := l.places.Items[slot].Group
-		byGroup[group] = append(byGroup[group], slot)
-	}
-	for end, start := c.filling, 0; end > 0; end = start {
-		var slots []uint32
-		room := 0
-		for start = end; start > 0 && len(slots) <= l.largestBlock(); start-- {
-			b := c.blocks[start-1]
-			for group := range b.capacity / simd.GroupRows {
-				slots = append(slots, byGroup[b.Start+1+group*groupUnits]...)
-			}
-			room += int(b.capacity)
-		}
-		if room-len(slots) < simd.GroupRows {
+	c := &l.chains[list]
+	byGroup := l.slotsByGroup(list)
+	// It goes backwards, so that a replacement leaves the indexes of the blocks still to come as they are.
+	for end := c.filling; end > 0; {
+		part := l.stretchBefore(c, end, byGroup)
+		end = part.start
+		unused := capacityOf(c.blocks[part.start:part.end]) - len(part.slots)
+		if unused < simd.GroupRows {
 			continue
 		}
-		if err := l.replace(list, start, end, slots, version); err == nil {
-			l.queue(list)
-		} else if !isFull(err) {
+		err := l.replace(list, part, version)
+		if isFull(err) {
+			continue
+		}
+		if err != nil {
 			return err
 		}
+		l.queue(list)
 	}
 	return nil
 }
 
-// replace moves the slots of some blocks, which another follows, to new ones. One link shows them all at once.
-func (l *Lists) replace(list uint32, start, end int, slots []uint32, version uint64) error {
-	blocks, err := l.takeBlocks(len(slots), true)
+// slotsByGroup has the slots of a list under the first unit of their group.
+func (l *Lists) slotsByGroup(list uint32) map[uint32][]uint32 {
+	byGroup := map[uint32][]uint32{}
+	for slot := range l.slotsIn(list) {
+		group := l.nodes.Items[slot].Group
+		byGroup[group] = append(byGroup[group], slot)
+	}
+	return byGroup
+}
+
+// stretchBefore goes back from a block until it has more entries than the largest block holds, or the chain begins.
+func (l *Lists) stretchBefore(c *chain, end int, byGroup map[uint32][]uint32) stretch {
+	part := stretch{start: end, end: end}
+	for part.start > 0 && len(part.slots) <= l.maxBlockRows() {
+		part.start--
+		b := &c.blocks[part.start]
+		for row := uint32(0); row < b.capacity; row += simd.GroupRows {
+			part.slots = append(part.slots, byGroup[l.spotIn(b, row).Group]...)
+		}
+	}
+	return part
+}
+
+// replace moves the entries of a stretch, which another block follows, to new blocks. One link shows them all at once.
+func (l *Lists) replace(list uint32, part stretch, version uint64) error {
+	blocks, err := l.takeBlocks(len(part.slots), true)
 	if err != nil {
 		return err
 	}
 	c := &l.chains[list]
-	part, link := chain{blocks: blocks}, Word{l.directory.Start, list, c.blocks[end].Start}
-	if start > 0 {
-		link.Unit, link.Index = c.blocks[start-1].Start, NextWord
+	old := c.blocks[part.start:part.end]
+	after := c.blocks[part.end].Start
+	l.retire(old, version)
+
+	dropped := -len(part.slots) // the holes in the old blocks
+	for _, b := range old {
+		dropped += int(b.count)
 	}
-	for _, slot := range slots {
-		err = cmp.Or(err, l.move(slot, &part))
+	c.entries -= dropped
+	c.holes -= dropped
+	c.filling += len(blocks) - len(old)
+
+	err = l.move(slices.Values(part.slots), &chain{blocks: blocks})
+	c.blocks = slices.Replace(c.blocks, part.start, part.end, blocks...)
+	if err != nil {
+		return err
 	}
-	for _, b := range slices.Backward(blocks) {
-		l.change.Headers = append(l.change.Headers, Word{b.Start, CountWord, b.count}, Word{b.Start, NextWord, link.Value})
-		link.Value = b.Start
+
+	first := l.link(blocks, after)
+	entrance := l.firstBlockWord(list, first)
+	if part.start > 0 {
+		entrance = Word{Unit: c.blocks[part.start-1].Start, Index: NextWord, Value: first}
 	}
-	l.change.Published = append(l.change.Published, link)
-	holes := -len(slots)
-	for _, old := range c.blocks[start:end] {
-		l.retired, holes = append(l.retired, retirement{old.Extent, version}), holes+int(old.count)
-	}
-	c.blocks, c.filling = slices.Replace(c.blocks, start, end, blocks...), c.filling+len(blocks)-(end-start)
-	c.entries, c.holes = c.entries-holes, c.holes-holes
-	return cmp.Or(err, l.apply(nil, 1))
+	l.change.Published = append(l.change.Published, entrance)
+	return l.apply()
 }

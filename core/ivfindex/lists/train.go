@@ -1,7 +1,6 @@
 package lists
 
 import (
-	"cmp"
 	"slices"
 
 	"annpar/core/arena"
@@ -14,9 +13,12 @@ import (
 const (
 	// k-means takes this many vectors for each list, and gains little from more.
 	samplesPerList = 48
-	rounds         = 10
+	kMeansRounds   = 10
+	// The last rounds reseed no list, so that the centroids can settle.
+	settlingRounds = 2
+	// The Reach is measured on up to so many vectors, and the codewords are trained on up to so many of their values.
 	reachSamples   = 2048
-	wordValues     = 1 << 18
+	codewordValues = 1 << 18
 )
 
 // A Training describes a model to make.
@@ -27,79 +29,100 @@ type Training struct {
 	// HeldOut are other slots, which show how the model suits vectors that it has not seen.
 	HeldOut   []uint32
 	ListCount int
-	Product   bool
+	Product   bool // whether the entries are to have product codes
 	Seed      uint64
 }
 
-// A trainer runs k-means. The device finds the nearest centroids.
+// A trainer runs Lloyd's k-means. The device finds the nearest centroids.
 type trainer struct {
 	Training
 	device  Device
 	budget  parallel.Budget
 	model   *Model
-	nearest arena.Array[Key]
-	members arena.Array[uint32] // the sample, list after list
-	ends    []int               // of each list's members
+	nearest arena.Array[Key] // the nearest centroid of each slot that was last assigned
+	members *membership      // of the sample
 }
 
-// Train makes a model, and returns the imbalance of its sample.
+// Train makes a model, and returns it with the imbalance of its sample.
 func Train(device Device, training Training, budget parallel.Budget) (*Model, float64, error) {
 	v := training.Vectors
-	t := trainer{Training: training, device: device, budget: budget, ends: make([]int, training.ListCount)}
+	t := trainer{Training: training, device: device, budget: budget}
 	t.model = &Model{Metric: v.Metric, ListCount: t.ListCount, Coder: quant.NewByteCoder(v.Width())}
+	t.drawSample()
+
+	members, err := newMembership(len(t.Sample), t.ListCount)
+	if err != nil {
+		return nil, 0, err
+	}
+	t.members = members
+	defer members.release()
 	defer t.nearest.Release()
-	defer t.members.Release()
 	if err := t.run(); err != nil {
 		t.model.Release()
 		return nil, 0, err
 	}
-	pairs := 0.0
-	for list := range t.ends {
-		size := float64(len(t.membersOf(list)))
-		pairs += size * (size - 1)
-	}
-	return t.model, imbalance(pairs, len(t.Sample), t.ListCount), nil
+	return t.model, t.sampleImbalance(), nil
 }
 
-func (t *trainer) run() error {
-	m, size := t.model, min(len(t.Sample), samplesPerList*t.ListCount+reachSamples)
+// random is the i-th random number of the training, below a limit.
+func (t *trainer) random(i, limit int) int {
+	return int(store.Mix(store.Mix(t.Seed+1)+uint64(i)) % uint64(limit))
+}
+
+// drawSample shuffles as much of the sample as k-means needs, and drops the rest.
+func (t *trainer) drawSample() {
+	size := min(len(t.Sample), samplesPerList*t.ListCount+reachSamples)
 	for i := range size {
-		other := i + int(t.draw(i)%uint64(len(t.Sample)-i))
+		other := i + t.random(i, len(t.Sample)-i)
 		t.Sample[i], t.Sample[other] = t.Sample[other], t.Sample[i]
 	}
 	t.Sample = t.Sample[:size]
-	if err := cmp.Or(m.Centroids.Grow((t.ListCount+1)*m.Width), t.nearest.Reserve(max(size, reachSamples)), t.members.Reserve(size)); err != nil {
+}
+
+func (t *trainer) run() error {
+	if err := t.model.growCentroids(); err != nil {
 		return err
 	}
-	for list, slot := range t.Sample[:t.ListCount] {
-		t.plant(list, slot)
+	if err := t.nearest.Reserve(max(len(t.Sample), reachSamples)); err != nil {
+		return err
 	}
-	for round := range rounds {
+	if err := t.cluster(); err != nil {
+		return err
+	}
+	return t.fitResiduals()
+}
+
+// cluster finds the centroids. They start as the first vectors of the shuffled sample.
+func (t *trainer) cluster() error {
+	for list, slot := range t.Sample[:t.ListCount] {
+		t.seedCentroid(list, slot)
+	}
+	for round := range kMeansRounds {
 		if err := t.assign(t.Sample); err != nil {
 			return err
 		}
-		sortByList(t.Sample, func(i int) uint32 { return t.nearest.Items[i].Number() }, t.ends, t.members.Items)
+		t.members.sort(t.Sample, func(i int) uint32 { return t.nearest.Items[i].Number() })
 		if err := t.moveCentroids(); err != nil {
 			return err
 		}
 		if t.ListCount == 1 {
 			break
 		}
-		if round < rounds-2 {
-			t.replant(round)
+		if round < kMeansRounds-settlingRounds {
+			t.reseedEmptyLists(round)
 		}
 	}
-	return t.fitResiduals()
+	return nil
 }
 
-func (t *trainer) draw(i int) uint64 { return store.Mix(store.Mix(t.Seed+1) + uint64(i)) }
-
-func (t *trainer) plant(list int, slot uint32) {
+// seedCentroid sets a list's centroid to a slot's vector.
+func (t *trainer) seedCentroid(list int, slot uint32) {
 	simd.Scale(t.Vectors.Row(slot), t.Vectors.Factor(slot), t.model.Centroid(uint32(list)))
 }
 
+// assign writes the nearest centroid of each slot to t.nearest.
 func (t *trainer) assign(slots []uint32) error {
-	if err := t.model.Finish(); err != nil {
+	if err := t.model.finish(); err != nil {
 		return err
 	}
 	backend, err := t.device.Hold(t.model)
@@ -110,41 +133,47 @@ func (t *trainer) assign(slots []uint32) error {
 	return backend.Assign(t.Vectors, slots, t.nearest.Items, t.budget)
 }
 
-func (t *trainer) membersOf(list int) []uint32 { return run(t.members.Items, t.ends, list) }
-
+// moveCentroids sets the centroid of each list that has members to their mean.
 func (t *trainer) moveCentroids() error {
 	v := t.Vectors
 	return t.budget.For(t.ListCount, 1+v.Grain()/samplesPerList, func(_, start, end int) error {
 		sums := make([]float64, v.Dim)
-		for list := start; list < end; list++ {
-			members := t.membersOf(list)
-			clear(sums)
-			for _, slot := range members {
-				factor := v.Factor(slot)
-				for column, x := range v.Row(slot)[:len(sums)] {
-					sums[column] += float64(float32(x * factor))
-				}
-			}
-			for column := 0; column < len(sums) && len(members) > 0; column++ {
-				t.model.Centroid(uint32(list))[column] = float32(sums[column] / float64(len(members)))
+		for list := uint32(start); list < uint32(end); list++ {
+			if members := t.members.of(list); len(members) > 0 {
+				moveToMean(t.model.Centroid(list), v, members, sums)
 			}
 		}
 		return nil
 	})
 }
 
-// replant moves the centroids of empty lists to random vectors, which mostly lie in the long lists.
-func (t *trainer) replant(round int) {
-	for list := range t.ends {
-		if len(t.membersOf(list)) == 0 {
-			t.plant(list, t.Sample[t.draw(-1-round*t.ListCount-list)%uint64(len(t.Sample))])
+// moveToMean sets a centroid to the mean of some vectors. sums is working memory of their dimension.
+func moveToMean(centroid []float32, v *store.Vectors, members []uint32, sums []float64) {
+	clear(sums)
+	for _, slot := range members {
+		factor := v.Factor(slot)
+		for column, x := range v.Row(slot)[:len(sums)] {
+			sums[column] += float64(float32(x * factor)) // The rounding keeps every CPU from fusing the two steps.
+		}
+	}
+	for column, sum := range sums {
+		centroid[column] = float32(sum / float64(len(members)))
+	}
+}
+
+// reseedEmptyLists moves the centroids of empty lists to random vectors, which mostly lie in the long lists.
+func (t *trainer) reseedEmptyLists(round int) {
+	for list := range t.ListCount {
+		if len(t.members.of(uint32(list))) == 0 {
+			draw := -1 - round*t.ListCount - list // The shuffle has used the draws from 0 up.
+			t.seedCentroid(list, t.Sample[t.random(draw, len(t.Sample))])
 		}
 	}
 }
 
-// fitResiduals finds the model's reach, and trains its product coder.
+// fitResiduals finds the model's Reach and its product coder, on vectors that k-means has not seen if there are any.
 func (t *trainer) fitResiduals() error {
-	m, v, source := t.model, t.Vectors, t.HeldOut
+	source := t.HeldOut
 	if len(source) == 0 {
 		source = t.Sample
 	}
@@ -157,15 +186,33 @@ func (t *trainer) fitResiduals() error {
 	}
 	nearest := t.nearest.Items[:len(slots)]
 	if t.Product {
-		coder, rows := quant.NewProductCoder(m.Width, quant.GaussianWords()), min(len(slots), wordValues/m.Width)
-		values := make([]float32, rows*m.Width)
-		for row := range rows {
-			i := row * len(slots) / rows
-			coder.Standardize(v.Row(slots[i]), m.Centroid(nearest[i].Number()), v.Factor(slots[i]), values[row*m.Width:][:m.Width])
-		}
-		m.Coder = quant.NewProductCoder(m.Width, quant.TrainWords(values))
+		t.model.Coder = t.trainProductCoder(slots, nearest)
 	}
 	slices.Sort(nearest)
-	m.Reach = nearest[len(nearest)*9/10].Score()
-	return m.Finish()
+	t.model.Reach = nearest[len(nearest)*9/10].Score()
+	return t.model.finish()
+}
+
+// trainProductCoder fits the codewords to the residuals of some slots from their nearest centroids.
+func (t *trainer) trainProductCoder(slots []uint32, nearest []Key) quant.Coder {
+	v := t.Vectors
+	width := t.model.Width
+	untrained := quant.NewProductCoder(width, quant.GaussianWords())
+	rows := min(len(slots), codewordValues/width)
+	residuals := make([]float32, rows*width)
+	for row := range rows {
+		i := row * len(slots) / rows
+		centroid := t.model.Centroid(nearest[i].Number())
+		untrained.Standardize(v.Row(slots[i]), centroid, v.Factor(slots[i]), residuals[row*width:][:width])
+	}
+	return quant.NewProductCoder(width, quant.TrainWords(residuals))
+}
+
+func (t *trainer) sampleImbalance() float64 {
+	pairs := 0.0
+	for list := range uint32(t.ListCount) {
+		size := float64(len(t.members.of(list)))
+		pairs += size * (size - 1)
+	}
+	return imbalance(pairs, len(t.Sample), t.ListCount)
 }
