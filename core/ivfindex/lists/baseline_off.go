@@ -2,5 +2,5 @@
 
 package lists
 
-// growsByCopying is true only of the benchmark's baseline, which this build leaves out.
-func growsByCopying(Backend) bool { return false }
+// growByCopying has work only in the benchmark's baseline, which this build leaves out.
+func (*Lists) growByCopying(Demand, uint64) error { return nil }

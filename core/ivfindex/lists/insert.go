@@ -49,11 +49,14 @@ func (l *Lists) Assign(v *store.Vectors, slots []uint32, demand Demand, budget p
 
 // Reserve takes all the blocks that a demand needs, or none. version is the one being written.
 func (l *Lists) Reserve(demand Demand, version uint64) error {
+	if err := l.growByCopying(demand, version); err != nil {
+		return err
+	}
 	wanting := slices.Sorted(maps.Keys(demand))
 	blocksBefore := make([]int, len(wanting))
 	for i, list := range wanting {
 		blocksBefore[i] = len(l.chains[list].blocks)
-		if err := l.makeRoom(list, demand[list], version); err != nil {
+		if err := l.makeRoom(list, demand[list]); err != nil {
 			for j, served := range wanting[:i] {
 				l.unreserve(served, blocksBefore[j])
 			}
@@ -67,16 +70,13 @@ func (l *Lists) Reserve(demand Demand, version uint64) error {
 }
 
 // makeRoom makes sure that a list takes some more entries.
-func (l *Lists) makeRoom(list uint32, rows int, version uint64) error {
+func (l *Lists) makeRoom(list uint32, rows int) error {
 	c := &l.chains[list]
 	lacking := rows - c.room()
 	if lacking <= 0 {
 		return nil
 	}
 	if c.entries > 0 { // A list's first block is only as large as it has to be.
-		if growsByCopying(l.backend) {
-			return l.rearrange(list, max(rows, l.BlockRows), version)
-		}
 		lacking = max(lacking, l.BlockRows)
 	}
 	blocks, err := l.takeBlocks(lacking, false)
