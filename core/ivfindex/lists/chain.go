@@ -48,15 +48,15 @@ func capacityOf(blocks []block) (rows int) {
 	return rows
 }
 
-// partsOf is how many parts of a size it takes to cover a total.
-func partsOf(total, size int) int { return (total + size - 1) / size }
+// groupsFor is how many groups some entries take.
+func groupsFor(rows int) int { return simd.Padded(rows, simd.GroupRows) / simd.GroupRows }
 
 // smallestBlockUnits is the size of a block with one group.
 func (s *shared) smallestBlockUnits() int { return headerUnits + s.backend.GroupUnits() }
 
 // blockUnits is the size of a block for some entries. It is a multiple of the smallest, so that every gap can be used.
 func (s *shared) blockUnits(rows int) int {
-	units := headerUnits + partsOf(rows, simd.GroupRows)*s.backend.GroupUnits()
+	units := headerUnits + groupsFor(rows)*s.backend.GroupUnits()
 	return simd.Padded(units, s.smallestBlockUnits())
 }
 

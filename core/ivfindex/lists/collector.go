@@ -1,7 +1,6 @@
 package lists
 
 import (
-	"cmp"
 	"slices"
 
 	"annpar/core/parallel"
@@ -9,34 +8,51 @@ import (
 	"annpar/core/store"
 )
 
-// A collector finds the k best rows of a table among candidates that come with lower bounds on their
-// scores. It scores the most promising now and then, to tighten its bound, and at the end all that are still within it.
+// rerankBatch is how many rows are scored exactly in one call of a kernel.
+const rerankBatch = 64
+
+// A collector finds the k best rows, of the vectors or of the centroids, among candidates that come with lower bounds on
+// their scores. Now and then it reranks the most promising, which lowers its ceiling, and drops those above that.
+// At the end it reranks all that are left. After its first error it takes in nothing more.
 type collector struct {
-	table    simd.Table
+	scorer   simd.Table
 	query    *byte
 	store    *store.Store // nil if every row is permitted
 	mask     *store.Mask
 	progress *parallel.Progress
 	k        int
-	bound    float32 // no result has a higher score
-	floor    float32 // up to this score, it keeps more than k
-	pending  buffer[Key]
-	due      int         // how many may be pending
-	found    buffer[Key] // with their true scores
+	ceiling  float32     // no result has a higher score
+	floor    float32     // the ceiling falls no lower, so all rows up to this score are kept even if they are more than k
+	pending  buffer[Key] // the candidates, with their lower bounds
+	due      int         // it is time to tighten when so many are pending
+	found    buffer[Key] // the reranked rows, with their true scores
 	best     buffer[Key] // the k lowest of those; once there are k, a heap with the highest first
 	err      error
 
-	rows   [64]uint32
-	scores [64]float32
+	rows   [rerankBatch]uint32
+	scores [rerankBatch]float32
 }
 
-func (c *collector) start(table simd.Table, query []float32, k int, bound float32) {
-	c.table, c.query, c.k, c.bound, c.err, c.store = table, simd.Address(query), k, bound, nil, nil
-	c.pending.items, c.found.items, c.best.items = c.pending.items[:0], c.found.items[:0], c.best.items[:0]
-	c.due, c.floor = c.leastDue(), -store.Unbounded
+// start empties the collector, which permits every row until it is given a store.
+func (c *collector) start(scorer simd.Table, query []float32, k int, ceiling float32) {
+	c.scorer = scorer
+	c.query = simd.Address(query)
+	c.store = nil
+	c.k = k
+	c.ceiling = ceiling
+	c.floor = -store.Unbounded
+	c.due = c.leastDue()
+	c.err = nil
+	c.pending.clear()
+	c.found.clear()
+	c.best.clear()
 }
 
-func (c *collector) leastDue() int { return 2*min(c.k, 4096) + 32 }
+// leastDue is the fewest candidates that are worth choosing the most promising from.
+func (c *collector) leastDue() int {
+	const mostK, spare = 4096, 32
+	return 2*min(c.k, mostK) + spare
+}
 
 func (c *collector) release() {
 	c.pending.release()
@@ -44,20 +60,34 @@ func (c *collector) release() {
 	c.best.release()
 }
 
-// room reports whether some more keys can be appended to a buffer.
-func (c *collector) room(keys *buffer[Key], more int) bool {
+// limit is the highest key that can still become a result.
+func (c *collector) limit() Key { return LastKey(c.ceiling) }
+
+// makeRoom makes room to append some more keys to a buffer, and reports whether all is well.
+func (c *collector) makeRoom(keys *buffer[Key], more int) bool {
 	if len(keys.items)+more > cap(keys.items) && c.err == nil {
 		c.err = keys.reserve(more)
 	}
 	return c.err == nil
 }
 
-// allows reports whether the filter, if there is one, allows a slot. It may be newer than the search.
-func (c *collector) allows(slot uint32) bool {
-	return c.store == nil || int(slot) < c.store.Count && (!c.mask.Active || c.store.Permits(c.mask, slot))
+// noteCancel makes it an error if the caller has cancelled the search.
+func (c *collector) noteCancel() {
+	if c.err == nil {
+		c.err = c.progress.Err()
+	}
 }
 
-// visible drops the slots that the search does not see, whose rows it must not touch.
+// allows reports whether a slot is worth keeping as a candidate.
+// An entry may be erased or newer than the search, and its slot is then past the store's last.
+func (c *collector) allows(slot uint32) bool {
+	if c.store == nil {
+		return true
+	}
+	return int(slot) < c.store.Count && (!c.mask.Active || c.store.Permits(c.mask, slot))
+}
+
+// visible drops the slots that the search does not see, whose rows it must not touch. allows has done that under a filter.
 func (c *collector) visible(slots []uint32) []uint32 {
 	if c.store == nil || c.mask.Active || c.store.Live == c.store.Count {
 		return slots
@@ -66,95 +96,117 @@ func (c *collector) visible(slots []uint32) []uint32 {
 	return slices.DeleteFunc(slots, func(slot uint32) bool { return !c.store.Visible(slot) })
 }
 
-// tighten scores the most promising candidates, and drops those that can no longer be results.
+// tighten reranks the most promising candidates, and drops those that can no longer be results.
 func (c *collector) tighten() {
-	pending := c.pending.items
-	n := min(max(c.k-len(c.best.items), c.k/2+3, len(pending)/8), len(pending))
-	bringLeast(pending, n)
-	for keys := range slices.Chunk(pending[:n], len(c.rows)) {
+	// It takes enough to have k results, to replace about half of those, and to get through a long queue.
+	lacking := c.k - len(c.best.items)
+	n := max(lacking, c.k/2+3, len(c.pending.items)/8)
+	n = min(n, len(c.pending.items))
+	bringLeast(c.pending.items, n)
+	c.rerank(c.pending.items[:n])
+	c.pending.dropFirst(n)
+	c.pending.items = keepUpTo(c.pending.items, c.limit())
+	c.due = len(c.pending.items)*3/2 + c.leastDue()
+}
+
+// rerank scores some candidates exactly.
+func (c *collector) rerank(candidates []Key) {
+	for keys := range slices.Chunk(candidates, rerankBatch) {
 		for i, key := range keys {
 			c.rows[i] = key.Number()
 		}
 		rows := c.visible(c.rows[:len(keys)])
-		c.table.Score(c.query, rows, c.scores[:])
-		if c.err = cmp.Or(c.err, c.progress.Err()); !c.accept(rows) {
-			break
+		c.scorer.Score(c.query, rows, c.scores[:])
+		c.noteCancel()
+		c.accept(rows)
+		if c.err != nil {
+			return
 		}
 	}
-	c.pending.items = keepUpTo(pending[:copy(pending, pending[n:])], LastKey(c.bound))
-	c.due = len(c.pending.items)*3/2 + c.leastDue()
 }
 
-// accept takes in some rows with the true scores in c.scores. It reports whether all is well.
-func (c *collector) accept(rows []uint32) bool {
-	if c.err == nil && len(c.best.items) < c.k {
-		c.err = c.best.reserve(len(rows))
+// accept takes in some rows, whose true scores are in c.scores.
+func (c *collector) accept(rows []uint32) {
+	if len(c.best.items) < c.k && !c.makeRoom(&c.best, len(rows)) {
+		return
 	}
-	if !c.room(&c.found, len(rows)) {
-		return false
+	if !c.makeRoom(&c.found, len(rows)) {
+		return
 	}
 	for i, row := range rows {
-		if score := c.scores[i]; score <= c.bound {
+		if score := c.scores[i]; score <= c.ceiling {
 			key := NewKey(score, row)
 			c.found.items = append(c.found.items, key)
-			c.note(key)
+			c.updateBest(key)
 		}
 	}
-	return true
 }
 
-func (c *collector) note(key Key) {
-	if heap := c.best.items; len(heap) == c.k {
-		siftDown(heap, 0, min(key, heap[0]))
-	} else if c.best.items = append(heap, key); len(c.best.items) < c.k {
-		return
+// updateBest keeps a key if it is among the k lowest. Once there are k, the highest of them is the ceiling.
+func (c *collector) updateBest(key Key) {
+	if len(c.best.items) == c.k {
+		siftDown(c.best.items, 0, min(key, c.best.items[0]))
 	} else {
-		for i := c.k/2 - 1; i >= 0; i-- {
-			siftDown(c.best.items, i, c.best.items[i])
+		c.best.items = append(c.best.items, key)
+		if len(c.best.items) < c.k {
+			return
 		}
+		heapify(c.best.items)
 	}
-	c.bound = min(c.bound, max(c.best.items[0].Score(), c.floor))
+	c.ceiling = min(c.ceiling, max(c.best.items[0].Score(), c.floor))
 }
 
+func heapify(keys []Key) {
+	for i := len(keys)/2 - 1; i >= 0; i-- {
+		siftDown(keys, i, keys[i])
+	}
+}
+
+// siftDown replaces the key at a place of a max-heap by one that may belong further down.
 func siftDown(heap []Key, place int, key Key) {
-	for child := 2*place + 1; child < len(heap); place, child = child, 2*child+1 {
-		if child += below(heap[child], heap[min(child+1, len(heap)-1)]); heap[child] <= key {
+	for child := 2*place + 1; child < len(heap); child = 2*place + 1 {
+		sibling := min(child+1, len(heap)-1)
+		child += below(heap[child], heap[sibling])
+		if heap[child] <= key {
 			break
 		}
 		heap[place] = heap[child]
+		place = child
 	}
 	heap[place] = key
 }
 
-// drain scores every candidate that could be a result.
+// drain reranks every candidate that could be a result. found then has the results, and any that tie with the last.
 func (c *collector) drain() {
-	c.pending.items = keepUpTo(c.pending.items, LastKey(c.bound))
+	c.pending.items = keepUpTo(c.pending.items, c.limit())
 	for len(c.pending.items) > 0 && c.err == nil {
 		c.tighten()
 	}
-	c.found.items = keepUpTo(c.found.items, LastKey(c.bound))
+	c.found.items = keepUpTo(c.found.items, c.limit())
 }
 
-// takeScored takes in keys with true scores.
-func (c *collector) takeScored(keys []Key) {
-	for keys := range slices.Chunk(keys, len(c.rows)) {
+// takeScored takes in keys of slots with their true scores.
+func (c *collector) takeScored(scored []Key) {
+	for keys := range slices.Chunk(scored, rerankBatch) {
 		rows := c.rows[:0]
 		for _, key := range keys {
 			if slot := key.Number(); c.allows(slot) && c.store.Permits(c.mask, slot) {
-				c.scores[len(rows)], rows = key.Score(), append(rows, slot)
+				c.scores[len(rows)] = key.Score()
+				rows = append(rows, slot)
 			}
 		}
 		c.accept(rows)
 	}
 }
 
-// takeBounded takes in keys with lower bounds.
+// takeBounded takes in keys of slots with lower bounds on their scores.
 func (c *collector) takeBounded(keys []Key) {
-	if c.room(&c.pending, len(keys)) {
-		for _, key := range keys {
-			if c.allows(key.Number()) {
-				c.pending.items = append(c.pending.items, key)
-			}
+	if !c.makeRoom(&c.pending, len(keys)) {
+		return
+	}
+	for _, key := range keys {
+		if c.allows(key.Number()) {
+			c.pending.items = append(c.pending.items, key)
 		}
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"annpar/core/store"
 )
 
-// Host is the CPU as a device. Each set of lists has a pool of its own there, which grows.
+// Host is the CPU as a Device. Each set of lists has a pool of its own there, whose memory grows as it is used.
 type Host struct {
 	Limit int64 // in bytes, or 0 for none
 }
@@ -29,15 +29,16 @@ func (h Host) Hold(model *Model) (Backend, error) {
 // Close does nothing.
 func (Host) Close() {}
 
+// A hostBackend is the Backend of the CPU. Searches read its pool directly: see Probe.
 type hostBackend struct {
 	model   *Model
 	space   Space
-	limited bool
-	memory  arena.Array[byte]
-	base    atomic.Pointer[byte]
+	limited bool                 // whether the user has set a limit
+	memory  arena.Array[byte]    // the pool, up to the last unit that was ever taken
+	base    atomic.Pointer[byte] // where that memory begins, for searches
 	// outgrown is where the pool was before it moved. A search may still be reading there.
 	outgrown []arena.Array[byte]
-	encoders []*quant.Encoder
+	encoders []*quant.Encoder // by thread; nil until that has work
 }
 
 func (h *hostBackend) Take(units int, mayUseSpare bool) (Extent, error) {
@@ -45,19 +46,29 @@ func (h *hostBackend) Take(units int, mayUseSpare bool) (Extent, error) {
 	if !fits {
 		return Extent{}, h.space.Usage().Full(units)
 	}
+	if err := h.grow(int(taken.end()) * UnitBytes); err != nil {
+		h.space.Give(taken)
+		return Extent{}, err
+	}
+	return taken, nil
+}
+
+// grow gives the pool's first bytes memory. If that moves the pool, the old memory stays until Close.
+func (h *hostBackend) grow(bytes int) error {
 	before := h.memory
 	before.Retain()
-	err := h.memory.Grow(int(taken.end()) * UnitBytes)
-	if base := unsafe.SliceData(h.memory.Items); h.base.Swap(base) != base {
-		h.outgrown = append(h.outgrown, before)
-	} else {
+	err := h.memory.Grow(bytes)
+	base := unsafe.SliceData(h.memory.Items)
+	if base == h.base.Load() {
 		before.Release()
+		return err
 	}
-	if err != nil {
-		h.space.Give(taken)
-	}
-	return taken, err
+	h.base.Store(base)
+	h.outgrown = append(h.outgrown, before)
+	return err
 }
+
+func (h *hostBackend) pool() hostPool { return hostPool{unsafe.Pointer(h.base.Load())} }
 
 func (h *hostBackend) Give(e Extent) { h.space.Give(e) }
 
@@ -87,14 +98,19 @@ func (h *hostBackend) adopted(model *Model) *hostBackend {
 	return child
 }
 
-// Up to so many rows are taken for a trickle of inserts, which searches come before.
-const briefRows = 1024
-
 func (h *hostBackend) Assign(v *store.Vectors, slots []uint32, nearest []Key, budget parallel.Budget) error {
-	return budget.For(len(slots), 1+(1<<26)/(h.model.Width*(h.model.ListCount+256)), func(_, start, end int) error {
+	const (
+		// A thread takes about so many products at a time. Each row costs as much as some more centroids would.
+		productsPerGrain, overheadCentroids = 1 << 26, 256
+		// Up to so many rows on one thread are a trickle of inserts, which gives way to searches after every few.
+		trickleRows, rowsPerPause = 1024, 8
+	)
+	grain := 1 + productsPerGrain/(h.model.Width*(h.model.ListCount+overheadCentroids))
+	isTrickle := budget.Threads == 1 && len(slots) <= trickleRows
+	return budget.For(len(slots), grain, func(_, start, end int) error {
 		q := TakeQuery()
 		defer q.GiveBack()
-		q.Vector = slices.Grow(q.Vector[:0], v.Width())[:v.Width()]
+		q.Vector = resized(q.Vector, v.Width())
 		for i := start; i < end; i++ {
 			v.Prefetch(slots[i+1 : min(i+2, end)])
 			simd.Scale(v.Row(slots[i]), v.Factor(slots[i]), q.Vector)
@@ -102,7 +118,8 @@ func (h *hostBackend) Assign(v *store.Vectors, slots []uint32, nearest []Key, bu
 			if err != nil {
 				return err
 			}
-			if nearest[i] = ranked[0]; budget.Threads == 1 && len(slots) <= briefRows && i%8 == 7 {
+			nearest[i] = ranked[0]
+			if isTrickle && (i+1)%rowsPerPause == 0 {
 				parallel.GiveWay()
 			}
 		}
@@ -110,44 +127,58 @@ func (h *hostBackend) Assign(v *store.Vectors, slots []uint32, nearest []Key, bu
 	})
 }
 
-func (h *hostBackend) group(spot Spot) []byte { return h.memory.Items[int(spot.Group)*UnitBytes:] }
-
 func (h *hostBackend) Apply(change *Change, v *store.Vectors, threads int) error {
+	if err := h.encode(change.Entries, v, threads); err != nil {
+		return err
+	}
+	for _, move := range change.Moves {
+		h.model.Copy(h.group(move.To), int(move.To.Lane), h.group(move.From), int(move.From.Lane))
+	}
+	h.pool().store(change.Headers)
+	h.pool().store(change.Published)
+	return nil
+}
+
+// encode writes the slot and the code of each entry to its spot.
+func (h *hostBackend) encode(entries []Entry, v *store.Vectors, threads int) error {
+	const valuesPerGrain, prefetchAhead = 1 << 16, 2
 	m := h.model
 	for len(h.encoders) < threads {
 		h.encoders = append(h.encoders, nil)
 	}
-	err := parallel.Budget{Threads: threads}.For(len(change.Entries), 1+(1<<16)/m.Width, func(worker, start, end int) error {
+	budget := parallel.Budget{Threads: threads}
+	return budget.For(len(entries), 1+valuesPerGrain/m.Width, func(worker, start, end int) error {
 		if h.encoders[worker] == nil {
 			h.encoders[worker] = m.NewEncoder()
 		}
-		for i, e := range change.Entries[start:end] {
-			if start+i+2 < end {
-				v.Prefetch([]uint32{change.Entries[start+i+2].Slot})
+		encoder := h.encoders[worker]
+		for i := start; i < end; i++ {
+			if i+prefetchAhead < end {
+				v.Prefetch([]uint32{entries[i+prefetchAhead].Slot})
 			}
-			h.encoders[worker].Encode(h.group(e.Spot), int(e.Lane), e.Slot, v.Row(e.Slot), m.Centroid(e.List), v.Factor(e.Slot))
+			e := entries[i]
+			encoder.Encode(h.group(e.Spot), int(e.Lane), e.Slot, v.Row(e.Slot), m.Centroid(e.List), v.Factor(e.Slot))
 		}
 		return nil
 	})
-	if err != nil {
-		return err
-	}
-	for _, move := range change.Moves {
-		m.Copy(h.group(move.To), int(move.To.Lane), h.group(move.From), int(move.From.Lane))
-	}
-	pool := unsafe.Pointer(h.base.Load())
-	for _, words := range [][]Word{change.Headers, change.Published} {
-		for _, w := range words {
-			atomic.StoreUint32(wordAt(pool, w.Unit, w.Index), w.Value)
-		}
-	}
-	return nil
 }
 
-func unitAt(pool unsafe.Pointer, unit uint32) unsafe.Pointer {
-	return unsafe.Add(pool, int(unit)*UnitBytes)
+// group is the pool from the start of a spot's group.
+func (h *hostBackend) group(spot Spot) []byte { return h.memory.Items[int(spot.Group)*UnitBytes:] }
+
+// A hostPool is the memory of a pool on the CPU. Searches and the writer share its words, so those are atomic.
+type hostPool struct{ base unsafe.Pointer }
+
+func (p hostPool) unit(unit uint32) unsafe.Pointer { return unsafe.Add(p.base, int(unit)*UnitBytes) }
+
+func (p hostPool) word(unit, index uint32) *uint32 {
+	return (*uint32)(unsafe.Add(p.unit(unit), wordBytes*int(index)))
 }
 
-func wordAt(pool unsafe.Pointer, unit, index uint32) *uint32 {
-	return (*uint32)(unsafe.Add(unitAt(pool, unit), 4*int(index)))
+func (p hostPool) load(unit, index uint32) uint32 { return atomic.LoadUint32(p.word(unit, index)) }
+
+func (p hostPool) store(words []Word) {
+	for _, w := range words {
+		atomic.StoreUint32(p.word(w.Unit, w.Index), w.Value)
+	}
 }

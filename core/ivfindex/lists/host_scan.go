@@ -1,134 +1,138 @@
 package lists
 
 import (
-	"cmp"
 	"sync/atomic"
-	"unsafe"
 
 	"annpar/core/parallel"
 	"annpar/core/quant"
 	"annpar/core/simd"
-	"annpar/core/store"
 )
 
 // Probe scans the n best lists of a query on the CPU, less those that it has scanned before.
 func (l *Lists) Probe(q *Query, n int) error {
-	// Confidence looks at the next list too.
-	ranked, err := q.ranker.rank(q.Model, q.Model.measure(), q.Vector, min(n+1, q.Model.ListCount))
+	withNext := min(n+1, q.Model.ListCount) // Confidence looks at the next list too.
+	ranked, err := q.ranker.rank(q.Model, q.Model.measure(), q.Vector, withNext)
 	if err != nil {
 		return err
 	}
 	if err := q.setProbes(ranked, n); err != nil {
 		return err
 	}
-	if q.crew == nil {
-		q.crew = &crew{query: q}
-		q.crew.shift.Work = q.crew.work
+	if q.scan == nil {
+		q.scan = &sharedScan{query: q}
+		q.scan.forkJoin.Work = q.scan.work
 	}
-	return q.crew.scan(l.host, l.directory.Start)
+	return q.scan.run(l.host, l.directory.Start)
 }
 
-// A crew is the threads that scan one query's lists. They claim a list at a time, and share their best bound.
-type crew struct {
+// A sharedScan is the scan of one query's lists by one or more threads.
+// Each has a reader and claims a list at a time, and they share the lowest of their ceilings.
+type sharedScan struct {
 	query     *Query
 	backend   *hostBackend
 	directory uint32
-	helpers   []*reader
-	shift     parallel.ForkJoin
+	helpers   []*reader // for each thread but the caller, which uses the query's reader
+	forkJoin  parallel.ForkJoin
 
+	// All threads write these, so each has a cache line of its own.
 	_     [simd.LineBytes]byte
-	next  atomic.Int64
+	next  atomic.Int64 // the index of the first list that is not claimed
 	_     [simd.LineBytes]byte
 	limit atomic.Uint64 // a Key
 }
 
-func (c *crew) release() {
-	if c != nil {
-		for _, helper := range c.helpers {
-			helper.release()
-		}
+func (s *sharedScan) release() {
+	for _, helper := range s.helpers {
+		helper.release()
 	}
 }
 
-func (c *crew) scan(backend *hostBackend, directory uint32) error {
-	q := c.query
-	c.backend, c.directory = backend, directory
-	c.next.Store(0)
-	c.limit.Store(uint64(q.limit()))
-	for len(c.helpers) < q.Workers-1 {
-		c.helpers = append(c.helpers, new(reader))
+// run scans the lists of a round, and gathers what the helpers have found in the query's reader.
+func (s *sharedScan) run(backend *hostBackend, directory uint32) error {
+	q := s.query
+	s.backend = backend
+	s.directory = directory
+	s.next.Store(0)
+	s.limit.Store(uint64(q.reader.limit()))
+	for len(s.helpers) < q.Workers-1 {
+		s.helpers = append(s.helpers, new(reader))
 	}
-	seated, err := c.shift.Run(q.Workers)
-	for _, helper := range c.helpers[:seated-1] {
+	workers, err := s.forkJoin.Run(q.Workers)
+	if err != nil {
+		return err
+	}
+	for _, helper := range s.helpers[:workers-1] {
+		if helper.err != nil {
+			return helper.err
+		}
 		q.reader.takeScored(helper.found.items)
-		err = cmp.Or(err, helper.err)
 	}
-	return cmp.Or(err, q.reader.err)
+	return q.reader.err
 }
 
-func (c *crew) work(seat int) {
-	q, r := c.query, &c.query.reader
-	if seat > 0 {
-		r = c.helpers[seat-1]
-		q.ready(r)
+// work is one thread's part. The caller is worker 0.
+func (s *sharedScan) work(worker int) {
+	q := s.query
+	r := &q.reader
+	if worker > 0 {
+		r = s.helpers[worker-1]
+		q.startReader(r)
 	}
-	var e quant.Estimator
-	if q.Model.Metric == store.InnerProduct {
-		e = r.aim(q, None)
+	// Under inner product one sight serves all lists. Else each needs the query's residual from its centroid.
+	var estimator quant.Estimator
+	if q.Model.isInnerProduct() {
+		estimator = r.aim(q, None)
 	}
-	probes, pool := q.unscanned(), unsafe.Pointer(c.backend.base.Load())
-	for i := c.claim(); i < len(probes) && r.err == nil; {
-		list, upcoming := probes[i].Number(), c.claim()
-		if upcoming < len(probes) {
-			c.prefetch(pool, probes[upcoming].Number())
+	pool := s.backend.pool()
+	keys := q.unscanned()
+	for i := s.claim(); i < len(keys) && r.err == nil; {
+		// It claims one list ahead, so that the next loads while this one is scanned.
+		upcoming := s.claim()
+		if upcoming < len(keys) {
+			s.prefetch(pool, keys[upcoming].Number())
 		}
-		if q.Model.Metric != store.InnerProduct {
-			e = r.aim(q, list)
+		list := keys[i].Number()
+		if !q.Model.isInnerProduct() {
+			estimator = r.aim(q, list)
 		}
-		r.weights = q.weigh(e, probes[i])
-		for block := atomic.LoadUint32(wordAt(pool, c.directory, list)); block != None; block = atomic.LoadUint32(wordAt(pool, block, NextWord)) {
-			r.read(&q.Model.Coder, unitAt(pool, block+1), int(atomic.LoadUint32(wordAt(pool, block, CountWord))))
-		}
-		c.share(r)
-		i, r.err = upcoming, cmp.Or(r.err, q.Err())
+		r.weights = q.weightsFor(estimator, keys[i])
+		s.readList(r, pool, list)
+		s.shareCeiling(r)
+		r.noteCancel()
+		i = upcoming
 	}
 	r.drain()
 }
 
-func (c *crew) claim() int { return int(c.next.Add(1) - 1) }
+func (s *sharedScan) claim() int { return int(s.next.Add(1) - 1) }
 
-// share needs no loop: any bound that gets stored is a true one.
-func (c *crew) share(r *reader) {
-	if limit := Key(c.limit.Load()); limit.Score() < r.bound {
-		r.bound = limit.Score()
-	} else if limit.Score() > r.bound {
-		c.limit.Store(uint64(LastKey(r.bound)))
+// readList follows a list's chain of blocks, which the writer may be adding to.
+func (s *sharedScan) readList(r *reader, pool hostPool, list uint32) {
+	for block := pool.load(s.directory, list); block != None; block = pool.load(block, NextWord) {
+		count := pool.load(block, CountWord)
+		r.read(&s.query.Model.Coder, pool.unit(block+headerUnits), int(count))
 	}
 }
 
-// prefetch asks for the start of a list, which the sieve's own prefetches come too late for.
-func (c *crew) prefetch(pool unsafe.Pointer, list uint32) {
+// shareCeiling lowers the reader's ceiling or the shared one to the other.
+// It needs no compare-and-swap, since any ceiling that gets stored is a true one.
+func (s *sharedScan) shareCeiling(r *reader) {
+	common := Key(s.limit.Load()).Score()
+	if common < r.ceiling {
+		r.ceiling = common
+	} else if common > r.ceiling {
+		s.limit.Store(uint64(r.limit()))
+	}
+}
+
+// prefetch asks for the start of a list, which the kernel's own prefetches come too late for.
+func (s *sharedScan) prefetch(pool hostPool, list uint32) {
 	const startBytes = 1024
-	if block := atomic.LoadUint32(wordAt(pool, c.directory, list)); block != None {
-		simd.PrefetchBytes((*byte)(unitAt(pool, block)), startBytes)
+	if block := pool.load(s.directory, list); block != None {
+		simd.PrefetchBytes((*byte)(pool.unit(block)), startBytes)
 	}
-	m := c.query.Model
-	if m.Coding == simd.Nibbles && m.Metric != store.InnerProduct {
-		simd.PrefetchBytes(simd.Address(m.rotatedCentroid(list)), min(4*m.Width, startBytes))
+	m := s.query.Model
+	if m.HasProductCodes() && !m.isInnerProduct() {
+		simd.PrefetchBytes(simd.Address(m.rotatedCentroid(list)), min(floatBytes*m.Width, startBytes))
 	}
-}
-
-// aim readies the sight for the query's residual from a list's centroid, or with None for the query itself.
-func (r *reader) aim(q *Query, list uint32) quant.Estimator {
-	m, centre := q.Model, simd.Zeros[:]
-	if m.Coding == simd.Bytes {
-		if list != None {
-			centre = m.Centroid(list)
-		}
-		return r.sight.AimBytes(q.Vector, centre)
-	}
-	if list != None {
-		centre = m.rotatedCentroid(list)
-	}
-	return r.sight.AimNibbles(&m.Coder, q.Rotated, centre, q.Sigmas)
 }

@@ -68,7 +68,8 @@ func (l *Lists) Open(device Device, count int) error {
 
 // makeDirectory takes a word of the pool for each list, which says that it has no block yet.
 func (l *Lists) makeDirectory() error {
-	directory, err := l.backend.Take(partsOf(wordBytes*len(l.chains), UnitBytes), false)
+	bytes := simd.Padded(wordBytes*len(l.chains), UnitBytes)
+	directory, err := l.backend.Take(bytes/UnitBytes, false)
 	if err != nil {
 		return err
 	}

@@ -163,7 +163,7 @@ func (m *Model) findMiddle() {
 // codeCentroids fills coded, with a byte for each value whatever the lists' own coder is.
 func (m *Model) codeCentroids() error {
 	coder := quant.NewByteCoder(m.Width)
-	if err := m.coded.Grow(partsOf(m.ListCount, simd.GroupRows) * coder.GroupBytes()); err != nil {
+	if err := m.coded.Grow(groupsFor(m.ListCount) * coder.GroupBytes()); err != nil {
 		return err
 	}
 	encoder := coder.NewEncoder()

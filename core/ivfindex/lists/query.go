@@ -1,7 +1,6 @@
 package lists
 
 import (
-	"cmp"
 	"math"
 	"slices"
 
@@ -15,11 +14,11 @@ import (
 // A Request is what the queries of one call have in common.
 type Request struct {
 	Store     *store.Store
-	Mask      *store.Mask // which is no list
+	Mask      *store.Mask // the filter, which must not be in the form of a list of slots
 	K         int
-	MaxScore  float32 // the highest score of a result
-	HasRadius bool    // all within the Bound are wanted
-	// Wanted is how many of the K the caller wants, if the search is to be judged by its Confidence.
+	MaxScore  float32 // no result has a higher score
+	HasRadius bool    // whether all within MaxScore are wanted
+	// Wanted is how many of the K the caller wants, if the search is to be judged by its Confidence, and else 0.
 	Wanted int
 	// A product code's bound lies this many standard deviations below its estimate.
 	Sigmas  float64
@@ -27,134 +26,169 @@ type Request struct {
 	*parallel.Progress
 }
 
-// A Query is one search under way, and its working memory. It may be ranked and scanned
-// several times, each time further.
+// isJudged reports whether a search's Confidence decides when it ends.
+func (r *Request) isJudged() bool { return r.Wanted > 0 }
+
+// A Query is one search under way, and its working memory.
+// After Start it goes in rounds: each probes some more lists, and ends with Hits.
 type Query struct {
 	Request
 	Model   *Model
 	Vector  []float32 // as made by Metric.PrepareQuery
-	Rotated []float32 // the same, rotated, for a product coder
-	Length  float64
+	Rotated []float32 // the same after the rotation, for product codes
+	Length  float64   // of the Vector
 
 	Probes           int     // how many lists it scans, besides the outliers
-	NeededConfidence float64 // the Confidence at which it may stop, once its first round has shown that
-	probes           buffer[Key]
-	scanned          int                 // how many of the probes
-	rankOf           arena.Array[uint32] // by list, for those that it has scanned
-	reader           reader
-	ranker           reader
-	crew             *crew
-	hits             store.Best
+	NeededConfidence float64 // at which it may stop; 0 until its first round has shown that
+
+	order   buffer[Key]         // the lists in the order of scanning: the outliers under inner product, and then the best
+	scanned int                 // how many of those earlier rounds have scanned
+	rankOf  arena.Array[uint32] // the rank of each list that it has scanned
+	reader  reader              // of the lists
+	ranker  reader              // of the centroids
+	scan    *sharedScan
+	hits    store.Best
 }
 
 // Start begins a search. It fails for a vector that cannot be scored.
 func (q *Query) Start(r *Request, m *Model, vector []float32) error {
-	q.Request, q.Model = *r, m
-	q.Probes, q.NeededConfidence, q.scanned = 0, 0, 0
-	q.Vector, q.Rotated = slices.Grow(q.Vector[:0], m.Width)[:m.Width], slices.Grow(q.Rotated[:0], m.Width)[:m.Width]
+	q.Request = *r
+	q.Model = m
+	q.Probes = 0
+	q.NeededConfidence = 0
+	q.scanned = 0
+	q.Vector = resized(q.Vector, m.Width)
+	q.Rotated = resized(q.Rotated, m.Width)
 	if err := m.Metric.PrepareQuery(q.Vector, vector); err != nil {
 		return err
 	}
-	if q.Length, _ = simd.Scale(q.Vector, 1, q.Rotated); m.Coding == simd.Nibbles {
+	q.Length, _ = simd.Scale(q.Vector, 1, q.Rotated)
+	if m.HasProductCodes() {
 		m.Rotation.Apply(q.Rotated)
 	}
-	q.ready(&q.reader)
+	q.startReader(&q.reader)
 	return nil
 }
 
-func (q *Query) ready(r *reader) {
-	if q.Wanted > 0 && q.MaxScore < store.Unbounded { // there may be too few within the bound to judge by
+// resized is a row of a width with any content, in the same memory if that is large enough.
+func resized(row []float32, width int) []float32 { return slices.Grow(row[:0], width)[:width] }
+
+// startReader readies a reader to collect the query's results.
+func (q *Query) startReader(r *reader) {
+	if q.isJudged() && q.MaxScore < store.Unbounded {
+		// There may be too few within MaxScore to judge by, so it keeps the nearest few wherever they lie.
 		r.start(q.Store.Table(), q.Vector, MinJudged, store.Unbounded)
 		r.floor = q.MaxScore
 	} else {
 		r.start(q.Store.Table(), q.Vector, q.K, q.MaxScore)
 	}
-	r.store, r.mask, r.progress = q.Store, q.Mask, q.Progress
+	r.store = q.Store
+	r.mask = q.Mask
+	r.progress = q.Progress
 }
 
-// setProbes takes the best lists, in order, of which the query scans some. Those of an earlier call come first.
+// setProbes takes the best lists, in order, of which the query is to have scanned the first few after this round.
 func (q *Query) setProbes(ranked []Key, probes int) error {
 	q.Probes = probes
-	q.probes.items = q.probes.items[:0]
-	if err := q.probes.reserve(len(ranked) + 1); err != nil {
+	q.order.clear()
+	if err := q.order.reserve(len(ranked) + 1); err != nil {
 		return err
 	}
-	if q.Model.Metric == store.InnerProduct {
-		q.probes.items = append(q.probes.items, q.Model.outlierKey(q.Vector))
+	if q.Model.isInnerProduct() {
+		q.order.items = append(q.order.items, q.Model.outlierKey(q.Vector))
 	}
-	q.probes.items = append(q.probes.items, ranked...)
+	q.order.items = append(q.order.items, ranked...)
 	return nil
 }
 
-// ranked are the best lists, without the outliers.
-func (q *Query) ranked() []Key { return q.probes.items[q.outlierLists():] }
-
+// outlierLists is how many lists the query scans ahead of its probes.
 func (q *Query) outlierLists() int {
-	if q.Model.Metric == store.InnerProduct {
+	if q.Model.isInnerProduct() {
 		return 1
 	}
 	return 0
 }
 
-// unscanned are the probes that are new since the last Hits.
-func (q *Query) unscanned() []Key { return q.probes.items[q.scanned : q.outlierLists()+q.Probes] }
+// ranked are the best lists, without the outliers.
+func (q *Query) ranked() []Key { return q.order.items[q.outlierLists():] }
 
-// turnBlur is the error in the difference between two rotated vectors, as a share of their lengths.
-const turnBlur = 0x1p-20
+// unscanned are the lists of this round.
+func (q *Query) unscanned() []Key { return q.order.items[q.scanned : q.outlierLists()+q.Probes] }
 
-// weigh bounds the scores in a list by an estimator: of the query itself under inner product, and else of its residual.
-func (q *Query) weigh(e quant.Estimator, list Key) simd.Weights {
+// rotationBlur is the error in the difference between two rotated vectors, as a share of their lengths.
+const rotationBlur = 0x1p-20
+
+// weightsFor bounds the scores in the list with a key.
+// The estimator is of the query itself under inner product, and else of its residual from the list's centroid.
+func (q *Query) weightsFor(e quant.Estimator, list Key) simd.Weights {
 	m := q.Model
-	if m.Metric == store.InnerProduct {
-		return m.products(e, list)
+	if m.isInnerProduct() {
+		return m.innerProductWeights(e, list)
 	}
-	if m.Coding == simd.Nibbles {
+	if m.HasProductCodes() {
 		e.Length = math.Sqrt(float64(list.Score()))
-		e.Blur += turnBlur * (2*q.Length + e.Length)
+		e.Blur += rotationBlur * (2*q.Length + e.Length)
 	}
 	return m.Distances(e)
 }
 
-// limit is a key that nothing above can become a result.
-func (q *Query) limit() Key { return LastKey(q.reader.bound) }
-
-// Hits ends a scan, and returns the best so far. They last until the next call.
+// Hits ends a round, and returns the best so far. They last until the next call.
 func (q *Query) Hits() ([]store.Hit, error) {
-	r := &q.reader
 	q.scanned = q.outlierLists() + q.Probes
+	r := &q.reader
 	r.drain()
-	if err := cmp.Or(r.err, q.hits.Reset(max(min(q.K, len(r.found.items)), 1), q.MaxScore, q.Progress)); err != nil {
+	if r.err != nil {
+		return nil, r.err
+	}
+	found := r.found.items
+	if err := q.hits.Reset(max(min(q.K, len(found)), 1), q.MaxScore, q.Progress); err != nil {
 		return nil, err
 	}
-	if len(r.found.items) < 1<<14 { // a longer sort is left to one that can be cancelled
-		slices.Sort(r.found.items)
+	const longestSort = 1 << 14 // A longer one is left to q.hits, which can be cancelled.
+	if len(found) < longestSort {
+		slices.Sort(found)
 	}
-	for keys := range slices.Chunk(r.found.items, len(r.rows)) {
+	for keys := range slices.Chunk(found, rerankBatch) {
+		slots := r.rows[:len(keys)]
 		for i, key := range keys {
-			r.rows[i], r.scores[i] = key.Number(), key.Score()
+			slots[i] = key.Number()
+			r.scores[i] = key.Score()
 		}
-		q.Store.PrefetchRecords(r.rows[:len(keys)])
-		q.hits.Offer(r.rows[:len(keys)], r.scores[:], q.Store.Records.Items)
+		q.Store.PrefetchRecords(slots)
+		q.hits.Offer(slots, r.scores[:], q.Store.Records.Items)
 	}
 	return q.hits.Settle(), nil
 }
 
+// idleQueries keeps working memory from one search to the next.
 var idleQueries = parallel.Idle[Query]{Most: 2*parallel.CPUs + 256}
 
-// A query that held more candidates than this is freed, not kept.
-const maxKeptCandidates = 1 << 16
+// A query that has room for more keys than this is freed, and not kept.
+const maxKeptKeys = 1 << 16
 
 // TakeQuery returns a query that must be given back.
 func TakeQuery() *Query { return idleQueries.Take() }
 
 // GiveBack ends the use of a query.
 func (q *Query) GiveBack() {
-	if max(cap(q.reader.pending.items), cap(q.reader.found.items), cap(q.ranker.found.items), cap(q.probes.items)) > maxKeptCandidates || !idleQueries.Keep(q) {
-		q.probes.release()
-		q.rankOf.Release()
-		q.reader.release()
-		q.ranker.release()
-		q.hits.Release()
-		q.crew.release()
+	room := max(cap(q.reader.pending.items), cap(q.reader.found.items), cap(q.ranker.found.items), cap(q.order.items))
+	if room > maxKeptKeys {
+		q.release()
+		return
+	}
+	kept := idleQueries.Keep(q)
+	if !kept {
+		q.release()
+	}
+}
+
+func (q *Query) release() {
+	q.order.release()
+	q.rankOf.Release()
+	q.reader.release()
+	q.ranker.release()
+	q.hits.Release()
+	if q.scan != nil {
+		q.scan.release()
 	}
 }
