@@ -16,7 +16,7 @@ enum {
     LANES = 32,
     WARPS = THREADS / LANES,
 
-    /* These follow package ivf. */
+    /* These follow package lists. */
     UNIT_BYTES = 128,
     NEXT_WORD = 0,
     COUNT_WORD = 1,
@@ -125,9 +125,9 @@ typedef struct {
     ON_DEVICE(Tally) tally;
     ON_DEVICE(Search) searches;
     ON_DEVICE(const float) queries;
-    ON_DEVICE(const float) turned; /* the queries in the form of the centres */
+    ON_DEVICE(const float) turned; /* the queries, rotated if the centres are */
     ON_DEVICE(const u64) mask;     /* a bit for each slot, or null to allow all */
-    ON_DEVICE(u64) list_keys;      /* for each search and list, with the strays */
+    ON_DEVICE(u64) list_keys;      /* for each search and list, with the outliers */
     ON_DEVICE(Audience) audiences;
     ON_DEVICE(u32) members; /* for each list a ring of `count` searches: the others end where the seeded begin */
     ON_DEVICE(Task) tasks;
@@ -146,7 +146,7 @@ typedef struct {
     u32 task_entries, task_members; /* the most in one task */
     u32 seeds;                      /* the lists of the seed pass, or 0 if there is none */
     u32 pass;
-    float sigmas; /* as in ivf.Request */
+    float sigmas; /* as in lists.Request */
 } SearchArguments;
 
 #endif

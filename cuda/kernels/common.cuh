@@ -119,7 +119,7 @@ __device__ inline const float4 *row_of(const Model &m, const float *rows, u32 ro
 
 __device__ inline float minus_infinity() { return __uint_as_float(0xFF800000u); }
 
-// These two are ivf.NewKey and Key.Score.
+// These two are lists.NewKey and Key.Score.
 __device__ inline u64 make_key(float score, u32 number) {
     u32 bits = __float_as_uint(score == score ? score + 0.0f : minus_infinity());
     return (u64)(bits ^ ((u32)((int)bits >> 31) | 0x80000000u)) << 32 | number;

@@ -1,5 +1,5 @@
 // The last step of a pass: a block finds the least keys among one search's candidates.
-// Those of flat lists are rescored on the vectors. Those of product codes stay bounds, which the host rescores.
+// Those of flat lists are reranked on the vectors. Those of product codes stay bounds, which the host reranks.
 #include "score.cuh"
 #include "select.cuh"
 
