@@ -4,6 +4,7 @@ package cuda
 import "C"
 
 import (
+	"math"
 	"slices"
 	"sync/atomic"
 	"unsafe"
@@ -15,7 +16,7 @@ import (
 	"annpar/core/store"
 )
 
-// These fail to compile if the kernels and package ivf disagree.
+// These fail to compile if the kernels and package lists disagree.
 var (
 	_ = [1]bool{}[C.UNIT_BYTES-lists.UnitBytes]
 	_ = [1]bool{}[C.NEXT_WORD-lists.NextWord]
@@ -26,16 +27,16 @@ var (
 	_ = [1]bool{}[C.sizeof_Word-unsafe.Sizeof(lists.Word{})]
 )
 
-// launchProducts bounds the work of one assignment, so that it is over in milliseconds.
+// launchProducts bounds the multiplications in one launch of the assign kernel, so that it is over in milliseconds.
 const launchProducts = 1 << 33
 
 // A backend is one set of lists on a device. Flat lists hold the vectors there too, beside their codes.
 type backend struct {
 	*device
 	model    *lists.Model
-	onDevice C.Model
-	held     lists.Extent // where the model lies
-	used     atomic.Int64
+	onDevice C.Model      // the model as the kernels see it
+	held     lists.Extent // where that lies
+	used     atomic.Int64 // how many units of the pool it has taken
 }
 
 // Hold copies a model to the pool.
@@ -51,8 +52,6 @@ func (d *device) Hold(m *lists.Model) (lists.Backend, error) {
 	}
 	return b, nil
 }
-
-func (b *backend) isProduct() bool { return b.model.Coding == simd.Nibbles }
 
 func (b *backend) Close() {
 	if b.held.Units > 0 {
@@ -82,7 +81,8 @@ func (b *backend) GroupUnits() int { return int(b.onDevice.group_units) }
 // forRows shares the copying of some rows among threads, if they are many.
 func (b *backend) forRows(rows, threads int, copyRow func(row int)) error {
 	const valuesPerGrain = 1 << 16
-	return parallel.Budget{Threads: threads}.For(rows, 1+valuesPerGrain/b.model.Width, func(_, start, end int) error {
+	budget := parallel.Budget{Threads: threads}
+	return budget.For(rows, 1+valuesPerGrain/b.model.Width, func(_, start, end int) error {
 		for row := start; row < end; row++ {
 			copyRow(row)
 		}
@@ -92,22 +92,25 @@ func (b *backend) forRows(rows, threads int, copyRow func(row int)) error {
 
 func (b *backend) Assign(v *store.Vectors, slots []uint32, nearest []lists.Key, budget parallel.Budget) error {
 	width := b.model.Width
-	for slots := range slices.Chunk(slots, min(lists.BatchRows(width), max(launchProducts/width/b.model.ListCount, 1))) {
+	rowsPerLaunch := min(lists.BatchRows(width), max(launchProducts/width/b.model.ListCount, 1))
+	for chunk := range slices.Chunk(slots, rowsPerLaunch) {
 		if err := budget.Err(); err != nil {
 			return err
 		}
-		if err := b.assign(v, slots, nearest[:len(slots)], budget.Threads); err != nil {
+		if err := b.assign(v, chunk, nearest[:len(chunk)], budget.Threads); err != nil {
 			return err
 		}
-		nearest = nearest[len(slots):]
+		nearest = nearest[len(chunk):]
 	}
 	return nil
 }
 
+// assign is Assign for the slots of one launch.
 func (b *backend) assign(v *store.Vectors, slots []uint32, nearest []lists.Key, threads int) error {
 	b.inserting.Lock()
 	defer b.inserting.Unlock()
-	s, width := b.streams[0], b.model.Width
+	s := b.insertStream()
+	width := b.model.Width
 	var p plan
 	vectors := planned[float32](&p, len(slots)*width)
 	keys := planned[lists.Key](&p, len(slots))
@@ -119,14 +122,20 @@ func (b *backend) assign(v *store.Vectors, slots []uint32, nearest []lists.Key, 
 		return err
 	}
 	s.send(s.scratch, staged)
-	s.fill(keys.at(s.scratch), lists.None, 2*len(slots))
+	// The kernel lowers each key from the highest, which is two words of ones.
+	s.fill(keys.at(s.scratch), math.MaxUint32, 2*len(slots))
 
 	// Each warp should get several tasks, so the centroids are split into stripes as far as that takes.
 	const tasksPerWarp = 4
 	bundles := partsOf(len(slots), C.BUNDLE)
-	stripes := min(partsOf(tasksPerWarp*C.WARPS*b.multiprocessors, bundles), partsOf(b.model.ListCount, C.LANES))
+	wantedTasks := tasksPerWarp * C.WARPS * b.multiprocessors
+	stripes := min(partsOf(wantedTasks, bundles), partsOf(b.model.ListCount, C.LANES))
 	launchCapped(s, assignKernel, bundles*stripes, C.WARPS, &C.AssignArguments{
-		model: b.onDevice, vectors: vectors.at(s.scratch), keys: keys.at(s.scratch), count: C.u32(len(slots)), stripes: C.u32(stripes),
+		model:   b.onDevice,
+		vectors: vectors.at(s.scratch),
+		keys:    keys.at(s.scratch),
+		count:   C.u32(len(slots)),
+		stripes: C.u32(stripes),
 	})
 	return s.download(arena.AsBytes(nearest), keys.at(s.scratch))
 }
@@ -135,24 +144,23 @@ func (b *backend) assign(v *store.Vectors, slots []uint32, nearest []lists.Key, 
 func (b *backend) Apply(change *lists.Change, v *store.Vectors, threads int) error {
 	b.inserting.Lock()
 	defer b.inserting.Unlock()
-	s := b.streams[0]
+	s := b.insertStream()
 	for entries := range slices.Chunk(change.Entries, lists.BatchRows(b.model.Width)) {
 		if err := b.insert(s, entries, v, threads); err != nil {
 			return err
 		}
 	}
-	for moves := range slices.Chunk(change.Moves, s.scratchBytes/C.sizeof_Move) {
-		s.upload(s.scratch, arena.AsBytes(moves))
-		launchCapped(s, moveKernel, len(moves), C.WARPS, &C.MoveArguments{model: b.onDevice, moves: s.scratch, count: C.u32(len(moves))})
-	}
+	b.move(s, change.Moves)
 	b.publish(s, change.Headers)
 	b.publish(s, change.Published)
 	return s.wait()
 }
 
+// insert queues the coding of a batch of entries, which the device does from their vectors.
 func (b *backend) insert(s *stream, batch []lists.Entry, v *store.Vectors, threads int) error {
-	width, kernel := b.model.Width, insertFlatKernel
-	if b.isProduct() {
+	width := b.model.Width
+	kernel := insertFlatKernel
+	if b.model.HasProductCodes() {
 		kernel = insertProductKernel
 	}
 	var p plan
@@ -170,14 +178,29 @@ func (b *backend) insert(s *stream, batch []lists.Entry, v *store.Vectors, threa
 	}
 	s.send(s.scratch, staged)
 	launchCapped(s, kernel, len(batch), C.WARPS, &C.InsertArguments{
-		model: b.onDevice, entries: entries.at(s.scratch), scales: scales.at(s.scratch), vectors: vectors.at(s.scratch), count: C.u32(len(batch)),
+		model:   b.onDevice,
+		entries: entries.at(s.scratch),
+		scales:  scales.at(s.scratch),
+		vectors: vectors.at(s.scratch),
+		count:   C.u32(len(batch)),
 	})
 	return nil
 }
 
+// move queues the copying of some entries.
+func (b *backend) move(s *stream, all []lists.Move) {
+	for moves := range slices.Chunk(all, s.scratchBytes/C.sizeof_Move) {
+		s.upload(s.scratch, arena.AsBytes(moves))
+		arguments := C.MoveArguments{model: b.onDevice, moves: s.scratch, count: C.u32(len(moves))}
+		launchCapped(s, moveKernel, len(moves), C.WARPS, &arguments)
+	}
+}
+
+// publish queues the storing of some words, with release order.
 func (b *backend) publish(s *stream, all []lists.Word) {
 	for words := range slices.Chunk(all, s.scratchBytes/C.sizeof_Word) {
 		s.upload(s.scratch, arena.AsBytes(words))
-		launchCapped(s, publishKernel, len(words), C.THREADS, &C.PublishArguments{pool: b.onDevice.pool, words: s.scratch, count: C.u32(len(words))})
+		arguments := C.PublishArguments{pool: b.onDevice.pool, words: s.scratch, count: C.u32(len(words))}
+		launchCapped(s, publishKernel, len(words), C.THREADS, &arguments)
 	}
 }

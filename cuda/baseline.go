@@ -21,11 +21,11 @@ func OpenBaseline(number, streams int, poolBytes int64) (lists.Device, error) {
 
 type baselineDevice struct {
 	*device
-	own []C.cu_stream
+	own []C.cu_stream // the queue that each stream was made with
 }
 
-// reach is how far below the streams' memory a list may be allocated, and still have a number as a unit.
-const reach = lists.MaxUnits / 2 * lists.UnitBytes
+// Lists are allocated anywhere, but are still addressed in units. Unit 0 lies so far below the streams' memory.
+const originOffset = lists.MaxUnits / 2 * lists.UnitBytes
 
 func (d *baselineDevice) Hold(m *lists.Model) (lists.Backend, error) {
 	held, err := d.device.Hold(m)
@@ -33,10 +33,11 @@ func (d *baselineDevice) Hold(m *lists.Model) (lists.Backend, error) {
 		return nil, err
 	}
 	for _, s := range d.streams[len(d.own):] {
-		d.own, s.queue = append(d.own, s.queue), d.streams[0].queue
+		d.own = append(d.own, s.queue)
+		s.queue = d.insertStream().queue
 	}
 	b := held.(*backend)
-	b.onDevice.pool = d.memory.scratch - reach
+	b.onDevice.pool = d.memory.scratch - originOffset
 	return baselineBackend{b}, nil
 }
 
@@ -52,8 +53,8 @@ type baselineBackend struct{ *backend }
 func (baselineBackend) GrowsByCopying() {}
 
 func (b baselineBackend) Take(units int, _ bool) (lists.Extent, error) {
-	var memory C.cu_address
-	if err := check("cuMemAlloc", C.go_cuMemAlloc(b.context, &memory, C.size_t(units*lists.UnitBytes))); err != nil {
+	memory, err := allocateOnDevice(b.context, units*lists.UnitBytes)
+	if err != nil {
 		return lists.Extent{}, err
 	}
 	start := (address(memory) - b.onDevice.pool) / lists.UnitBytes

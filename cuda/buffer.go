@@ -49,7 +49,8 @@ func (e *Exchange) cut(bytes int) (buffer *Buffer, full *resultSlab, err error) 
 		if err != nil {
 			return nil, nil, err
 		}
-		full, e.slab = e.slab, fresh
+		full = e.slab
+		e.slab = fresh
 	}
 	buffer = &Buffer{Address: e.slab.start + uint64(e.slab.used), exchange: e, slab: e.slab}
 	e.slab.used += bytes
@@ -60,17 +61,14 @@ func (e *Exchange) cut(bytes int) (buffer *Buffer, full *resultSlab, err error) 
 func (e *Exchange) allocateSlab(firstBuffer int) (*resultSlab, error) {
 	bytes := min(buffersInSlab*firstBuffer, maxSlabBytes)
 	bytes = max(bytes, minSlabBytes, firstBuffer)
-	var start C.cu_address
-	if err := check("cuMemAlloc", C.go_cuMemAlloc(e.context, &start, C.size_t(bytes))); err != nil {
-		if start != 0 { // the failure came after the allocation
-			C.go_cuMemFree(e.context, start)
-		}
+	start, err := allocateOnDevice(e.context, bytes)
+	if err != nil {
 		return nil, err
 	}
 	return &resultSlab{start: uint64(start), bytes: bytes, holders: 1}, nil
 }
 
-// release frees a slab that has lost its last holder, without the lock, since that waits for the device.
+// release frees a slab that has lost its last holder. It does that outside the lock, since it waits for the device.
 func (e *Exchange) release(slab *resultSlab) {
 	e.slabLock.Lock()
 	slab.holders--

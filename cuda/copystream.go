@@ -54,22 +54,13 @@ func (e *Exchange) BorrowStream() (*CopyStream, error) {
 	s := &CopyStream{exchange: e, queue: queue}
 	err := check("cuStreamCreateWithPriority", result)
 	if err == nil {
-		err = s.pinStaging()
+		s.staging, err = allocatePinned(e.context, copyStagingBytes, 0)
 	}
 	if err != nil {
 		s.destroy()
 		return nil, err
 	}
 	return s, nil
-}
-
-func (s *CopyStream) pinStaging() error {
-	var memory unsafe.Pointer
-	result := C.go_cuMemHostAlloc(s.exchange.context, &memory, copyStagingBytes, 0)
-	if memory != nil {
-		s.staging = unsafe.Slice((*byte)(memory), copyStagingBytes)
-	}
-	return check("cuMemHostAlloc", result)
 }
 
 func (e *Exchange) takeIdleStream() *CopyStream {
@@ -106,7 +97,8 @@ func (s *CopyStream) destroy() {
 }
 
 func (s *CopyStream) upload(to uint64, from []byte) error {
-	context, staging := s.exchange.context, unsafe.Pointer(&s.staging[0])
+	context := s.exchange.context
+	staging := unsafe.Pointer(&s.staging[0])
 	for done := 0; done < len(from); done += copyStagingBytes {
 		bytes := copy(s.staging, from[done:])
 		result := C.go_cuMemcpyHtoDAsync(context, C.cu_address(to)+C.cu_address(done), staging, C.size_t(bytes), s.queue)
@@ -122,7 +114,7 @@ func (s *CopyStream) upload(to uint64, from []byte) error {
 
 // download copies on any stream, in pieces that fit the staging: several short rows, or a part of a long one.
 func (s *CopyStream) download(to []byte, from Strided, queue uintptr) error {
-	if from.Pitch == from.Bytes {
+	if from.Pitch == from.Bytes { // Rows with no gaps are one long row.
 		from = Strided{Address: from.Address, Count: 1, Bytes: len(to), Pitch: len(to)}
 	}
 	rowsAtOnce := 1 + max(copyStagingBytes-from.Bytes, 0)/max(from.stagedPitch(), 1)
@@ -142,6 +134,7 @@ func (s *CopyStream) download(to []byte, from Strided, queue uintptr) error {
 	return nil
 }
 
+// downloadPiece copies rows that fit the staging: in one call with their gaps, or one by one if those are long.
 func (s *CopyStream) downloadPiece(to []byte, from Strided, queue uintptr) error {
 	context := s.exchange.context
 	copies, bytes := 1, (from.Count-1)*from.Pitch+from.Bytes

@@ -15,6 +15,7 @@ import (
 //go:embed kernels/all.ptx
 var ptx string
 
+// A kernel is an index into kernelNames.
 type kernel int
 
 const (
@@ -38,13 +39,13 @@ var kernelNames = [...]string{
 }
 
 var (
-	// This holds a batch of entries.
+	// The insert stream has room for a batch of entries.
 	insertRoom = room{device: 8 << 20, pinned: 8 << 20}
-	// This holds a few searches of usual size.
+	// A search stream has room for a few searches of usual size.
 	searchRoom = room{device: 2 << 20, pinned: 1 << 19}
 )
 
-// Larger searches take turns on so many streams, whose memory grows as they need.
+// Larger searches take turns on so many bulk streams, whose memory grows as they need.
 const bulkStreams = 2
 
 // A device is one index's share of a GPU: its kernels, its streams and its pool.
@@ -53,21 +54,23 @@ type device struct {
 	context   C.cu_context // the primary one, which PyTorch and others use too
 	module    C.cu_module
 	functions [len(kernelNames)]C.cu_function
-	users     atomic.Int32
+	users     atomic.Int32 // the index, and each back end
 	// A failure while serving is final: lists may be half changed, and most faults ruin the context anyway.
 	failure atomic.Pointer[error]
 
 	poolBytes int64
 	started   bool
-	memory    memory     // of all streams but those in bulk
-	streams   []*stream  // the insert stream, those for searches, and those in bulk
-	inserting sync.Mutex // held by whichever has the insert stream: the writer, or upkeep beside it
-	idle      chan *stream
-	bulk      chan *stream
+	memory    memory       // of all but the bulk streams
+	streams   []*stream    // the insert stream, the search streams and the bulk streams
+	inserting sync.Mutex   // held by whichever has the insert stream: the writer, or upkeep beside it
+	idle      chan *stream // the search streams that are free
+	bulk      chan *stream // the bulk streams that are free
 	pool      pool
 }
 
-// Open is a core.OpenGPU.
+func (d *device) insertStream() *stream { return d.streams[0] }
+
+// Open loads the kernels on the GPU with a number. It is a core.OpenGPU.
 func Open(number, streams int, poolBytes int64) (lists.Device, error) {
 	gpu, err := Describe(number)
 	if err != nil {
@@ -82,24 +85,33 @@ func Open(number, streams int, poolBytes int64) (lists.Device, error) {
 	return d, nil
 }
 
+// cString is a copy of some text that ends in a zero. It lies in Go's heap, so it needs no freeing.
 func cString(text string) *C.char {
 	return (*C.char)(unsafe.Pointer(unsafe.StringData(text + "\x00")))
 }
 
+// load takes the context and loads the kernels. If it fails, Close frees what it has got.
 func (d *device) load() error {
+	// cgo lets C write to local variables, but not into a struct that holds Go pointers.
 	var context C.cu_context
 	if err := check("cuDevicePrimaryCtxRetain", C.go_cuDevicePrimaryCtxRetain(&context, d.handle)); err != nil {
 		return err
 	}
+	d.context = context
 	var module C.cu_module
-	err := check("cuModuleLoadData", C.go_cuModuleLoadData(context, &module, unsafe.Pointer(cString(ptx))))
-	d.context, d.module = context, module
-	for i := 0; i < len(kernelNames) && err == nil; i++ {
+	result := C.go_cuModuleLoadData(context, &module, unsafe.Pointer(cString(ptx)))
+	d.module = module
+	if err := check("cuModuleLoadData", result); err != nil {
+		return err
+	}
+	for i, name := range kernelNames {
 		var function C.cu_function
-		err = check("cuModuleGetFunction", C.go_cuModuleGetFunction(context, &function, module, cString(kernelNames[i])))
+		if err := check("cuModuleGetFunction", C.go_cuModuleGetFunction(context, &function, module, cString(name))); err != nil {
+			return err
+		}
 		d.functions[i] = function
 	}
-	return err
+	return nil
 }
 
 // start makes the streams and the pool, on first use.
@@ -133,18 +145,23 @@ func (d *device) createStreams() (err error) {
 		return err
 	}
 	searchers := cap(d.idle)
-	d.memory, err = d.allocate(room{insertRoom.device + searchers*searchRoom.device, insertRoom.pinned + searchers*searchRoom.pinned})
+	d.memory, err = d.allocate(room{
+		device: insertRoom.device + searchers*searchRoom.device,
+		pinned: insertRoom.pinned + searchers*searchRoom.pinned,
+	})
 	if err != nil {
 		return err
 	}
 	rest := d.memory
 	for i := range 1 + searchers + bulkStreams {
-		s, priority := &stream{device: d}, low
+		s := &stream{device: d}
+		priority := low
 		switch {
 		case i == 0:
 			s.memory = rest.cut(insertRoom)
 		case i <= searchers:
-			s.memory, priority = rest.cut(searchRoom), high
+			s.memory = rest.cut(searchRoom)
+			priority = high
 		default:
 			s.isBulk = true
 		}
@@ -168,7 +185,8 @@ func (d *device) free() {
 
 // Close frees the device once its back ends are closed too.
 func (d *device) Close() {
-	if d.users.Add(-1) > 0 {
+	remaining := d.users.Add(-1)
+	if remaining > 0 {
 		return
 	}
 	d.free()
@@ -180,7 +198,7 @@ func (d *device) Close() {
 	}
 }
 
-// note records the result of a call that was made while serving.
+// note records the first failure among the calls that are made while serving.
 func (d *device) note(call string, result C.cu_result) {
 	if result != 0 {
 		err := deviceError("%v. The index keeps its vectors: save it, and load it again", check(call, result))

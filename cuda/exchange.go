@@ -13,7 +13,7 @@ import (
 type Exchange struct {
 	context C.cu_context
 
-	streamsLock sync.Mutex
+	streamsLock sync.Mutex // guards idleStreams
 	idleStreams []*CopyStream
 
 	slabLock sync.Mutex  // guards slab, and the counts of every slab
@@ -21,7 +21,7 @@ type Exchange struct {
 }
 
 var (
-	exchangesLock sync.Mutex
+	exchangesLock sync.Mutex // guards exchanges
 	exchanges     = map[int]*Exchange{}
 )
 
@@ -91,7 +91,7 @@ func (e *Exchange) withStream(work func(*CopyStream) error) error {
 		return err
 	}
 	if err := work(s); err != nil {
-		s.destroy() // a copy may still be queued, and would overwrite the next user's bytes
+		s.destroy() // A copy may still be queued, and would overwrite the next user's bytes.
 		return err
 	}
 	s.Close()

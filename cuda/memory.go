@@ -21,9 +21,9 @@ func (r room) holds(other room) bool { return other.device <= r.device && other.
 
 // A memory is what a stream works in.
 type memory struct {
-	scratch      address
+	scratch      address // on the device
 	scratchBytes int
-	pinned       []byte
+	pinned       []byte // on the host, where the device can reach it
 }
 
 func (m *memory) room() room { return room{m.scratchBytes, len(m.pinned)} }
@@ -38,18 +38,39 @@ func (m *memory) cut(r room) memory {
 	return first
 }
 
+// allocateOnDevice allocates device memory. If it fails it has allocated none.
+func allocateOnDevice(context C.cu_context, bytes int) (C.cu_address, error) {
+	var start C.cu_address
+	if err := check("cuMemAlloc", C.go_cuMemAlloc(context, &start, C.size_t(bytes))); err != nil {
+		if start != 0 { // The call allocated, and then failed to restore the thread's context.
+			C.go_cuMemFree(context, start)
+		}
+		return 0, err
+	}
+	return start, nil
+}
+
+// allocatePinned is allocateOnDevice for pinned memory.
+func allocatePinned(context C.cu_context, bytes int, flags C.unsigned) ([]byte, error) {
+	var start unsafe.Pointer
+	if err := check("cuMemHostAlloc", C.go_cuMemHostAlloc(context, &start, C.size_t(bytes), flags)); err != nil {
+		if start != nil {
+			C.go_cuMemFreeHost(context, start)
+		}
+		return nil, err
+	}
+	return unsafe.Slice((*byte)(start), bytes), nil
+}
+
+// allocate gets both kinds of memory, or neither.
 func (d *device) allocate(r room) (memory, error) {
-	var scratch C.cu_address
-	var pinned unsafe.Pointer
-	err := check("cuMemAlloc", C.go_cuMemAlloc(d.context, &scratch, C.size_t(r.device)))
-	if err == nil {
-		err = check("cuMemHostAlloc", C.go_cuMemHostAlloc(d.context, &pinned, C.size_t(r.pinned), C.kCU_MEMHOSTALLOC_DEVICEMAP))
+	scratch, err := allocateOnDevice(d.context, r.device)
+	if err != nil {
+		return memory{}, err
 	}
 	m := memory{scratch: address(scratch), scratchBytes: r.device}
-	if pinned != nil {
-		m.pinned = unsafe.Slice((*byte)(pinned), r.pinned)
-	}
-	if err != nil { // A call may have allocated before it failed to restore the thread's context.
+	m.pinned, err = allocatePinned(d.context, r.pinned, C.kCU_MEMHOSTALLOC_DEVICEMAP)
+	if err != nil {
 		d.release(&m)
 	}
 	return m, err
@@ -74,14 +95,17 @@ type plan struct{ bytes int }
 // A part is an array in a plan.
 type part[T any] struct{ offset, count int }
 
+// planned adds an array of count items to a plan.
 func planned[T any](p *plan, count int) part[T] {
 	offset := p.bytes
 	p.bytes += aligned(count * int(unsafe.Sizeof(*new(T))))
 	return part[T]{offset, count}
 }
 
+// at is the array's address, if the plan begins at base.
 func (p part[T]) at(base address) address { return base + address(p.offset) }
 
+// in is the array itself, if the plan begins with some memory of the host.
 func (p part[T]) in(memory []byte) []T {
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(memory[p.offset:]))), p.count)
 }

@@ -13,52 +13,58 @@ import (
 	"annpar/core/store"
 )
 
-// copyModel puts the model in the pool, in the forms that the kernels read.
+// copyModel puts the model in the pool, in the forms that the kernels read. C.Model describes those.
 func (b *backend) copyModel() error {
 	b.inserting.Lock()
 	defer b.inserting.Unlock()
-	m, s := b.model, b.streams[0]
-	rows := m.ListCount + 1
-	centres := m.Centroids.Items
-	if b.isProduct() {
-		centres = m.Rotated.Items
+	m := b.model
+	rows := m.ListCount + 1 // with the outliers' centroid
+	centres := m.Centroids.Items[:rows*m.Width]
+	if m.HasProductCodes() {
+		centres = m.Rotated.Items[:rows*m.Width]
 	}
 	words := slices.Concat(m.Words.X[:], m.Words.Y[:], m.Rotation.Factors)
 	wordLevels, wordStep := levelsOfWords(&m.Words)
-	arrays := [...][]byte{
-		arena.AsBytes(centres[:rows*m.Width]), arena.AsBytes(m.Lengths.Items[:rows]), arena.AsBytes(words), arena.AsBytes(wordLevels[:]),
-	}
 
 	var p plan
-	grouped := planned[float32](&p, simd.Padded(rows, C.LANES)*m.Width)
-	var parts [len(arrays)]part[byte]
-	for i, array := range arrays {
-		parts[i] = planned[byte](&p, len(array))
-	}
+	centroidsPart := planned[float32](&p, simd.Padded(rows, C.LANES)*m.Width)
+	centresPart := planned[float32](&p, len(centres))
+	lengthsPart := planned[float32](&p, rows)
+	wordsPart := planned[float32](&p, len(words))
+	levelsPart := planned[[4]int8](&p, len(wordLevels))
 	held, err := b.Take(p.bytes/lists.UnitBytes, false)
 	if err != nil {
 		return err
 	}
 	b.held = held
-	base := b.pool.address(held.Start)
-	uploadInGroups(s, grouped.at(base), m)
-	for i, array := range arrays {
-		s.upload(parts[i].at(base), array)
-	}
 
+	base := b.pool.address(held.Start)
 	b.onDevice = describe(m)
-	b.onDevice.pool, b.onDevice.centroids = b.pool.base, grouped.at(base)
-	b.onDevice.centres, b.onDevice.lengths = parts[0].at(base), parts[1].at(base)
-	b.onDevice.words, b.onDevice.word_levels = parts[2].at(base), parts[3].at(base)
+	b.onDevice.pool = b.pool.base
+	b.onDevice.centroids = centroidsPart.at(base)
+	b.onDevice.centres = centresPart.at(base)
+	b.onDevice.lengths = lengthsPart.at(base)
+	b.onDevice.words = wordsPart.at(base)
+	b.onDevice.word_levels = levelsPart.at(base)
 	b.onDevice.word_step = C.float(wordStep)
+
+	s := b.insertStream()
+	uploadInGroups(s, b.onDevice.centroids, m)
+	s.upload(b.onDevice.centres, arena.AsBytes(centres))
+	s.upload(b.onDevice.lengths, arena.AsBytes(m.Lengths.Items[:rows]))
+	s.upload(b.onDevice.words, arena.AsBytes(words))
+	s.upload(b.onDevice.word_levels, arena.AsBytes(wordLevels[:]))
 	return s.wait()
 }
 
 // describe sets the sizes of a model, and leaves its addresses.
 func describe(m *lists.Model) C.Model {
 	described := C.Model{
-		lists: C.u32(m.ListCount), width: C.u32(m.Width), pieces: C.u32(partsOf(m.Width, C.PIECE_COLUMNS)),
-		span: C.u32(m.Rotation.Span), rounding: C.float(m.Rounding()),
+		lists:    C.u32(m.ListCount),
+		width:    C.u32(m.Width),
+		pieces:   C.u32(partsOf(m.Width, C.PIECE_COLUMNS)),
+		span:     C.u32(m.Rotation.Span),
+		rounding: C.float(m.Rounding()),
 	}
 	for i, start := range m.Rotation.Starts {
 		described.starts[i] = C.u32(start)
@@ -66,13 +72,14 @@ func describe(m *lists.Model) C.Model {
 	if m.Metric == store.InnerProduct {
 		described.inner_product = 1
 	}
-	// A unit holds one word of each entry in a group.
+	// A unit holds one word of each entry in a group. The codes follow the slots and the factors.
 	described.group_units = C.CODES_UNIT
-	if m.Coding == simd.Nibbles {
-		described.product_codes, described.piece_words = 1, C.PRODUCT_PIECE_WORDS
+	if m.HasProductCodes() {
+		described.product_codes = 1
+		described.piece_words = C.PRODUCT_PIECE_WORDS
 	} else {
 		described.piece_words = C.FLAT_PIECE_WORDS
-		described.group_units += described.width
+		described.group_units += described.width // A flat list holds the vectors too.
 	}
 	described.group_units += described.pieces * described.piece_words
 	return described
@@ -80,13 +87,15 @@ func describe(m *lists.Model) C.Model {
 
 // uploadInGroups interleaves the centroids, so that a warp with one for each lane reads adjacent memory.
 func uploadInGroups(s *stream, to address, m *lists.Model) {
-	group := make([][4]float32, C.LANES*m.Width/4)
+	const columns = 4 // that a lane loads at once
+	group := make([][columns]float32, C.LANES*m.Width/columns)
 	for list := range m.ListCount + 1 {
+		lane := list % C.LANES
 		centroid := m.Centroid(uint32(list))
-		for i := range m.Width / 4 {
-			group[i*C.LANES+list%C.LANES] = [4]float32(centroid[4*i:])
+		for i := range m.Width / columns {
+			group[i*C.LANES+lane] = [columns]float32(centroid[columns*i:])
 		}
-		if list%C.LANES == C.LANES-1 || list == m.ListCount {
+		if lane == C.LANES-1 || list == m.ListCount {
 			bytes := arena.AsBytes(group)
 			s.upload(to, bytes)
 			to += address(len(bytes))
@@ -94,7 +103,8 @@ func uploadInGroups(s *stream, to address, m *lists.Model) {
 	}
 }
 
-// levelsOfWords rounds the words of a product code to multiples of a step, and tabulates them for each pair of nibbles.
+// levelsOfWords rounds the codewords of a product code to multiples of a step.
+// For each byte of a code it gives the four multiples that its two nibbles stand for.
 func levelsOfWords(words *simd.Words) (levels [256][4]int8, step float64) {
 	step = math.SmallestNonzeroFloat32
 	for _, value := range slices.Concat(words.X[:], words.Y[:]) {

@@ -13,17 +13,17 @@ import (
 	"annpar/core/simd"
 )
 
-// The pool's memory grows by a quarter, but by no more than this, beyond what is needed at once.
+// The pool's memory grows by a quarter at a time, but by no more than this unless more is needed at once.
 const mostGrowth = 1 << 30
 
-// A pool is the central pool of a device. All its addresses are reserved at the start, and
+// A pool is the memory for all lists and models on a device. All its addresses are reserved at the start, and
 // memory is mapped to them as the lists grow. So nothing moves, and searches go on meanwhile.
 type pool struct {
 	device   *device
 	base     address
 	bytes    int64 // the limit
 	granule  int   // memory is mapped in multiples of this
-	reserved int
+	reserved int   // the limit, rounded up to that
 
 	lock      sync.Mutex // guards the rest
 	space     lists.Space
@@ -32,7 +32,7 @@ type pool struct {
 	isStarved bool  // the device has refused to add to it
 }
 
-// start takes 0 for most of the free memory.
+// start reserves the addresses for up to limit bytes. A limit of 0 stands for most of the free memory.
 func (p *pool) start(d *device, limit int64) error {
 	var available, total, granule C.size_t
 	if err := check("cuMemGetInfo", C.go_cuMemGetInfo(d.context, &available, &total)); err != nil {
@@ -41,8 +41,11 @@ func (p *pool) start(d *device, limit int64) error {
 	if limit == 0 {
 		limit = int64(available - available/8)
 	}
-	units := int(min(min(limit, int64(total))/lists.UnitBytes, lists.MaxUnits))
-	p.device, p.bytes, p.space = d, int64(units)*lists.UnitBytes, lists.NewSpace(units)
+	limit = min(limit, int64(total))
+	units := min(limit/lists.UnitBytes, lists.MaxUnits)
+	p.device = d
+	p.bytes = units * lists.UnitBytes
+	p.space = lists.NewSpace(int(units))
 
 	if err := check("cuMemGetAllocationGranularity", C.go_cuMemGetAllocationGranularity(d.context, &granule, p.properties(), 0)); err != nil {
 		return err
@@ -57,7 +60,9 @@ func (p *pool) start(d *device, limit int64) error {
 
 func (p *pool) properties() *C.struct_CUmemAllocationProp_st {
 	properties := &C.cu_memory_properties{
-		_type: C.kCU_MEM_ALLOCATION_TYPE_PINNED, location_type: C.kCU_MEM_LOCATION_TYPE_DEVICE, device: p.device.handle,
+		_type:         C.kCU_MEM_ALLOCATION_TYPE_PINNED,
+		location_type: C.kCU_MEM_LOCATION_TYPE_DEVICE,
+		device:        p.device.handle,
 	}
 	return (*C.struct_CUmemAllocationProp_st)(unsafe.Pointer(properties))
 }
@@ -72,10 +77,10 @@ func (p *pool) take(units int, mayUseSpare bool) (lists.Extent, error) {
 	if !fits {
 		return lists.Extent{}, p.space.Usage().Full(units)
 	}
-	// A pool that the device stops short of its limit needs a spare part too, so that it can be rearranged.
 	end := (int(taken.Start) + units) * lists.UnitBytes
-	if !mayUseSpare {
-		end = min(max(end, int(p.space.Usage().WithSpare())), p.reserved)
+	if !mayUseSpare { // The device may run out before the limit, so the spare part gets its memory ahead of time.
+		withSpare := int(p.space.Usage().WithSpare())
+		end = min(max(end, withSpare), p.reserved)
 	}
 	err := p.cover(end)
 	if err == nil {
@@ -96,6 +101,7 @@ func (p *pool) usage(used int64) lists.Usage {
 	return p.usageOf(used)
 }
 
+// usageOf is usage for a caller who holds the lock.
 func (p *pool) usageOf(used int64) lists.Usage {
 	if p.isStarved {
 		return lists.Usage{Used: used, Capacity: max(int64(p.mapped), 1), IsStarved: true}
@@ -115,7 +121,8 @@ func (p *pool) cover(bytes int) error {
 		return nil
 	}
 	needed := simd.Padded(bytes-p.mapped, p.granule)
-	ahead := min(simd.Padded(min(p.mapped/4, mostGrowth), p.granule), p.reserved-p.mapped)
+	growth := simd.Padded(min(p.mapped/4, mostGrowth), p.granule)
+	ahead := min(growth, p.reserved-p.mapped)
 	err := p.extend(max(needed, ahead))
 	if errors.Is(err, arena.ErrNoMemory) && needed < ahead {
 		return p.extend(needed)
@@ -123,8 +130,11 @@ func (p *pool) cover(bytes int) error {
 	return err
 }
 
+// extend maps so many more bytes of memory.
 func (p *pool) extend(bytes int) error {
-	context, at, size := p.device.context, C.cu_address(p.base)+C.cu_address(p.mapped), C.size_t(bytes)
+	context := p.device.context
+	at := C.cu_address(p.base) + C.cu_address(p.mapped)
+	size := C.size_t(bytes)
 	var handle C.cu_memory_handle
 	err := check("cuMemCreate", C.go_cuMemCreate(context, &handle, size, p.properties(), 0))
 	if handle != 0 {
@@ -135,8 +145,7 @@ func (p *pool) extend(bytes int) error {
 	}
 	err = check("cuMemMap", C.go_cuMemMap(context, at, size, 0, handle, 0))
 	if err == nil {
-		access := &C.cu_memory_access{location_type: C.kCU_MEM_LOCATION_TYPE_DEVICE, device: p.device.handle, flags: C.kCU_MEM_ACCESS_FLAGS_PROT_READWRITE}
-		err = check("cuMemSetAccess", C.go_cuMemSetAccess(context, at, size, (*C.struct_CUmemAccessDesc_st)(unsafe.Pointer(access)), 1))
+		err = p.allowAccess(at, size)
 	}
 	if err != nil {
 		C.go_cuMemUnmap(context, at, size)
@@ -146,6 +155,17 @@ func (p *pool) extend(bytes int) error {
 	p.mapped += bytes
 	p.isStarved = false
 	return nil
+}
+
+// allowAccess lets the device read and write memory that has just been mapped.
+func (p *pool) allowAccess(at C.cu_address, size C.size_t) error {
+	access := &C.cu_memory_access{
+		location_type: C.kCU_MEM_LOCATION_TYPE_DEVICE,
+		device:        p.device.handle,
+		flags:         C.kCU_MEM_ACCESS_FLAGS_PROT_READWRITE,
+	}
+	description := (*C.struct_CUmemAccessDesc_st)(unsafe.Pointer(access))
+	return check("cuMemSetAccess", C.go_cuMemSetAccess(p.device.context, at, size, description, 1))
 }
 
 // free undoes as much as start and take have done. No work may be queued.
@@ -159,5 +179,7 @@ func (p *pool) free() {
 		at += C.cu_address(bytes)
 	}
 	C.go_cuMemAddressFree(p.device.context, C.cu_address(p.base), C.size_t(p.reserved))
-	p.base, p.chunks, p.mapped = 0, nil, 0
+	p.base = 0
+	p.chunks = nil
+	p.mapped = 0
 }

@@ -20,23 +20,26 @@ type stream struct {
 	*device
 	memory
 	queue C.cu_stream
-	done  C.cu_event
+	done  C.cu_event // what wait sleeps on
 
 	isBulk bool
-	hasOwn bool   // its memory is no part of the device's first
+	hasOwn bool   // whether grow has given it memory, in place of its share of the device's
 	staged int    // how much of pinned the queued copies may be using
 	serial uint32 // of its last search, or 0 if it has had none in this memory
 }
 
+// create makes the queue and the event. If it fails, destroy frees what it has got.
 func (s *stream) create(priority C.int) error {
 	var queue C.cu_stream
-	var done C.cu_event
-	err := check("cuStreamCreateWithPriority", C.go_cuStreamCreateWithPriority(s.context, &queue, C.kCU_STREAM_NON_BLOCKING, priority))
-	if err == nil {
-		err = check("cuEventCreate", C.go_cuEventCreate(s.context, &done, C.kCU_EVENT_BLOCKING_SYNC|C.kCU_EVENT_DISABLE_TIMING))
+	result := C.go_cuStreamCreateWithPriority(s.context, &queue, C.kCU_STREAM_NON_BLOCKING, priority)
+	s.queue = queue
+	if err := check("cuStreamCreateWithPriority", result); err != nil {
+		return err
 	}
-	s.queue, s.done = queue, done
-	return err
+	var done C.cu_event
+	result = C.go_cuEventCreate(s.context, &done, C.kCU_EVENT_BLOCKING_SYNC|C.kCU_EVENT_DISABLE_TIMING)
+	s.done = done
+	return check("cuEventCreate", result)
 }
 
 func (s *stream) destroy() {
@@ -69,7 +72,9 @@ func (s *stream) grow(wanted room) error {
 		return err
 	}
 	s.dropOwn()
-	s.memory, s.hasOwn, s.serial = grown, true, 0
+	s.memory = grown
+	s.hasOwn = true
+	s.serial = 0
 	return nil
 }
 
@@ -93,13 +98,15 @@ func (s *stream) wait() error {
 	return s.Err()
 }
 
-// await waits for the last kernel of a search to set a flag. It spins for a while
+// await waits for the last kernel of a search to set a flag to the search's serial. It spins for a while
 // first, since waking from sleep can take longer than the whole search.
 func (s *stream) await(flag *uint32, patience time.Duration) error {
-	for start := parallel.Now(); s.Err() == nil && parallel.Now()-start < patience; parallel.GiveWay() {
+	start := parallel.Now()
+	for s.Err() == nil && parallel.Now()-start < patience {
 		if atomic.LoadUint32(flag) == s.serial {
 			return nil
 		}
+		parallel.GiveWay()
 	}
 	return s.wait()
 }
@@ -107,7 +114,7 @@ func (s *stream) await(flag *uint32, patience time.Duration) error {
 // stage returns pinned memory that no queued copy is using. It is also good after a failure, when none will run.
 func (s *stream) stage(bytes int) []byte {
 	if s.staged+bytes > len(s.pinned) {
-		_ = s.wait() // the next wait reports the failure
+		_ = s.wait() // The next wait reports a failure.
 		s.staged = 0
 	}
 	staged := s.pinned[s.staged:][:bytes]
@@ -118,7 +125,8 @@ func (s *stream) stage(bytes int) []byte {
 // send queues a copy from pinned memory.
 func (s *stream) send(to address, pinned []byte) {
 	if s.Err() == nil && len(pinned) > 0 {
-		s.note("cuMemcpyHtoDAsync", C.go_cuMemcpyHtoDAsync(s.context, C.cu_address(to), unsafe.Pointer(&pinned[0]), C.size_t(len(pinned)), s.queue))
+		result := C.go_cuMemcpyHtoDAsync(s.context, C.cu_address(to), unsafe.Pointer(&pinned[0]), C.size_t(len(pinned)), s.queue)
+		s.note("cuMemcpyHtoDAsync", result)
 	}
 }
 
@@ -126,17 +134,19 @@ func (s *stream) send(to address, pinned []byte) {
 func (s *stream) upload(to address, data []byte) {
 	for len(data) > 0 {
 		staged := s.stage(min(len(data), len(s.pinned)))
-		data = data[copy(staged, data):]
+		copy(staged, data)
 		s.send(to, staged)
+		data = data[len(staged):]
 		to += address(len(staged))
 	}
 }
 
-// download copies as much as pinned memory holds at once, and waits for the stream.
+// download copies from the device, and waits for the stream. The data must fit in pinned memory.
 func (s *stream) download(data []byte, from address) error {
 	staged := s.stage(len(data))
 	if s.Err() == nil {
-		s.note("cuMemcpyDtoHAsync", C.go_cuMemcpyDtoHAsync(s.context, unsafe.Pointer(&staged[0]), C.cu_address(from), C.size_t(len(staged)), s.queue))
+		result := C.go_cuMemcpyDtoHAsync(s.context, unsafe.Pointer(&staged[0]), C.cu_address(from), C.size_t(len(staged)), s.queue)
+		s.note("cuMemcpyDtoHAsync", result)
 	}
 	if err := s.wait(); err != nil {
 		return err
@@ -145,19 +155,21 @@ func (s *stream) download(data []byte, from address) error {
 	return nil
 }
 
-// fill sets some 32-bit words.
+// fill queues the setting of some 32-bit words.
 func (s *stream) fill(to address, value uint32, words int) {
 	if s.Err() == nil {
 		s.note("cuMemsetD32Async", C.go_cuMemsetD32Async(s.context, C.cu_address(to), C.unsigned(value), C.size_t(words), s.queue))
 	}
 }
 
+// partsOf is how many parts of a size it takes to cover a total.
 func partsOf(total, size int) int { return (total + size - 1) / size }
 
 // launch queues a kernel on some blocks.
 func launch[Arguments any](s *stream, k kernel, blocks int, arguments *Arguments) {
 	if blocks > 0 && s.Err() == nil {
-		s.note("cuLaunchKernel", C.launch_kernel(s.context, s.functions[k], C.unsigned(blocks), C.THREADS, s.queue, unsafe.Pointer(arguments)))
+		result := C.launch_kernel(s.context, s.functions[k], C.unsigned(blocks), C.THREADS, s.queue, unsafe.Pointer(arguments))
+		s.note("cuLaunchKernel", result)
 	}
 }
 

@@ -80,7 +80,7 @@ func (l *Lists) LookUp(stream Stream, batch *Batch, start, end int) error {
 	b.Directory = l.directory.Start
 	b.ListLength = l.UsualLength(b.Store.Live)
 	limit := LastKey(b.MaxScore)
-	if b.isJudged() { // It needs some results to be judged by, wherever they lie.
+	if b.IsJudged() { // It needs some results to be judged by, wherever they lie.
 		limit = LastKey(store.Unbounded)
 	}
 	open := make([]Lookup, end-start)

@@ -26,8 +26,8 @@ type Request struct {
 	*parallel.Progress
 }
 
-// isJudged reports whether a search's Confidence decides when it ends.
-func (r *Request) isJudged() bool { return r.Wanted > 0 }
+// IsJudged reports whether a search's Confidence decides when it ends.
+func (r *Request) IsJudged() bool { return r.Wanted > 0 }
 
 // A Query is one search under way, and its working memory.
 // After Start it goes in rounds: each probes some more lists, and ends with Hits.
@@ -75,7 +75,7 @@ func resized(row []float32, width int) []float32 { return slices.Grow(row[:0], w
 
 // startReader readies a reader to collect the query's results.
 func (q *Query) startReader(r *reader) {
-	if q.isJudged() && q.MaxScore < store.Unbounded {
+	if q.IsJudged() && q.MaxScore < store.Unbounded {
 		// There may be too few within MaxScore to judge by, so it keeps the nearest few wherever they lie.
 		r.start(q.Store.Table(), q.Vector, MinJudged, store.Unbounded)
 		r.floor = q.MaxScore
