@@ -1,5 +1,8 @@
 // Command capi is built with -buildmode=c-shared. It implements annpar.h by
 // translating arguments and errors to and from package core.
+//
+// annpar.h says what each export does. Most run their body through guard or with, which return its value, or
+// a negative status and a message. Those that may take long also call passSignals, so that they can be interrupted.
 package main
 
 // #include "annpar.h"
@@ -23,7 +26,10 @@ func main() {}
 
 // A call from C needs one of the scheduler's processors. With only one for each
 // CPU, a search would queue behind a build's threads or a spinning helper.
-func init() { runtime.GOMAXPROCS(2*parallel.CPUs + 16) }
+func init() {
+	const processorsPerCPU, spareProcessors = 2, 16
+	runtime.GOMAXPROCS(processorsPerCPU*parallel.CPUs + spareProcessors)
+}
 
 // handles maps the numbers that C holds to Go objects.
 var (
@@ -31,19 +37,18 @@ var (
 	lastHandle atomic.Uint64
 )
 
+// lookUp finds nothing for a handle that is closed, or that is of another type.
 func lookUp[T any](handle C.uint64_t) (object *T, found bool) {
 	value, _ := handles.Load(uint64(handle))
 	object, found = value.(*T)
 	return object, found
 }
 
-// give makes a handle for what a call has made, unless it failed.
-func give[T any](handle *C.uint64_t, object *T, err error) (int, error) {
-	if err == nil {
-		*handle = C.uint64_t(lastHandle.Add(1))
-		handles.Store(uint64(*handle), object)
-	}
-	return 0, err
+// newHandle keeps an object for C until annpar_close.
+func newHandle[T any](object *T) C.uint64_t {
+	handle := lastHandle.Add(1)
+	handles.Store(handle, object)
+	return C.uint64_t(handle)
 }
 
 // guard runs the body of an export. A panic must not end the host process.
@@ -64,7 +69,7 @@ func guardReading(mapping *indexfile.Mapping, message *C.char, body func() (int,
 	return C.int64_t(value)
 }
 
-// with is guard for a call on a handle.
+// with is guard for a call on a handle. It passes the handle's object to the body.
 func with[T any](handle C.uint64_t, message *C.char, body func(*T) (int, error)) C.int64_t {
 	object, found := lookUp[T](handle)
 	if !found {
@@ -77,6 +82,7 @@ func with[T any](handle C.uint64_t, message *C.char, body func(*T) (int, error))
 	return guardReading(mapping, message, func() (int, error) { return body(object) })
 }
 
+// statuses has the status for each kind of error.
 var statuses = map[error]C.int64_t{
 	core.ErrInvalid:       C.ANNPAR_INVALID,
 	core.ErrUnknownID:     C.ANNPAR_UNKNOWN_ID,
@@ -89,9 +95,10 @@ var statuses = map[error]C.int64_t{
 	store.ErrFilterClosed: C.ANNPAR_INVALID,
 }
 
+// fail writes an error's text to the caller's message, if there is one, and returns its status.
 func fail(err error, message *C.char) C.int64_t {
 	if message != nil {
-		writeString(view[byte](message, C.ANNPAR_MESSAGE_BYTES), err.Error())
+		writeString(message, C.ANNPAR_MESSAGE_BYTES, err.Error())
 	}
 	for kind, status := range statuses {
 		if errors.Is(err, kind) {
@@ -104,7 +111,12 @@ func fail(err error, message *C.char) C.int64_t {
 	return C.ANNPAR_INTERNAL
 }
 
-func writeString(buffer []byte, text string) { buffer[copy(buffer[:len(buffer)-1], text)] = 0 }
+// writeString writes as much of a text as fits in room bytes with its closing zero.
+func writeString(to *C.char, room int, text string) {
+	buffer := view[byte](to, C.int64_t(room))
+	length := copy(buffer[:room-1], text)
+	buffer[length] = 0
+}
 
 // view is a caller's array as a slice, without a copy. NULL gives nil.
 func view[T, CType any](first *CType, n C.int64_t) []T {
@@ -114,6 +126,7 @@ func view[T, CType any](first *CType, n C.int64_t) []T {
 	return unsafe.Slice((*T)(unsafe.Pointer(first)), n)
 }
 
+// progressOf needs no copy, since both types have the same layout.
 func progressOf(progress *C.annpar_progress) *core.Progress {
 	return (*core.Progress)(unsafe.Pointer(progress))
 }

@@ -31,9 +31,10 @@ func annpar_gpu_locate(address C.uint64_t, message *C.char) C.int64_t {
 func annpar_gpu_borrow_stream(gpu C.int64_t, loan *C.annpar_gpu_loan, message *C.char) C.int64_t {
 	return withExchange(gpu, message, func(exchange *cuda.Exchange) (int, error) {
 		stream, err := exchange.BorrowStream()
-		if _, err := give(loan, stream, err); err != nil {
+		if err != nil {
 			return 0, err
 		}
+		*loan = newHandle(stream)
 		return int(stream.Handle()), nil
 	})
 }
@@ -53,9 +54,10 @@ func annpar_gpu_download(gpu C.int64_t, address C.uint64_t, rows, rowBytes, pitc
 func annpar_gpu_upload(gpu C.int64_t, from C.const_pointer, bytes C.int64_t, buffer *C.annpar_gpu_buffer, message *C.char) C.int64_t {
 	return withExchange(gpu, message, func(exchange *cuda.Exchange) (int, error) {
 		uploaded, err := exchange.Upload(view[byte]((*byte)(from), bytes))
-		if _, err := give(buffer, uploaded, err); err != nil {
+		if err != nil {
 			return 0, err
 		}
+		*buffer = newHandle(uploaded)
 		return int(uploaded.Address), nil
 	})
 }

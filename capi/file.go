@@ -56,8 +56,11 @@ func annpar_load(descriptor, mapped, device, poolBytes C.int64_t, index *C.annpa
 				options.Device = new(core.Device(device))
 			}
 			loaded, err := core.LoadFile(file, mapped != 0, options)
-			_, err = give(index, loaded, err)
-			return err
+			if err != nil {
+				return err
+			}
+			*index = newHandle(loaded)
+			return nil
 		})
 	})
 }
@@ -71,7 +74,8 @@ func annpar_save_bytes(index C.annpar_index, buffer *C.char, room C.int64_t, pro
 	defer passSignals(progress)()
 	return with(index, message, func(ix *core.Index) (int, error) {
 		options := core.SaveOptions{MaxBytes: new(int64(room)), Progress: progressOf(progress)}
-		size, err := ix.Save(bytes.NewBuffer(view[byte](buffer, room)[:0]), options)
+		destination := bytes.NewBuffer(view[byte](buffer, room)[:0]) // MaxBytes keeps it from growing out of the caller's memory.
+		size, err := ix.Save(destination, options)
 		if errors.Is(err, core.ErrTooLarge) { // The caller sees that from the size.
 			return int(size), nil
 		}
@@ -84,6 +88,10 @@ func annpar_load_bytes(buffer *C.const_char, size C.int64_t, index *C.annpar_ind
 	defer passSignals(progress)()
 	return guard(message, func() (int, error) {
 		loaded, err := core.Load(bytes.NewReader(view[byte](buffer, size)), int64(size), loadOptions(progress))
-		return give(index, loaded, err)
+		if err != nil {
+			return 0, err
+		}
+		*index = newHandle(loaded)
+		return 0, nil
 	})
 }

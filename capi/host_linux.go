@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// Package syscall has raised the limit by now.
+// Package syscall has raised the limit on open files by now, and the host did not ask for that.
 func init() { C.restore_file_limit() }
 
 // signalDelay is the longest that a long call holds a signal back.

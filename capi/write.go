@@ -17,7 +17,8 @@ func batchOf(rows, dim C.int64_t, ids *C.const_int64, replace C.int64_t) core.Ba
 func annpar_add_rows(index C.annpar_index, vectors *C.const_float, rows, dim C.int64_t, ids *C.const_int64, replace C.int64_t, assigned *C.int64_t, threads C.int64_t, progress *C.annpar_progress, message *C.char) C.int64_t {
 	defer passSignals(progress)()
 	return with(index, message, func(ix *core.Index) (int, error) {
-		return 0, ix.Add(view[float32](vectors, rows*dim), batchOf(rows, dim, ids, replace), view[int64](assigned, rows), writeOptions(threads, progress))
+		batch := batchOf(rows, dim, ids, replace)
+		return 0, ix.Add(view[float32](vectors, rows*dim), batch, view[int64](assigned, rows), writeOptions(threads, progress))
 	})
 }
 
@@ -26,10 +27,14 @@ func annpar_add_begin(index C.annpar_index, rows, dim C.int64_t, ids *C.const_in
 	var begun C.annpar_add
 	status := with(index, message, func(ix *core.Index) (int, error) {
 		addition, err := ix.BeginAdd(batchOf(rows, dim, ids, replace), view[int64](assigned, rows))
-		return give(&begun, addition, err)
+		if err != nil {
+			return 0, err
+		}
+		begun = newHandle(addition)
+		return 0, nil
 	})
 	if status < 0 {
-		annpar_close(begun) // a mapped file can be found changed after the add has begun
+		annpar_close(begun) // A mapped file can be found changed after the add has begun.
 		return status
 	}
 	*add = begun
@@ -91,7 +96,7 @@ func annpar_compact(index C.annpar_index, threads C.int64_t, progress *C.annpar_
 
 //export annpar_keep_up
 func annpar_keep_up(index C.annpar_index, threads C.int64_t, progress *C.annpar_progress, message *C.char) C.int64_t {
-	defer passSignals(nil)() // it is never brief
+	defer passSignals(nil)() // It is never brief, whatever its progress says.
 	return with(index, message, func(ix *core.Index) (int, error) { return 0, ix.KeepUp(writeOptions(threads, progress)) })
 }
 
