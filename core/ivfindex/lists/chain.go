@@ -99,10 +99,10 @@ func (s *shared) giveBlocks(blocks []block) {
 	}
 }
 
-// spotIn is where a block has its entry with some index.
-func (s *shared) spotIn(b *block, row uint32) Spot {
-	groupUnits := uint32(s.backend.GroupUnits())
-	return Spot{Group: b.Start + headerUnits + row/simd.GroupRows*groupUnits, Lane: row % simd.GroupRows}
+// spot is where the block has its entry with some index, if groups are of a size.
+func (b *block) spot(row uint32, groupUnits int) Spot {
+	group := row / simd.GroupRows
+	return Spot{Group: b.Start + headerUnits + group*uint32(groupUnits), Lane: row % simd.GroupRows}
 }
 
 // takeSpot takes the next spot of a chain that has room.
@@ -112,7 +112,7 @@ func (s *shared) takeSpot(c *chain) Spot {
 		c.filling++
 		b = &c.blocks[c.filling]
 	}
-	spot := s.spotIn(b, b.count)
+	spot := b.spot(b.count, s.backend.GroupUnits())
 	b.count++
 	c.entries++
 	return spot

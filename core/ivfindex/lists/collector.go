@@ -80,11 +80,10 @@ func (c *collector) noteCancel() {
 
 // allows reports whether a slot is worth keeping as a candidate.
 // An entry may be erased or newer than the search, and its slot is then past the store's last.
+// It is one expression so that the compiler inlines it into the scan.
 func (c *collector) allows(slot uint32) bool {
-	if c.store == nil {
-		return true
-	}
-	return int(slot) < c.store.Count && (!c.mask.Active || c.store.Permits(c.mask, slot))
+	return c.store == nil ||
+		int(slot) < c.store.Count && (!c.mask.Active || c.store.Permits(c.mask, slot))
 }
 
 // visible drops the slots that the search does not see, whose rows it must not touch. allows has done that under a filter.

@@ -57,7 +57,8 @@ func (l *Lists) stretchBefore(c *chain, end int, byGroup map[uint32][]uint32) st
 		part.start--
 		b := &c.blocks[part.start]
 		for row := uint32(0); row < b.capacity; row += simd.GroupRows {
-			part.slots = append(part.slots, byGroup[l.spotIn(b, row).Group]...)
+			group := b.spot(row, l.backend.GroupUnits()).Group
+			part.slots = append(part.slots, byGroup[group]...)
 		}
 	}
 	return part
