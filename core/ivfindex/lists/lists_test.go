@@ -13,9 +13,13 @@ import (
 func (f *fixture) slotsFrom(block uint32) (slots []uint32) {
 	pool := f.lists.host.pool()
 	groupUnits := uint32(f.lists.Model.GroupBytes() / UnitBytes)
+	poolUnits := uint32(f.lists.host.memory.Bytes() / UnitBytes)
 	for blocks := 0; block != None; blocks++ {
 		if blocks > testSlots {
 			f.t.Fatal("the blocks form a ring")
+		}
+		if block >= poolUnits || pool.load(block, CountWord) > testSlots {
+			f.t.Fatalf("unit %d is no block", block)
 		}
 		for row := range pool.load(block, CountWord) {
 			group := block + 1 + row/simd.GroupRows*groupUnits
