@@ -115,7 +115,7 @@ func (s *saver) write(destination io.Writer) (size int64, err error) {
 	if err := s.snapshot.completeRecords(s.budget); err != nil {
 		return 0, err
 	}
-	if err := kind.Forget(b); err != nil {
+	if err := kind.ForgetRemoved(b); err != nil {
 		return 0, err
 	}
 	// The later steps change the size of no section, so a file that is too large is spared them.
@@ -187,5 +187,5 @@ func (s *saver) shareCodes(saved *engine.Base) {
 		*codes = *saved.AllCodes()[i]
 		arena.RetainAll(codes.Arrays())
 	}
-	w.Show() // A save is no write, so saving twice gives the same bytes.
+	w.MakeCurrent() // A save is no write, so saving twice gives the same bytes.
 }

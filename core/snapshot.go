@@ -44,7 +44,7 @@ func isClosed(signal <-chan struct{}) bool {
 func (w *writer) newSnapshot() *snapshot {
 	s := &snapshot{state: w.draft.share(), use: &snapshotUse{ended: make(chan struct{})}}
 	s.base.Shorten()
-	s.vacantBy = s.kind().Freeze(&s.base)
+	s.vacantBy = s.kind().BecomeSnapshot(&s.base)
 	return s
 }
 

@@ -9,7 +9,7 @@ import (
 	"annpar/core/parallel"
 )
 
-// A writer holds an index's lock for one transaction, and is that transaction's engine.Index.
+// A writer holds an index's lock for one transaction, and is that transaction's engine.Host.
 type writer struct {
 	index *Index
 	draft state
@@ -39,7 +39,7 @@ func (ix *Index) beginLockedWrite() (*writer, error) {
 		Kind:      w.draft.kind(),
 		Workspace: ix.workspace,
 		Upkeep:    &ix.upkeep.Upkeep,
-		Index:     w,
+		Host:      w,
 	}
 	return w, nil
 }
@@ -95,8 +95,8 @@ func (w *writer) discard() {
 	w.draft = w.index.current.Load().share()
 }
 
-// Show makes the draft the current generation.
-func (w *writer) Show() {
+// MakeCurrent makes a generation of the draft.
+func (w *writer) MakeCurrent() {
 	ix := w.index
 	last := ix.current.Swap(newGeneration(&w.draft))
 	last.Release()

@@ -18,7 +18,7 @@ func TestAPanicInAWriteEndsWritesAndSaves(t *testing.T) {
 	for name, change := range map[string]func(*engine.Txn) error{
 		"in place": func(txn *engine.Txn) error {
 			return txn.InPlace(func() error {
-				txn.Retire(0)
+				txn.RemoveSlot(0)
 				return plantedPanic()
 			})
 		},

@@ -79,8 +79,8 @@ func (t *Txn) BeginSmallBatch(start, end int) (batch SmallBatch, err error) {
 	return batch, err
 }
 
-// Admit gives slots to ids from a version on, in place. oldest is as Index.OldestRead gave it.
-func (t *Txn) Admit(slots []uint32, ids []int64, version, oldest uint64) {
+// AdmitSmallBatch gives slots to ids from a version on, in place. oldest is as Host.OldestRead gave it.
+func (t *Txn) AdmitSmallBatch(slots []uint32, ids []int64, version, oldest uint64) {
 	b := t.Base
 	for i, slot := range slots {
 		b.Admit(slot, ids[i], version)

@@ -10,6 +10,7 @@ import (
 //
 // It is a pointer to plain data, which is copied for each version and inherited by a forked child.
 // So that data may hold no interface, func, map or channel. Those belong in the kind's Workspace.
+// NoExtraSteps has the methods that a simple kind can do without.
 type Kind interface {
 	// Arrays lists the memory held.
 	Arrays() []arena.Shared
@@ -45,8 +46,8 @@ type Writable interface {
 type Savable interface {
 	// FileKind is its name in the file's header.
 	FileKind() string
-	// Forget takes out of a snapshot what the kind itself shows of removed vectors. It may change the size of the sections.
-	Forget(b *Base) error
+	// ForgetRemoved takes out of a snapshot what the kind itself shows of removed vectors. It may change the size of the sections.
+	ForgetRemoved(b *Base) error
 	// ChooseStandIns may give some removed slots a stand-in. See Base.Scrub.
 	ChooseStandIns(b *Base, standIns []uint32)
 	// Sections are those of the base and its own.
@@ -59,8 +60,8 @@ type Savable interface {
 
 // Snapshottable lets a save or a job work on one version while later ones are written.
 type Snapshottable interface {
-	// Freeze makes a copy of the kind into a snapshot's. Slots that were removed up to the version that it returns are vacant in it.
-	Freeze(b *Base) (vacantBy uint64)
+	// BecomeSnapshot makes a copy of the kind into a snapshot's. Slots that were removed up to the version that it returns are vacant in it.
+	BecomeSnapshot(b *Base) (vacantBy uint64)
 	// Isolate starts to copy what writes change in place, if there is any such thing. It takes the workspace of those writes.
 	Isolate(b *Base, writer Workspace) (LazyCopy, error)
 	// CatchUp repeats on the draft up to some of the changes that a job has made in its own workspace, and reports whether those were the last.

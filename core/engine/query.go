@@ -13,16 +13,10 @@ import (
 // radiusDepth is how many vectors a search within a radius expects at first.
 const radiusDepth = 20
 
-// A Lease keeps a version of an index as it is.
-type Lease interface {
-	Retain()
-	Release()
-}
-
 // A Query is one call of a search, for one or many rows. Its caller sets the first fields and calls Run.
 type Query struct {
 	Base    *Base
-	Lease   Lease // of the base and its kind
+	Lease   vectors.Lease // of the base and its kind
 	Options SearchOptions
 	Rows    []float32
 	// The answers go to Matches in a search within a radius, and to Results if that is nil.

@@ -50,7 +50,7 @@ func (t *Txn) Remove(ids []int64) (removed int, err error) {
 		for _, slot := range slots {
 			record := &b.Records.Items[slot]
 			if record.Removed == store.Never { // an id may be given twice
-				t.Retire(slot)
+				t.RemoveSlot(slot)
 				t.noteChange(record.ID)
 				removed++
 			}
@@ -60,8 +60,8 @@ func (t *Txn) Remove(ids []int64) (removed int, err error) {
 	return removed, err
 }
 
-// Retire hides a slot from the next version on, in place. The kind must expect the removal.
-func (t *Txn) Retire(slot uint32) {
+// RemoveSlot hides a slot from the next version on, in place. The kind must expect the removal.
+func (t *Txn) RemoveSlot(slot uint32) {
 	t.Base.Retire(slot, t.NextVersion())
 	t.Kind.Removed(t, slot)
 }

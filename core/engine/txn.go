@@ -16,13 +16,13 @@ type Txn struct {
 	Workspace Workspace
 	Upkeep    *Upkeep
 	Budget    parallel.Budget
-	Index     Index
+	Host      Host
 }
 
-// An Index is what a transaction needs of the index that it changes.
-type Index interface {
-	// Show gives the draft, with the version that it has, to the searches that start from now on.
-	Show()
+// A Host is what a transaction needs of the index that it changes.
+type Host interface {
+	// MakeCurrent gives the draft, with the version that it has, to the searches that start from now on.
+	MakeCurrent()
 	// OldestRead is the earliest version that a search may still be reading.
 	OldestRead() uint64
 	// IsBeingSaved reports whether a save is reading a snapshot.
@@ -34,10 +34,10 @@ type Index interface {
 // NextVersion is the one that the draft will be published as.
 func (t *Txn) NextVersion() uint64 { return t.Base.Version + 1 }
 
-// Publish shows the draft as the next version.
+// Publish makes the draft current, as the next version.
 func (t *Txn) Publish() {
 	t.Base.Version++
-	t.Index.Show()
+	t.Host.MakeCurrent()
 }
 
 // InPlace makes a short change to memory that the published version shares, and publishes the draft even if the change fails.
@@ -55,13 +55,13 @@ func (t *Txn) InPlace(change func() error) error {
 // OldestForReuse is the earliest version whose slots may still be read. That is 0 beside a save, so that none is reused.
 // A job counts until it is published, since the time at which it ends must change no result.
 func (t *Txn) OldestForReuse() uint64 {
-	if t.Index.IsBeingSaved() {
+	if t.Host.IsBeingSaved() {
 		return 0
 	}
 	if journal := t.Upkeep.Journal; journal != nil {
-		return min(t.Index.OldestRead(), journal.Version)
+		return min(t.Host.OldestRead(), journal.Version)
 	}
-	return t.Index.OldestRead()
+	return t.Host.OldestRead()
 }
 
 // Reusable are the vacancies that new vectors may take.

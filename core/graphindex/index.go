@@ -39,6 +39,7 @@ func (s Settings) Check() error {
 
 // An Index is a graph over a base, as of one version. It is an engine.Kind.
 type Index struct {
+	engine.NoExtraSteps
 	Graph          graph.Graph
 	efConstruction int
 	coding         Coding

@@ -46,7 +46,7 @@ func insertSmallBatch(t *engine.Txn, builder *build.Builder, start, end int) err
 	if count == 0 {
 		return nil
 	}
-	oldest := t.Index.OldestRead()
+	oldest := t.Host.OldestRead()
 	slots := make([]uint32, count)
 	b.TakeSlots(slots, t.Reusable(), t.OldestForReuse())
 	engine.Unforked(func() { // a child could save a free slot that is half written
@@ -64,7 +64,7 @@ func insertSmallBatch(t *engine.Txn, builder *build.Builder, start, end int) err
 	// them can replace others. In the second, when they can be found, they become visible.
 	visible := b.Version + 2
 	return t.InPlace(func() error {
-		t.Admit(slots, batch.IDs, visible, oldest)
+		t.AdmitSmallBatch(slots, batch.IDs, visible, oldest)
 		t.Publish()
 		for _, old := range batch.Replaced {
 			b.Retire(old, visible)

@@ -9,9 +9,6 @@ import (
 // A removed node looks this many links far for a live one.
 const standInHops = 8
 
-// Forget has nothing to do, since links show no vector.
-func (*Index) Forget(*engine.Base) error { return nil }
-
 // ChooseStandIns gives each removed node that walks still pass through the vector of a live node near it.
 // The node's links then still lead to the surroundings of the vector that it holds.
 func (g *Index) ChooseStandIns(b *engine.Base, standIns []uint32) {

@@ -6,8 +6,8 @@ import (
 	"annpar/core/parallel"
 )
 
-// Freeze changes nothing. A removed node stays in use until a sweep has unlinked it.
-func (*Index) Freeze(b *engine.Base) (vacantBy uint64) { return b.Freed }
+// BecomeSnapshot changes nothing. A removed node stays in use until a sweep has unlinked it.
+func (*Index) BecomeSnapshot(b *engine.Base) (vacantBy uint64) { return b.Freed }
 
 // Isolate starts a copy of the links.
 func (g *Index) Isolate(b *engine.Base, writer engine.Workspace) (engine.LazyCopy, error) {

@@ -17,12 +17,6 @@ const (
 	sweepSlice = 512
 )
 
-// ExpectRemovals needs no room.
-func (*Index) ExpectRemovals(int) error { return nil }
-
-// Removed leaves the node to a sweep.
-func (*Index) Removed(*engine.Txn, uint32) {}
-
 func (*Index) sweepIsDue(t *engine.Txn) bool { return t.Base.SweepIsDue() || t.Base.Sweeping() }
 
 // sweep goes over as many slots as the removals have paid for.
@@ -33,7 +27,7 @@ func (g *Index) sweep(t *engine.Txn) error {
 		t.Publish()
 	}
 	// A search that can still see a condemned vector must still be able to reach it.
-	if !b.Sweeping() || b.Live == 0 || t.Index.OldestRead() < b.Condemned {
+	if !b.Sweeping() || b.Live == 0 || t.Host.OldestRead() < b.Condemned {
 		return nil
 	}
 	left := min(b.Owed, t.Upkeep.SliceLimit()*sweepSlice)

@@ -20,9 +20,6 @@ var tasks = []engine.Task{
 // Tasks are the upkeep of a graph.
 func (*Index) Tasks() []engine.Task { return tasks }
 
-// AfterWrite has nothing to do.
-func (*Index) AfterWrite(*engine.Txn) {}
-
 func (*Index) compactionIsDue(t *engine.Txn) bool { return t.Base.IsWasteful(0) }
 
 func (*Index) calibrationIsDue(t *engine.Txn) bool { return t.Base.CalibrationIsDue() }
@@ -41,7 +38,7 @@ func (g *Index) mendAndCalibrate(t *engine.Txn) error {
 	w := t.Workspace.(*workspace)
 	err := g.builder(t).FindRescues(func(found []build.Rescue) {
 		g.linkRescued(t, found)
-		if w.isJobs {
+		if w.belongsToJob {
 			w.rescues = append(w.rescues, found...)
 		}
 	})

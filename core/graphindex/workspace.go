@@ -14,7 +14,7 @@ type workspace struct {
 	// lazyCopies have to see a node before it changes. Some may have been abandoned.
 	lazyCopies []*graph.LazyCopy
 
-	isJobs bool
+	belongsToJob bool
 	// rescues are the links that a job has made to mend its copy of the graph, and that the index has yet to get.
 	rescues []build.Rescue
 }
@@ -22,7 +22,7 @@ type workspace struct {
 // NewWorkspace makes one for a new index.
 func NewWorkspace() engine.Workspace { return new(workspace) }
 
-func (*workspace) ForJob() engine.Workspace { return &workspace{isJobs: true} }
+func (*workspace) ForJob() engine.Workspace { return &workspace{belongsToJob: true} }
 
 func (w *workspace) Close() { w.builder.Release() }
 

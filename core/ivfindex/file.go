@@ -39,9 +39,9 @@ func (x *Index) scalars(b *engine.Base, tuningRows *int, m *savedModel) []any {
 	}
 }
 
-// Forget gives a snapshot centroids that stand for no removed vector.
+// ForgetRemoved gives a snapshot centroids that stand for no removed vector.
 // The index keeps its own, since new ones would need new codes for their lists.
-func (x *Index) Forget(b *engine.Base) error {
+func (x *Index) ForgetRemoved(b *engine.Base) error {
 	if !x.Lists.Ready() {
 		return nil
 	}
@@ -59,10 +59,7 @@ func (x *Index) Forget(b *engine.Base) error {
 	return nil
 }
 
-// ChooseStandIns has no preference, since no search reads a removed slot.
-func (*Index) ChooseStandIns(*engine.Base, []uint32) {}
-
-// Sections are those of the base, each slot's list, the model and the calibration. Forget must have come first.
+// Sections are those of the base, each slot's list, the model and the calibration. ForgetRemoved must have come first.
 func (x *Index) Sections(b *engine.Base) []indexfile.Section {
 	var saved savedModel
 	var centroids []float32

@@ -94,7 +94,7 @@ func (s search) batch(probes, threads int) *lists.Batch {
 // findsTruthOnGPU reports whether a calibration is large enough to gain from the GPU.
 // A job does without, since it would take the writer's stream.
 func (x *Index) findsTruthOnGPU(t *engine.Txn) bool {
-	return !workspaceOf(t).isJobs && t.Base.Live*t.Base.Width() >= leastScannedOnGPU && x.hasVectorsOnGPU()
+	return !workspaceOf(t).belongsToJob && t.Base.Live*t.Base.Width() >= leastScannedOnGPU && x.hasVectorsOnGPU()
 }
 
 // findTruthOnGPU is the sampler's WithTruth, by probing all lists. Its examples' requests have only the query.

@@ -52,6 +52,7 @@ func (s Settings) Check() error {
 
 // An Index is inverted lists over a base, as of one version. It is an engine.Kind.
 type Index struct {
+	engine.NoExtraSteps
 	Settings Settings
 	Lists    lists.Lists
 }

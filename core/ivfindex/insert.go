@@ -104,7 +104,7 @@ func (x *Index) reserve(t *engine.Txn, demand lists.Demand) error {
 		return err
 	}
 	if !x.Lists.OnCPU() { // a job's lists share a GPU's pool
-		t.Index.AbandonJob()
+		t.Host.AbandonJob()
 	}
 	if err := x.squeeze(t, searchPatience); err != nil {
 		return err
@@ -119,7 +119,7 @@ func (x *Index) appendSmallBatch(t *engine.Txn, start, end int) error {
 	if err != nil || len(batch.IDs) == 0 {
 		return err
 	}
-	oldest := t.Index.OldestRead()
+	oldest := t.Host.OldestRead()
 	slots, reused := x.chooseSlots(t, len(batch.IDs))
 	entries := make([]lists.Entry, len(slots))
 	for i, slot := range slots {
@@ -136,9 +136,9 @@ func (x *Index) appendSmallBatch(t *engine.Txn, start, end int) error {
 		if err := x.Lists.Insert(&b.Vectors, entries, t.Budget.Threads); err != nil {
 			return err
 		}
-		t.Admit(slots, batch.IDs, t.NextVersion(), oldest)
+		t.AdmitSmallBatch(slots, batch.IDs, t.NextVersion(), oldest)
 		for _, old := range batch.Replaced {
-			t.Retire(old)
+			t.RemoveSlot(old)
 		}
 		b.Live += len(slots)
 		x.Lists.Peak = max(x.Lists.Peak, b.Live)

@@ -87,10 +87,15 @@ func (s search) probeAloneOrInParty(probes int) error {
 	return p.faults[place]
 }
 
+// awaitStream lets others join the party until it has a stream, or has failed in any way.
+func (s search) awaitStream() (lists.Stream, error) {
+	defer s.closeParty()
+	return s.index.Lists.Acquire(forEver, nil)
+}
+
 // lead waits for a stream, and then runs the party as a batch with a row for each member.
 func (s search) lead(p *party, probes int) error {
-	stream, err := s.index.Lists.Acquire(forEver, nil)
-	s.closeParty()
+	stream, err := s.awaitStream()
 	if err != nil {
 		return err
 	}

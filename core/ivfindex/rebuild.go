@@ -49,7 +49,7 @@ func (x *Index) replaceLists(t *engine.Txn, draft func(old *checkpoint) error) e
 		x.Lists, old.lists = old.lists, x.Lists
 		return err
 	}
-	t.Index.Show()
+	t.Host.MakeCurrent()
 	return nil
 }
 

@@ -33,7 +33,7 @@ func (x *Index) tidy(t *engine.Txn) error {
 
 // erase erases up to some batches of entries.
 func (x *Index) erase(t *engine.Txn, batches int) error {
-	oldest := t.Index.OldestRead()
+	oldest := t.Host.OldestRead()
 	for done := 0; done < batches && x.Lists.CanErase(oldest); done++ {
 		if err := t.Budget.Err(); err != nil {
 			return err
@@ -63,7 +63,7 @@ func (x *Index) rearrange(t *engine.Txn, batches int, pause func()) error {
 }
 
 func (x *Index) freeOldBlocks(t *engine.Txn) {
-	oldest := t.Index.OldestRead()
+	oldest := t.Host.OldestRead()
 	if x.Lists.CanReclaim(oldest) {
 		engine.Unforked(func() {
 			x.Lists.Reclaim(oldest)
@@ -76,7 +76,7 @@ func (x *Index) freeOldBlocks(t *engine.Txn) {
 func (x *Index) squeeze(t *engine.Txn, patience time.Duration) error {
 	start := parallel.Now()
 	awaitSearches := func() {
-		for t.Index.OldestRead() < t.Base.Version && parallel.Now()-start < patience && t.Budget.Err() == nil {
+		for t.Host.OldestRead() < t.Base.Version && parallel.Now()-start < patience && t.Budget.Err() == nil {
 			time.Sleep(100 * time.Microsecond)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 type workspace struct {
 	device lists.Device
 	// A job only borrows the device, and must leave the writer's stream alone.
-	isJobs bool
+	belongsToJob bool
 	// alarmed says that the caller has been told of a nearly full pool.
 	alarmed bool
 }
@@ -17,10 +17,12 @@ type workspace struct {
 // NewWorkspace makes one for a new index, which takes over a device.
 func NewWorkspace(device lists.Device) engine.Workspace { return &workspace{device: device} }
 
-func (w *workspace) ForJob() engine.Workspace { return &workspace{device: w.device, isJobs: true} }
+func (w *workspace) ForJob() engine.Workspace {
+	return &workspace{device: w.device, belongsToJob: true}
+}
 
 func (w *workspace) Close() {
-	if !w.isJobs {
+	if !w.belongsToJob {
 		w.device.Close()
 	}
 }

@@ -24,6 +24,13 @@ func Key(slot uint32, score float32) uint64 {
 	return uint64(raw^flips)<<32 | uint64(slot)<<1
 }
 
+// KeyScore is the score in a key, bit for bit. The low 32 bits may hold anything.
+func KeyScore(key uint64) float32 {
+	ordered := uint32(key >> 32)
+	flips := uint32(int32(^ordered)>>31) | floatSignBit
+	return math.Float32frombits(ordered ^ flips)
+}
+
 // Admit writes the keys of the slots whose scores are not above limit to room, and returns them.
 func Admit[K ~uint64](slots []uint32, scores []float32, limit float32, room []K) []K {
 	n := len(slots)

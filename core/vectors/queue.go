@@ -6,7 +6,6 @@ import (
 
 	"annpar/core/arena"
 	"annpar/core/simd"
-	"annpar/core/sortkey"
 	"annpar/core/store"
 )
 
@@ -30,7 +29,7 @@ func LastWithScore(score float32) Candidate { return NewCandidate(0, score) | ma
 func (c Candidate) Slot() uint32 { return uint32(c) >> 1 }
 
 // Score is the candidate's score.
-func (c Candidate) Score() float32 { return sortkey.Score(uint64(c)) }
+func (c Candidate) Score() float32 { return simd.KeyScore(uint64(c)) }
 
 // UpTo is how many of some sorted candidates have at most a score.
 func UpTo(candidates []Candidate, score float32) int {

@@ -27,6 +27,12 @@ func (v *View) Arrays() []arena.Shared {
 // AllCodes are the Codes and the Sketch.
 func (v *View) AllCodes() [2]*quant.Codes { return [...]*quant.Codes{&v.Codes, &v.Sketch} }
 
+// A Lease keeps a version of an index as it is. A helper that has stalled needs one after its search has returned.
+type Lease interface {
+	Retain()
+	Release()
+}
+
 // A Precision is one of the forms in which a view has its vectors. A higher one is finer.
 type Precision int
 

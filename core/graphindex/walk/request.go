@@ -5,12 +5,6 @@ import (
 	"annpar/core/vectors"
 )
 
-// A Lease keeps a view and its graph as they are. A helper that has stalled needs one after its search has returned.
-type Lease interface {
-	Retain()
-	Release()
-}
-
 // A Request is a search on a graph. Its mask must not be a list.
 type Request struct {
 	vectors.Request
@@ -22,7 +16,7 @@ type Options struct {
 	Graph *graph.Graph
 	// Falloff is the typical ratio of the scores at some rank and at a quarter of it. Without one, the beam is fixed.
 	Falloff float32
-	Lease   Lease
+	Lease   vectors.Lease // of the view and the graph
 
 	Ef       int  // how many candidates a typical query expands
 	Depth    int  // how many candidates it is expected to take to hold the results; 1 to Ef

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"annpar/core/simd"
-	"annpar/core/sortkey"
 )
 
 // A Key is a score and the number of a slot or a list, packed so that keys sort by score and then by number.
@@ -24,7 +23,7 @@ func NewKey(score float32, number uint32) Key {
 func LastKey(score float32) Key { return NewKey(score, math.MaxUint32) }
 
 // Score is the key's score.
-func (k Key) Score() float32 { return sortkey.Score(uint64(k)) }
+func (k Key) Score() float32 { return simd.KeyScore(uint64(k)) }
 
 // Number is the key's slot or list.
 func (k Key) Number() uint32 { return uint32(k) }

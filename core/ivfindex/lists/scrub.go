@@ -3,6 +3,7 @@ package lists
 import (
 	"slices"
 
+	"annpar/core/kmeans"
 	"annpar/core/simd"
 	"annpar/core/store"
 )
@@ -128,7 +129,7 @@ func (l *Lists) keepCentroids(saved *Model, v *store.Vectors, members *membershi
 func (lost loss) scrub(centroid []float32, v *store.Vectors, members []uint32, lostOutliers bool) {
 	mayShow := lost.happened || lostOutliers
 	if mayShow && lost.showsIn(centroid, v, members) {
-		moveToMean(centroid, v, members, make([]float64, v.Dim))
+		moveToMean(centroid, v, members, new(kmeans.NewMean[float32](v.Dim)))
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"annpar/core/arena"
+	"annpar/core/kmeans"
 	"annpar/core/parallel"
 	"annpar/core/quant"
 	"annpar/core/simd"
@@ -137,28 +138,20 @@ func (t *trainer) assign(slots []uint32) error {
 func (t *trainer) moveCentroids() error {
 	v := t.Vectors
 	return t.budget.For(t.ListCount, 1+v.Grain()/samplesPerList, func(_, start, end int) error {
-		sums := make([]float64, v.Dim)
+		mean := kmeans.NewMean[float32](v.Dim)
 		for list := uint32(start); list < uint32(end); list++ {
-			if members := t.members.of(list); len(members) > 0 {
-				moveToMean(t.model.Centroid(list), v, members, sums)
-			}
+			moveToMean(t.model.Centroid(list), v, t.members.of(list), &mean)
 		}
 		return nil
 	})
 }
 
-// moveToMean sets a centroid to the mean of some vectors. sums is working memory of their dimension.
-func moveToMean(centroid []float32, v *store.Vectors, members []uint32, sums []float64) {
-	clear(sums)
+// moveToMean sets a centroid to the mean of some vectors, if there are any. mean is empty, before and after.
+func moveToMean(centroid []float32, v *store.Vectors, members []uint32, mean *kmeans.Mean[float32]) {
 	for _, slot := range members {
-		factor := v.Factor(slot)
-		for column, x := range v.Row(slot)[:len(sums)] {
-			sums[column] += float64(float32(x * factor)) // The rounding keeps every CPU from fusing the two steps.
-		}
+		mean.Add(v.Row(slot), v.Factor(slot))
 	}
-	for column, sum := range sums {
-		centroid[column] = float32(sum / float64(len(members)))
-	}
+	mean.MoveCentroid(centroid)
 }
 
 // reseedEmptyLists moves the centroids of empty lists to random vectors, which mostly lie in the long lists.
