@@ -135,6 +135,13 @@ def tight_group(random: Generator, rows: int) -> Case:
     return Case("ip", np.vstack([loose, tight[:group]]), tight[group:])
 
 
+def shrunken(random: Generator, rows: int) -> Case:
+    """One cloud of 12 dimensions, and queries of its kind at a fifth of their length."""
+    basis = random.normal(size=(12, 128))
+    vectors = random.normal(size=(rows, 12)) @ basis + 0.1 * random.normal(size=(rows, 128))
+    return Case("l2", vectors, 0.2 * random.normal(size=(QUERY_COUNT, 12)) @ basis)
+
+
 # The stopping rule was not fitted to the following kinds.
 
 
@@ -189,6 +196,7 @@ CASES: dict[str, Callable[[Generator, int], Case]] = {
         midpoints,
         drifting_rows,
         tight_group,
+        shrunken,
         masked_columns,
         analogies,
         inside_a_shell,

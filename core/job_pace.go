@@ -11,16 +11,18 @@ import (
 // last, and a writer that is quicker sleeps. These delays add up to far more than any job needs, and the longest is a small share of their sum.
 
 const (
-	// The delay doubles so many times over the rows allowed, and is longest from this share of them on.
-	delayDoublings, fullDelayShare = 16, 0.75
-	longestDelay                   = 8 * time.Millisecond
-	// A sleep cannot be much shorter than the first, and a call that cannot be cancelled takes none longer than the second.
-	shortestSleep, longestSleep = 250 * time.Microsecond, 10 * time.Millisecond
+	// The delay doubles with each doublingShare of the allowed rows, and is longestDelay from fullDelayShare of them on.
+	doublingShare, fullDelayShare = 1.0 / 16, 0.75
+	longestDelay                  = 8 * time.Millisecond
+	// A sleep cannot be much shorter than this.
+	shortestSleep = 250 * time.Microsecond
+	// A call that cannot be cancelled takes no sleep that is longer than this.
+	longestSleep = 10 * time.Millisecond
 )
 
 // A pacer slows the writers that outrun a job.
 type pacer struct {
-	written, allowed int           // rows; with the last of those allowed comes the deadline
+	written, allowed int           // rows; the deadline has come once as many are written as are allowed
 	until            time.Duration // when the next may be written
 }
 
@@ -33,9 +35,9 @@ func (p *pacer) count(rows int) {
 	p.until = max(p.until, parallel.Now())
 }
 
-// delayAt is that of a row, by the share of the allowed rows that have been written.
+// delayAt returns one row's delay, by the share of the allowed rows that have been written.
 func delayAt(share float64) time.Duration {
-	halvings := max(fullDelayShare-share, 0) * delayDoublings
+	halvings := max(fullDelayShare-share, 0) / doublingShare
 	return time.Duration(float64(longestDelay) * math.Exp2(-halvings))
 }
 

@@ -13,7 +13,7 @@ import (
 	"annpar/core/parallel"
 )
 
-// This file has every switch on the kind of an index. All other code goes through engine.Kind.
+// This file has every switch on the kind of an index, and config.go those on the kind of a Config. All other code goes through engine.Kind.
 
 // fileKinds are those that Load takes.
 var fileKinds = []string{graphindex.HNSWFile, graphindex.NSGFile, ivfindex.File}

@@ -278,3 +278,8 @@ def test_threads_see_each_write_whole(retriever, monkeypatch):
         for each in searches:
             each.result()
     assert len(contents(retriever)) == 90
+
+
+def test_assert_recall_says_that_it_takes_no_retriever():
+    with pytest.raises(TypeError, match="is a Retriever"):
+        annpar.testing.assert_recall(annpar.Retriever(lambda texts: [[1.0]] * len(texts)), ["a"])

@@ -60,6 +60,15 @@ def test_lists_give_a_lower_recall_too(name):
 
 
 @pytest.mark.suite("emulated-gpu")
+@pytest.mark.parametrize("name", ["tight_group", "user_factors"])
+def test_threads_on_one_query_keep_the_recall_under_inner_product(name):
+    case, truth = case_with_truth(name)
+    index = VARIANTS["graph"].new(metric=case.metric, **QUICK)
+    hard_queries.fill(index, case)
+    found = [index.search(query, 100, threads=8).ids for query in case.queries]
+    assert truth.recall(np.array(found)) >= 0.98
+
+
 def test_a_gpu_goes_on_as_the_cpu_does():
     case = hard_queries.make("removed_topic", 3000)
     truth = hard_queries.Truth(case)

@@ -28,8 +28,8 @@ func (c *Calibration) Due() bool { return 2*c.Changed >= c.Size }
 // CheckDue reports whether a few samples should confirm the calibration.
 func (c *Calibration) CheckDue() bool { return c.Changed >= c.NextCheck }
 
-// Checked sets the next check: soon after a calibration, and then after each sixteenth of the index.
-func (c *Calibration) Checked() {
+// MarkChecked sets the next check: soon after a calibration, and then after each sixteenth of the index.
+func (c *Calibration) MarkChecked() {
 	shortestGap := max(64, c.Size/128)
 	doublingGap := min(c.Changed, c.Size/16)
 	c.NextCheck = c.Changed + max(shortestGap, doublingGap)

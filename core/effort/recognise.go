@@ -11,26 +11,31 @@ const (
 // get the demand that they need. Where the stored vectors differ much, such queries would hide among them.
 func (p *Profile) Recognise(kinds [][]History) {
 	for _, searches := range kinds {
-		for lowered := 0.0; lowered < decisiveExcess; lowered += recognitionStep {
-			if p.missedShare(searches) <= unrecognisedMisses {
-				break
+		// What a single search misses shows nothing, however few there are.
+		tolerated := max(int(unrecognisedMisses*float64(UsualK*len(searches))), UsualK)
+		fewest := p.missedBy(searches)
+		stricter := *p
+		for lowered := 0.0; lowered < decisiveExcess && fewest > tolerated; lowered += recognitionStep {
+			for i := range stricter.Typical {
+				stricter.Typical[i].Remoteness -= recognitionStep * stricter.Typical[i].Spread
 			}
-			for i := range p.Typical {
-				p.Typical[i].Remoteness -= recognitionStep * p.Typical[i].Spread
+			// Each step slows some usual queries, so it is kept only if it helps.
+			if missed := stricter.missedBy(searches); missed < fewest {
+				*p = stricter
+				fewest = missed
 			}
 		}
 	}
 }
 
-// missedShare is the share of their neighbours that some searches would miss, each under the demand that its first round calls for.
-func (p *Profile) missedShare(searches []History) float64 {
+// missedBy counts the neighbours that some searches would miss, each under the demand that its first round calls for.
+func (p *Profile) missedBy(searches []History) (missed int) {
 	standard := p.Standard(new(Centrality), UsualK, UsualK, DefaultRecall)
-	missed := 0
 	for _, history := range searches {
 		if len(history) > 0 {
 			misses, _ := history.under(standard.Demand(history[0].Signs))
 			missed += misses[len(misses)-1]
 		}
 	}
-	return float64(missed) / float64(UsualK*max(len(searches), 1))
+	return missed
 }

@@ -16,14 +16,14 @@ func (b *Base) IsCalibratable() bool { return b.Live >= minCalibrated }
 // CalibrationIsDue reports whether the index has changed enough to be measured again.
 func (b *Base) CalibrationIsDue() bool { return b.IsCalibratable() && b.Calibration.Due() }
 
-// LacksProfile is true of an index that was saved with a calibration, but with no profile.
+// LacksProfile is true of an index from an older file, which does not say how to tell hard queries from usual ones.
 func (b *Base) LacksProfile() bool { return b.IsCalibratable() && !b.Profile.Measured() }
 
 // A Survey is what searches for some samples have missed at each effort.
 type Survey struct {
 	Samples int
 	Tally   effort.Tally
-	// firstRound is the same without the further rounds that searches go on to, if the kind can tell.
+	// firstRound has the misses before a search widens, if the kind can tell those.
 	firstRound effort.Tally
 	lock       sync.Mutex // guards the rest while samples are added
 }
@@ -37,6 +37,7 @@ func (s *Survey) Add(final, firstRound *effort.Tally) {
 	s.firstRound.Add(firstRound)
 }
 
+// curve gives the effort that a search has to start with, for each recall.
 func (s *Survey) curve() effort.Curve { return s.Tally.Curve().Starting(s.firstRound.Curve()) }
 
 // A Surveyor searches for an example at each effort, and adds what was missed to a survey.
@@ -47,7 +48,7 @@ func (s *Sampler) Survey(samples []Sample, surveyor Surveyor, survey *Survey) er
 	return s.WithTruth(samples, effort.Depth, func(e *Example) error { return surveyor(e, survey) })
 }
 
-// Conclude makes the draft's calibration of a survey of stored vectors, and one of the user's queries.
+// Conclude surveys the queries that Tune has kept. It then makes the draft's calibration from that survey, and from one of stored vectors.
 func (s *Sampler) Conclude(stored *Survey, surveyor Surveyor) error {
 	b := s.Txn.Base
 	var queries []Sample
@@ -59,7 +60,7 @@ func (s *Sampler) Conclude(stored *Survey, surveyor Surveyor) error {
 		return err
 	}
 	b.Calibration = effort.Calibration{Size: int64(b.Live), Version: b.Version, Stored: stored.curve(), Tuned: tuned.curve()}
-	b.Calibration.Checked()
+	b.Calibration.MarkChecked()
 	return nil
 }
 

@@ -41,7 +41,7 @@ func (s *Sampler) SpotCheck(usualEffort int, surveyor Surveyor) error {
 		calibration.Stored = calibration.Stored.Max(short.curve())
 		calibration.Expire()
 	}
-	calibration.Checked()
+	calibration.MarkChecked()
 	s.Txn.Publish()
 	return nil
 }

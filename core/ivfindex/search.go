@@ -195,7 +195,7 @@ func (s search) probesNeeded(probing *lists.Query, row int, hits []store.Hit) (i
 		return 0, err
 	}
 	if probing.NeededConfidence == 0 {
-		firstConfidence := confidence
+		firstConfidence := confidence * probing.Trust()
 		if q.BreaksTies(row) { // which makes it unlike the data, however sure it looks
 			firstConfidence = 0
 		}

@@ -27,7 +27,7 @@ func (f *ForkJoin) Run(threads int) (workers int, err error) {
 	accepted := f.job.Withdraw()
 
 	finished := Now()
-	Await(f.job.IsVacant)
+	Await(f.job.AllHelpersReturned)
 	if waited := Now() - finished; waited > stallTime {
 		ReportStall(waited)
 	}

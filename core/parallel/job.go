@@ -9,10 +9,10 @@ import (
 // A Job is work that idle helpers may join. Its caller never waits for a helper that has not started.
 //
 // In one round, the caller calls Open and Invite, does its own part, and calls Withdraw.
-// It may change what the helpers read, or open the next round, once IsVacant is true.
+// It may change what the helpers read, or open the next round, once AllHelpersReturned is true.
 type Job struct {
 	// Help is a helper's part. It must not panic, so it does its work inside Guard.
-	// Its argument is below CPUs, and stands for one thread.
+	// Its argument is the index of the helper's thread, from 0 to CPUs-1.
 	Help func(helper int)
 
 	invited  []*helper
@@ -36,7 +36,7 @@ func (j *Job) Invite(n int) {
 	var sleeper *helper
 	for i := 0; i < len(helpers) && len(j.invited) < n; i++ {
 		h := &helpers[i]
-		// A load first would make two cache misses of one, and the caller takes them one after another.
+		// Loading the mailbox before the swap would cost a second cache miss for each helper.
 		wasIdle := h.mailbox.CompareAndSwap(nil, j)
 		if !wasIdle {
 			continue
@@ -87,5 +87,5 @@ func (j *Job) Withdraw() int {
 	return j.accepted
 }
 
-// IsVacant reports whether every call of Help has returned. It must follow Withdraw.
-func (j *Job) IsVacant() bool { return int(j.departed.Load()) == j.accepted }
+// AllHelpersReturned reports whether every call of Help has returned. It must follow Withdraw.
+func (j *Job) AllHelpersReturned() bool { return int(j.departed.Load()) == j.accepted }

@@ -80,7 +80,7 @@ func TestHelpIsCalledAsOftenAsWithdrawSays(t *testing.T) {
 			eventually(t, "a helper came", func() bool { job.Invite(CPUs); return calls.Load() > accepted })
 		}
 		accepted += int64(job.Withdraw())
-		eventually(t, "every helper left", job.IsVacant)
+		eventually(t, "every helper left", job.AllHelpersReturned)
 		if calls.Load() != accepted {
 			t.Fatalf("%d acceptances led to %d calls", accepted, calls.Load())
 		}

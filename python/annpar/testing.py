@@ -11,6 +11,7 @@ from annpar._index.ivf import IVFIndex
 from annpar._index.neighbors import Neighbors
 from annpar._index.recall import recall
 from annpar._inputs import Rows
+from annpar._rag.retriever import Retriever
 
 _WORST_SHOWN = 5
 _MOST_DOUBLINGS = 12
@@ -30,6 +31,8 @@ def assert_recall(
     the worst queries, and a setting that would pass.
     """
     __tracebackhide__ = True
+    if isinstance(index, Retriever):
+        raise TypeError("index is a Retriever; expected an index of vectors")
     if not 0 <= at_least <= 1:
         raise ValueError(f"at_least is {at_least}; expected 0 to 1")
     shared = {name: value for name, value in search_args.items() if name in ("filter", "threads")}

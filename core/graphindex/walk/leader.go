@@ -127,7 +127,7 @@ func (s *Searcher) Dismiss() {
 		return
 	}
 	sw.abandoned.Store(true)
-	if !parallel.AwaitBriefly(sw.job.IsVacant) {
+	if !parallel.AwaitBriefly(sw.job.AllHelpersReturned) {
 		s.leaveHelpersBehind()
 	}
 }
@@ -149,7 +149,7 @@ func (s *Searcher) leaveHelpersBehind() {
 
 // vacantSharedWalk returns one that no helper is reading.
 func (s *Searcher) vacantSharedWalk() *sharedWalk {
-	if s.sharedWalk != nil && !parallel.AwaitBriefly(s.sharedWalk.job.IsVacant) {
+	if s.sharedWalk != nil && !parallel.AwaitBriefly(s.sharedWalk.job.AllHelpersReturned) {
 		s.dropSharedWalk()
 	}
 	if s.sharedWalk == nil {
@@ -165,7 +165,7 @@ func (s *Searcher) dropSharedWalk() {
 		return
 	}
 	s.sharedWalk = nil
-	if sw.job.IsVacant() {
+	if sw.job.AllHelpersReturned() {
 		sw.release()
 	} else {
 		go sw.releaseOnceVacant()

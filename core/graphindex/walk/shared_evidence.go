@@ -77,6 +77,9 @@ func (w *worker) sharedEvidence() Evidence {
 	e := r.evidence
 	if e.Expanded > 0 {
 		at := w.landmarks
+		if at.last == 0 { // The leader has expanded nothing, so another's vector has to stand for the judged one.
+			at.judged = vectors.NewCandidate(r.last.Slot(), at.judged.Score())
+		}
 		at.last = r.last
 		at.frontier = r.last.Score()
 		e.measureMargin(&w.shared.plan, &at)

@@ -121,7 +121,7 @@ func (sw *sharedWalk) awaitWalk(w *worker, walk int32) bool {
 
 // releaseOnceVacant frees the memory when the last helper has left.
 func (sw *sharedWalk) releaseOnceVacant() {
-	for !sw.job.IsVacant() {
+	for !sw.job.AllHelpersReturned() {
 		time.Sleep(time.Millisecond)
 	}
 	sw.release()

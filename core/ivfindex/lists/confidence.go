@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"annpar/core/simd"
 	"annpar/core/store"
 )
 
@@ -129,7 +130,31 @@ func (q *Query) Confidence(assignments []uint32) (float64, error) {
 	result := found[JudgedPlace(q.Model.Metric, wanted)]
 	e.Score = float64(result.Score())
 	e.Distance = Distance(&q.Store.Vectors, q.Vector, result.Number(), result.Score())
-	return e.Confidence(), nil
+	confidence := e.Confidence()
+	if len(e.Ranks) > 0 {
+		q.middleList = e.Probes[e.Ranks[len(e.Ranks)/2]].Number()
+	}
+	return confidence, nil
+}
+
+// Trust says how far the last Confidence is to be believed, from 0 to 1. It is low for a query that lies much nearer to the centre
+// of the data than the centroids of its results do, as a mean of stored vectors does. The cells of far centroids
+// reach to the centre too, and each holds so few neighbours that no sign of them shows.
+func (q *Query) Trust() float64 {
+	// These are shares of the centroid's squared distance from the centre.
+	const noTrust, fullTrust = 0.4, 0.8
+	m := q.Model
+	if m.Metric != store.L2 || q.middleList == None {
+		return 1
+	}
+	centre, residual := m.Centroid(m.Outliers()), q.residual.Sized(m.Width)
+	own, _ := simd.Subtract(q.Vector, centre, 1, residual)
+	centroids, _ := simd.Subtract(m.Centroid(q.middleList), centre, 1, residual)
+	if own >= centroids {
+		return 1
+	}
+	share := own * own / (centroids * centroids)
+	return min(max((share-noTrust)/(fullTrust-noTrust), 0), 1)
 }
 
 // appendRanks appends the rank of the list of each result in an even sample, except for outliers.

@@ -48,6 +48,9 @@ type Query struct {
 	ranker  reader              // of the centroids
 	scan    *sharedScan
 	hits    store.Best
+
+	middleList uint32 // of the middle result by rank, as of the last Confidence; None before that
+	residual   store.Buffer
 }
 
 // Start begins a search. It fails for a vector that cannot be scored.
@@ -57,6 +60,7 @@ func (q *Query) Start(r *Request, m *Model, vector []float32) error {
 	q.Probes = 0
 	q.NeededConfidence = 0
 	q.scanned = 0
+	q.middleList = None
 	q.Vector = resized(q.Vector, m.Width)
 	q.Rotated = resized(q.Rotated, m.Width)
 	if err := m.Metric.PrepareQuery(q.Vector, vector); err != nil {
