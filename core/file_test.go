@@ -63,7 +63,7 @@ func wear(t testing.TB, ix *Index, rows int) *Index {
 	return ix
 }
 
-// wornLists have free slots, and strays.
+// wornLists have free slots, and outliers.
 func wornLists(t testing.TB) *Index {
 	ix := emptyLists(t, store.InnerProduct, true)
 	values := sample.Vectors(1, 200, dim)

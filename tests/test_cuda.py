@@ -94,7 +94,7 @@ def test_ties_and_long_lists_take_more_pages(codes):
 @pytest.mark.parametrize("codes", ["flat", "pq"])
 def test_a_batch_with_a_seed_pass_gives_what_single_searches_do(codes, metric):
     vectors, queries = sample(6000, 20), sample(150, 20, seed=1)
-    vectors[::50] *= 30  # strays, under ip
+    vectors[::50] *= 30  # outliers, under ip
     index = on_gpu(vectors, codes=codes, metric=metric)
     odd = annpar.Filter(range(1, 6000, 2))
     for arguments in ({"probes": 30}, {}, {"filter": odd}, {"k": 300, "probes": 40}):

@@ -32,7 +32,7 @@ class IVFIndex(BaseIndex):
         metric: "l2" (squared Euclidean), "cosine" (1 - cosine) or "ip" (1 - dot product).
         lists: How many lists the vectors are sorted into. None follows their number.
         codes: "flat" finds the very nearest in the lists that it probes. "pq" scans 4-bit
-            product codes, which take less memory and time, and rescores on the vectors.
+            product codes, which take less memory and time, and reranks on the vectors.
         device: "cpu", "cuda" or such as "cuda:1". See `annpar.devices()`.
         pool_bytes: A limit on the memory for the lists. None is none on the CPU, and on
             a GPU most of what is free at the first `add`.
