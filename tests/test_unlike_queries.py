@@ -59,7 +59,6 @@ def test_lists_give_a_lower_recall_too(name):
             assert truth.recall(found.ids) >= 1 - 1.5 * (1 - recall), (k, recall)
 
 
-@pytest.mark.suite("emulated-gpu")
 @pytest.mark.parametrize("name", ["tight_group", "user_factors"])
 def test_threads_on_one_query_keep_the_recall_under_inner_product(name):
     case, truth = case_with_truth(name)
@@ -69,6 +68,7 @@ def test_threads_on_one_query_keep_the_recall_under_inner_product(name):
     assert truth.recall(np.array(found)) >= 0.98
 
 
+@pytest.mark.suite("emulated-gpu")
 def test_a_gpu_goes_on_as_the_cpu_does():
     case = hard_queries.make("removed_topic", 3000)
     truth = hard_queries.Truth(case)
